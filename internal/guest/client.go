@@ -44,6 +44,9 @@ func Connect(channel io.ReadWriteCloser, patience time.Duration) (*Client, error
 // Close ends the channel, and with it every call and stream.
 func (c *Client) Close() { _ = c.channel.Close() }
 
+// Done is closed once the channel has ended, or the agent has broken the protocol.
+func (c *Client) Done() <-chan struct{} { return c.session.Done() }
+
 // watchdog closes the channel unless it is stopped in time.
 func (c *Client) watchdog(limit time.Duration) *time.Timer {
 	return time.AfterFunc(limit, func() {

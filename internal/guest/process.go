@@ -8,7 +8,9 @@ import (
 // A Process is a command in a sandbox.
 type Process struct {
 	// ID names the process to [Client.Attach], in a later session too.
-	ID                    int
+	ID int
+	// Pid is its id inside, by the agent's word.
+	Pid                   int
 	Stdin, Stdout, Stderr *mux.Stream
 
 	client *Client
@@ -16,7 +18,7 @@ type Process struct {
 
 // An ExecError means that the sandbox is sound but the program cannot be run.
 type ExecError struct {
-	// Status is [wire.CannotExecute] or [wire.NotFound].
+	// Status is [wire.CannotExecute], [wire.NotFound] or [wire.NoFolder].
 	Status int
 	Cause  error
 }
@@ -27,12 +29,16 @@ func (e *ExecError) Error() string { return e.Cause.Error() }
 func (c *Client) Start(command *wire.Command) (*Process, error) {
 	id := int(c.lastID.Add(1))
 	reply, err := c.call(wire.Request{Op: wire.Start, Process: id, Command: command})
-	if err != nil && (reply.Status == wire.CannotExecute || reply.Status == wire.NotFound) {
+	if err != nil && (reply.Status == wire.CannotExecute || reply.Status == wire.NotFound || reply.Status == wire.NoFolder) {
 		return nil, &ExecError{reply.Status, err}
 	} else if err != nil {
 		return nil, err
 	}
-	return c.Attach(id)
+	p, err := c.Attach(id)
+	if err == nil {
+		p.Pid = reply.Pid
+	}
+	return p, err
 }
 
 // Attach takes over the stdio of a process that has been started.
@@ -58,6 +64,22 @@ func (p *Process) Wait() (wire.Exit, error) {
 func (p *Process) Signal(signal int) error {
 	_, err := p.client.call(wire.Request{Op: wire.Signal, Process: p.ID, Signal: signal})
 	return err
+}
+
+// SignalTree signals the process and all that it has started, if it began with Tree set.
+func (p *Process) SignalTree(signal int) error {
+	_, err := p.client.call(wire.Request{Op: wire.SignalTree, Process: p.ID, Signal: signal})
+	return err
+}
+
+// Release closes the process's streams, and has the agent forget it.
+func (p *Process) Release() {
+	defer p.client.watchdog(p.client.patience).Stop()
+	// Each fails only if the agent is lost, and the process with it.
+	for _, stream := range []*mux.Stream{p.Stdin, p.Stdout, p.Stderr} {
+		_ = stream.Close()
+	}
+	_, _ = p.client.exchange(wire.Request{Op: wire.Release, Process: p.ID})
 }
 
 // Resize changes the size of the process's terminal.

@@ -80,6 +80,9 @@ func (m *mock) Name() contract.Tier { return contract.Container }
 func (m *mock) Facts() *tier.Facts  { return &m.facts }
 func (m *mock) Usage() tier.Usage   { return m.usage }
 func (m *mock) Unthrottle()         {}
+func (m *mock) Now() tier.Reading   { return tier.Reading{} }
+func (m *mock) Shed()               {}
+func (m *mock) Freeze(bool) error   { return nil }
 
 func (m *mock) Settle() error {
 	if m.populated {

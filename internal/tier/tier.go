@@ -48,6 +48,9 @@ type Plan struct {
 	// for the gateway. Of those to loopback, only the ones to Loopback are.
 	Connections bool
 	Loopback    []netip.AddrPort
+	// Session is set for a sandbox that runs many commands. It can be frozen, has sudo if
+	// it has a root, and loses one process and not all when memory runs out.
+	Session bool
 }
 
 // Unavailable means that a tier cannot work on this host, whatever the contract.
@@ -65,6 +68,12 @@ type Wall interface {
 	Build() (channel io.ReadWriteCloser, err error)
 	// Usage reads the host's meters. After Destroy it gives their last values.
 	Usage() Usage
+	// Now reads what the workload is using at this moment.
+	Now() Reading
+	// Shed kills the workload's largest process, where no kernel does when memory runs out.
+	Shed()
+	// Freeze stops or restarts a session's workload, unless its facts lack a freezer.
+	Freeze(frozen bool) error
 	// Unthrottle lifts the limits that would slow the workload's death.
 	Unthrottle()
 	// Settle readies a sandbox for its exports. It fails if the host can still see
@@ -88,6 +97,10 @@ type Facts struct {
 	// Enforcers has an entry for each limit that the wall bounds or meters. The
 	// supervisor adds those that it enforces alone.
 	Enforcers map[contract.Limit]Enforcer
+	// Root is set if a command can run as root, and Ports if there is a loopback to dial.
+	Root, Ports bool
+	// Freezer is what pauses a session. If it is missing, the agent's signals must do.
+	Freezer Enforcer
 	// OpenFiles, if set, is a ceiling that the host puts on that limit.
 	OpenFiles contract.Count
 	// Residue lists what Build makes that a crash would leave behind.
@@ -124,6 +137,15 @@ const (
 	// Processes are those marked with a run's id, which stands in for the path.
 	Processes ResidueKind = "processes"
 )
+
+// A Reading is what a workload is using at one moment.
+type Reading struct {
+	// Memory leaves out Cache, which is the pages of files on disk.
+	Memory, Cache, Pids int64
+	// OOMKills counts the processes that the kernel has killed for want of memory.
+	OOMKills int64
+	CPUTime  time.Duration
+}
 
 // Usage is what the host's meters show.
 type Usage struct {

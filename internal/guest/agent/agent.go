@@ -49,6 +49,8 @@ type agent struct {
 	session atomic.Pointer[mux.Session]
 	// sending counts the connections from which the workload's bytes may yet come.
 	sending atomic.Int64
+	// lingering counts the pipes that are read for the sake of an ended command's children.
+	lingering atomic.Int64
 
 	mu        sync.Mutex
 	processes map[int]*process
@@ -76,6 +78,11 @@ func run() error {
 		return err
 	}
 	a.relayOutbound()
+	if a.Sudo {
+		if err := a.serveSudo(); err != nil {
+			return fmt.Errorf("listen for sudo: %w", err)
+		}
+	}
 	return mux.Serve(struct {
 		io.Reader
 		io.Writer
@@ -93,6 +100,8 @@ func (a *agent) handle(stream *mux.Stream) {
 	switch p := a.process(request.Process); {
 	case request.Op == wire.Attach && p != nil:
 		p.attach(stream, request.Fd)
+	case request.Op == wire.Dial:
+		dial(stream, request.Port)
 	case request.Op == wire.Export && request.Export != nil:
 		_ = export(stream, request.Export)
 	case request.Op == wire.Changes && request.Survey != nil:
@@ -111,7 +120,7 @@ func (a *agent) handle(stream *mux.Stream) {
 func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (reply wire.Reply, err error) {
 	switch op := request.Op; {
 	case op == wire.Start && request.Command != nil && p == nil:
-		reply.Status, err = a.start(request.Process, request.Command)
+		reply, err = a.start(request.Process, request.Command)
 	case op == wire.Wait && p != nil:
 		select {
 		case <-p.exited:
@@ -122,6 +131,10 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 		a.reaper.signalAll(unix.Signal(request.Signal))
 	case op == wire.Signal && p != nil:
 		a.reaper.signalGroup(p, unix.Signal(request.Signal))
+	case op == wire.SignalTree && p != nil:
+		a.reaper.signalTree(p, unix.Signal(request.Signal))
+	case op == wire.Release && p != nil:
+		a.release(request.Process, p)
 	case op == wire.Resize && p != nil && p.terminal && request.Size != nil:
 		err = resize(p.ends[1].file, request.Size)
 	case op == wire.Measure:
@@ -142,4 +155,11 @@ func (a *agent) process(id int) *process {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.processes[id]
+}
+
+func (a *agent) release(id int, p *process) {
+	a.mu.Lock()
+	delete(a.processes, id)
+	a.mu.Unlock()
+	p.close()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,14 +31,35 @@ func (p *process) attach(stream *mux.Stream, fd int) {
 		stop()
 	} else {
 		stop := p.interrupt(stream, end.file.SetReadDeadline)
-		p.forward(stream, end.file)
-		stop()
+		open := p.forward(stream, end.file)
+		if stop(); open && p.linger(end) {
+			return
+		}
 	}
 	// The process now finds the end of its input, or a broken pipe. A terminal is
 	// not hung up while it lives, since that would kill it.
 	if !errors.Is(stream.Err(), mux.ErrReset) && (!p.terminal || fd == 1 && (p.hasExited() || stream.Err() != nil)) {
 		_ = end.file.Close()
 	}
+}
+
+// mostLingering bounds the pipes that are kept open for children in the background.
+const mostLingering = 1024
+
+// linger drops what comes through a pipe until its last writer has gone. It reports
+// whether it has taken the pipe over.
+func (p *process) linger(end *end) bool {
+	if p.lingering == nil || p.terminal || p.lingering.Load() >= mostLingering {
+		return false
+	}
+	p.lingering.Add(1)
+	end.lingers = true
+	go func() {
+		defer p.lingering.Add(-1)
+		defer end.file.Close()
+		_, _ = io.Copy(io.Discard, end.file) // an error is the end too
+	}()
+	return true
 }
 
 // interrupt makes a blocked copy return once the process or the stream has
@@ -97,17 +119,19 @@ func (t *tail) Write(p []byte) (int, error) {
 
 // forward copies the process's output to the stream. Once the process has
 // exited, it sends what is waiting and no more, so that a child left in the
-// background holds up nobody.
-func (p *process) forward(stream *mux.Stream, output *os.File) {
-	buffer := make([]byte, mux.MaxFrame)
+// background holds up nobody. It reports whether such a child may write more.
+func (p *process) forward(stream *mux.Stream, output *os.File) (open bool) {
+	pooled := outputBuffers.Get().(*[mux.MaxFrame]byte)
+	defer outputBuffers.Put(pooled)
+	buffer := pooled[:]
 	n, err := output.Read(buffer)
 	for ; err == nil; n, err = output.Read(buffer) {
 		if _, err := stream.Write(buffer[:n]); err != nil {
-			return
+			return false
 		}
 	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) || stream.Err() != nil {
-		return
+		return false
 	}
 	_ = control(output, func(fd int) error {
 		for left := wire.MaxDrain; left > 0; left -= n {
@@ -120,4 +144,7 @@ func (p *process) forward(stream *mux.Stream, output *os.File) {
 		}
 		return nil
 	})
+	return n != 0
 }
+
+var outputBuffers = sync.Pool{New: func() any { return new([mux.MaxFrame]byte) }}

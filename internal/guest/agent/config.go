@@ -54,6 +54,8 @@ type Config struct {
 	// listeners to which the workload's connections are redirected.
 	Resolver int
 	Captured []int
+	// Sudo lets any process of the workload start a command as root.
+	Sudo bool
 	// Filter is a seccomp filter to add to the agent's own.
 	Filter []byte
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 )
 
@@ -39,6 +40,10 @@ func (a *agent) execute(p *process, command *wire.Command, fds []int, exec func(
 		s.Call("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
 	}
 	a.limit(&s)
+	if p.tree != 0 {
+		// EPERM: the host has set this limit. The process's group is then all that is found.
+		s.SetLimit("mark the command's processes", proctree.CommandLimit, uint64(p.tree)).Tolerate(unix.EPERM)
+	}
 
 	if !a.OneID {
 		uid, gid, groups := a.account(command)
@@ -52,13 +57,15 @@ func (a *agent) execute(p *process, command *wire.Command, fds []int, exec func(
 	} else {
 		s.KeepCaps(a.Caps, 0)
 	}
-	s.Call("enter "+command.Dir, unix.SYS_CHDIR, command.Dir)
+	s.Call(entering(command), unix.SYS_CHDIR, command.Dir)
 	if a.Filter != nil {
 		s.Seccomp(a.Filter, 0)
 	}
 	exec(&s)
 	return a.reaper.start(p, &s)
 }
+
+func entering(command *wire.Command) string { return "enter " + command.Dir }
 
 // enterRuleset puts the process in a Landlock domain within the agent's, which
 // also keeps it from tracing the agent. It gains the right to its own terminal,

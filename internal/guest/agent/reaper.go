@@ -98,6 +98,22 @@ func (r *reaper) signalGroup(p *process, sig unix.Signal) {
 	}
 }
 
+// signalTree also finds what has left the process's group, or has outlived it.
+func (r *reaper) signalTree(p *process, sig unix.Signal) {
+	// A group is killed in one stroke. But no other signal may come twice.
+	if sig == unix.SIGKILL || !p.tree.On(p.pid) {
+		r.signalGroup(p, sig)
+	}
+	if sig != unix.SIGKILL {
+		p.tree.SignalAll(sig, func(proctree.Process) bool { return true })
+		return
+	}
+	// The lock keeps the dead from being reaped meanwhile, as Kill needs.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p.tree.Kill(os.Getpid())
+}
+
 // signalAll signals every process but the agent.
 func (r *reaper) signalAll(sig unix.Signal) {
 	if r.mark == 0 {

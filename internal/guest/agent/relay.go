@@ -109,7 +109,11 @@ func (a *agent) relay(fd int, ipv6 bool) {
 		return
 	}
 	defer stream.Close()
+	join(conn, stream, allSent)
+}
 
+// join copies both ways, and calls allSent once the connection has no more to send.
+func join(conn *os.File, stream *mux.Stream, allSent func()) {
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)

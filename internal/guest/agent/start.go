@@ -5,37 +5,40 @@ package agent
 import (
 	"errors"
 	"os"
-	"path/filepath"
+	"path"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 )
 
-// A process is a command that the host started.
+// A process is a command that the host, or sudo, started.
 type process struct {
 	stdio
 	pid int
+	// tree, if set, marks it and all that it starts.
+	tree proctree.Mark
+	// lingering is the agent's count, if its children may go on writing.
+	lingering *atomic.Int64
 	// exit is set before exited is closed.
 	exit   wire.Exit
 	exited chan struct{}
 }
 
-// start runs a command. If the program itself is at fault, it also returns the
-// status that a shell would give.
-func (a *agent) start(id int, command *wire.Command) (status int, err error) {
-	argv, env := texts(command.Argv), texts(command.Env)
-	if len(argv) == 0 {
-		return 0, errors.New("no command")
+// start runs a command of the host's, on pipes or a terminal.
+func (a *agent) start(id int, command *wire.Command) (reply wire.Reply, err error) {
+	p := &process{exited: make(chan struct{})}
+	if command.Tree {
+		p.tree = proctree.NewCommandMark()
 	}
-	program, found := lookPath(argv[0], env, command.Dir)
-	if !found {
-		return wire.NotFound, errors.New("command not found")
+	if command.Linger {
+		p.lingering = &a.lingering
 	}
 	uid, gid, _ := a.account(command)
-	p := &process{exited: make(chan struct{})}
 	theirs, err := p.open(command)
 	defer closeAll(theirs)
 	// Without this, the process could not open /dev/stdout.
@@ -43,16 +46,33 @@ func (a *agent) start(id int, command *wire.Command) (status int, err error) {
 		err = unix.Fchown(theirs[i], uid, gid)
 	}
 	if err == nil {
-		err = a.execute(p, command, theirs, func(s *spawn.Script) { s.Exec(program, argv, env) })
+		reply.Status, err = a.launch(p, command, theirs)
 	}
 	if err != nil {
 		p.close()
-		return explain(err)
+		return reply, err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.processes[id] = p
-	return 0, nil
+	return wire.Reply{Pid: p.pid}, nil
+}
+
+// launch runs a command with fds as its stdio. If the command itself is at fault, it
+// also returns the status that a shell would give.
+func (a *agent) launch(p *process, command *wire.Command, fds []int) (status int, err error) {
+	argv, env := texts(command.Argv), texts(command.Env)
+	if len(argv) == 0 {
+		return 0, errors.New("no command")
+	}
+	program, found := "/proc/self/exe", true
+	if !command.Self {
+		program, found = lookPath(argv[0], env, command.Dir)
+	}
+	if !found {
+		return wire.NotFound, errors.New("command not found")
+	}
+	return explain(a.execute(p, command, fds, func(s *spawn.Script) { s.Exec(program, argv, env) }), command)
 }
 
 func (a *agent) account(command *wire.Command) (uid, gid int, groups []int) {
@@ -63,9 +83,11 @@ func (a *agent) account(command *wire.Command) (uid, gid int, groups []int) {
 }
 
 // explain tells the program's own failure to start from the sandbox's.
-func explain(err error) (status int, _ error) {
+func explain(err error, command *wire.Command) (status int, _ error) {
 	failure, ok := errors.AsType[*spawn.Error](err)
 	switch {
+	case ok && failure.What == entering(command):
+		return wire.NoFolder, err
 	case !ok || !failure.Exec:
 		return 0, err
 	case failure.Errno == unix.ENOENT:
@@ -84,16 +106,16 @@ func lookPath(name string, env []string, dir string) (program string, found bool
 	if search {
 		candidates = nil
 		for _, variable := range env {
-			if path, ok := strings.CutPrefix(variable, "PATH="); ok {
-				for _, folder := range filepath.SplitList(path) {
-					candidates = append(candidates, filepath.Join(folder, name))
+			if folders, ok := strings.CutPrefix(variable, "PATH="); ok && folders != "" {
+				for folder := range strings.SplitSeq(folders, ":") {
+					candidates = append(candidates, path.Join(folder, name))
 				}
 			}
 		}
 	}
 	for _, candidate := range candidates {
 		absolute := candidate
-		if !filepath.IsAbs(candidate) {
+		if !path.IsAbs(candidate) {
 			absolute = dir + "/" + candidate
 		}
 		info, err := os.Stat(absolute)

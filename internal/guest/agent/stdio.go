@@ -24,6 +24,8 @@ type end struct {
 	// attached is held by the one stream that uses the file.
 	attached sync.Mutex
 	file     *os.File
+	// lingers is set once the file is left to [process.linger].
+	lingers bool
 }
 
 // open makes pipes or a terminal, and returns the process's three descriptors.
@@ -99,7 +101,12 @@ func control(file *os.File, use func(fd int) error) error {
 
 func (s *stdio) close() {
 	for fd := range s.ends {
-		_ = s.ends[fd].file.Close() // nil and closed files are fine
+		end := &s.ends[fd]
+		end.attached.Lock()
+		if !end.lingers {
+			_ = end.file.Close() // nil and closed files are fine
+		}
+		end.attached.Unlock()
 	}
 }
 

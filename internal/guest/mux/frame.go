@@ -29,7 +29,7 @@ const (
 	// guestWindow is that of a stream which the guest opens, as there are many.
 	guestWindow = 256 << 10
 	// maxStreams bounds the streams of a peer that are being handled.
-	maxStreams = 1024
+	maxStreams = 2048
 	// maxStale bounds what a host skips, of an earlier session, before the echo.
 	maxStale = 16 << 20
 

@@ -23,6 +23,7 @@ type Session struct {
 	Version int
 
 	link *link
+	done chan struct{}
 
 	mu      sync.Mutex
 	streams map[uint32]*Stream
@@ -37,7 +38,7 @@ type Session struct {
 const firstOfHost, firstOfGuest = 1, 2
 
 func newSession(l *link, firstID uint32, handle func(*Stream)) *Session {
-	return &Session{link: l, handle: handle, streams: map[uint32]*Stream{}, nextID: firstID}
+	return &Session{link: l, done: make(chan struct{}), handle: handle, streams: map[uint32]*Stream{}, nextID: firstID}
 }
 
 // Accept lets the peer open streams, and calls handle for each in a new goroutine.
@@ -102,6 +103,9 @@ func (s *Session) accept(id uint32) error {
 	return nil
 }
 
+// Done is closed once the session has ended.
+func (s *Session) Done() <-chan struct{} { return s.done }
+
 // Err returns why the session ended, or nil while it lasts.
 func (s *Session) Err() error {
 	s.mu.Lock()
@@ -132,6 +136,9 @@ func (s *Session) fail(err error) {
 		err = io.ErrUnexpectedEOF // a stream's reader must not take it for a clean end
 	}
 	s.mu.Lock()
+	if s.err == nil {
+		close(s.done)
+	}
 	streams := s.streams
 	s.streams, s.err = map[uint32]*Stream{}, err
 	s.mu.Unlock()

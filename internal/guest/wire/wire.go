@@ -34,6 +34,13 @@ const (
 	// Signal sends Signal to the group of Process, or with no Process to the whole
 	// workload.
 	Signal Op = "signal"
+	// SignalTree sends Signal to Process and all that it has started, ended or not.
+	SignalTree Op = "signal-tree"
+	// Release forgets Process, whose streams have been closed.
+	Release Op = "release"
+	// Dial connects to Port on the sandbox's loopback. After the reply, the stream
+	// carries the connection.
+	Dial Op = "dial"
 	// Resize gives the terminal of Process a new Size.
 	Resize Op = "resize"
 	// Measure replies with Usage.
@@ -58,6 +65,7 @@ type Request struct {
 	Command *Command   `json:"command,omitempty"`
 	Fd      int        `json:"fd,omitempty"`
 	Signal  int        `json:"signal,omitempty"`
+	Port    uint16     `json:"port,omitempty"`
 	Size    *Size      `json:"size,omitempty"`
 	Export  *Selection `json:"export,omitempty"`
 	Survey  *Survey    `json:"survey,omitempty"`
@@ -73,7 +81,18 @@ type Command struct {
 	Terminal *Size `json:"terminal,omitempty"`
 	// Merge makes stderr the same pipe as stdout, which keeps their order.
 	Merge bool `json:"merge,omitempty"`
+	// Tree readies it for [SignalTree].
+	Tree bool `json:"tree,omitempty"`
+	// Linger has the agent drop what its children write after it has ended. They would
+	// otherwise find a broken pipe.
+	Linger bool `json:"linger,omitempty"`
+	// Self executes hotcell's own binary, which goes by Argv to know what to be.
+	Self bool `json:"self,omitempty"`
 }
+
+// SudoSocket is where the agent of a sandbox that has sudo listens for it. The shim sends
+// a byte with its stdio, a [Command], and then a byte for each signal. It gets a [Reply].
+const SudoSocket = "@hotcell/sudo"
 
 // Size is the size of a terminal.
 type Size struct {
@@ -84,9 +103,10 @@ type Size struct {
 // A Reply answers a request.
 type Reply struct {
 	Error string `json:"error,omitempty"`
-	// Status comes with an Error of Start that is the program's own fault: it is
-	// [CannotExecute] or [NotFound].
+	// Status comes with an Error of Start that is the command's own fault: it is
+	// [CannotExecute], [NotFound] or [NoFolder].
 	Status int   `json:"status,omitempty"`
+	Pid    int   `json:"pid,omitempty"`
 	Exit   Exit  `json:"exit,omitzero"`
 	Usage  Usage `json:"usage,omitzero"`
 }
@@ -96,6 +116,9 @@ const (
 	CannotExecute = 126
 	NotFound      = 127
 )
+
+// NoFolder is the status of a command whose Dir cannot be entered.
+const NoFolder = 125
 
 // Exit is how a process ended: by a signal if that is set, or with a code.
 type Exit struct {

@@ -38,12 +38,13 @@ func (p *Parent) adoptV2(dir string) error {
 	}
 	var wanted []string
 	for _, c := range controllers {
-		if c != CPUTime && !slices.Contains(available, string(c)) {
+		builtIn := c == CPUTime || c == Freezer
+		if !builtIn && !slices.Contains(available, string(c)) {
 			p.missing[c] = fmt.Errorf("the %s controller is not delegated to %s", c, dir)
 			continue
 		}
 		p.dirs[c] = dir
-		if c != CPUTime && !slices.Contains(enabled, string(c)) {
+		if !builtIn && !slices.Contains(enabled, string(c)) {
 			wanted = append(wanted, string(c))
 		}
 	}

@@ -25,6 +25,9 @@ type Limits struct {
 	CPUs         float64
 	// IO is bytes a second, for each disk and each direction.
 	IO int64
+	// Lasting is for a workload of many commands. It can be frozen, and when memory runs
+	// out it loses one process and not all.
+	Lasting bool
 }
 
 // A Group is the cgroups of one sandbox. The outer one holds agent and workload,
@@ -48,7 +51,7 @@ const (
 func (p *Parent) Group(name string, limits Limits) *Group {
 	g := &Group{v2: p.V2, limits: limits, outer: map[Controller]string{}}
 	for c, dir := range p.dirs {
-		if (c != CPU || limits.CPUs > 0) && (c != IO || limits.IO > 0) {
+		if (c != CPU || limits.CPUs > 0) && (c != IO || limits.IO > 0) && (c != Freezer || limits.Lasting) {
 			g.outer[c] = filepath.Join(dir, name)
 		}
 	}
@@ -74,7 +77,7 @@ func (g *Group) WorkloadDirs() []string {
 	if g.v2 {
 		return g.dirs(workloadLeaf, controllers...)
 	}
-	return g.dirs(workloadLeaf, Memory, Pids, CPU)
+	return g.dirs(workloadLeaf, Memory, Pids, CPU, Freezer)
 }
 
 // dirs lists distinct folders, since controllers may share a hierarchy.
@@ -122,19 +125,43 @@ func (g *Group) Delegate(uid int) error {
 	return nil
 }
 
-// Unthrottle lifts the CPU and disk rates, which would also slow the death of
-// the processes that they hold. A failure costs only time.
+// Freeze returns once the workload has stopped, or lets it go on.
+func (g *Group) Freeze(frozen bool) error {
+	dir, file, values := g.outer[Freezer]+workloadLeaf, "freezer.state", map[bool]string{true: "FROZEN", false: "THAWED"}
+	if g.v2 {
+		file, values = "cgroup.freeze", map[bool]string{true: "1", false: "0"}
+	}
+	const patience = 4 * time.Second
+	for pause := 100 * time.Microsecond; pause < patience; pause *= 2 {
+		// Again each time, since v1 may miss a process that was forking.
+		if err := write(dir, file, values[frozen]); err != nil || !frozen {
+			return err
+		}
+		if g.meter(Freezer, workloadLeaf, "cgroup.events", "frozen") == 1 || slices.Contains(g.words(Freezer, workloadLeaf, "freezer.state"), "FROZEN") {
+			return nil
+		}
+		time.Sleep(pause)
+	}
+	return errors.New("a process is stuck in the kernel")
+}
+
+// Unthrottle lifts the CPU and disk rates and thaws the workload, since each would
+// hold up the death of its processes. A failure costs only time.
 func (g *Group) Unthrottle() {
+	if g.Has(Freezer) {
+		_ = g.Freeze(false)
+	}
 	for _, s := range g.rates(nil) {
 		_ = write(s.dir, s.file, s.value)
 	}
 }
 
 // Halt keeps the processes in a group's outer folder from forking, and on v2 kills
-// them. A folder that is gone, or is another controller's, has no such files.
+// them. On v1 it thaws them, or they could not die. A folder that is gone, or is another controller's, has no such files.
 func Halt(dir string) {
 	_ = write(dir, "pids.max", "0")
 	_ = write(dir, "cgroup.kill", "1")
+	_ = write(dir+workloadLeaf, "freezer.state", "THAWED")
 }
 
 // Remove removes a group's outer folder and its children. The kernel refuses

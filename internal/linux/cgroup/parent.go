@@ -19,16 +19,18 @@ import (
 // A Controller is a resource that the kernel can bound or meter.
 type Controller string
 
-// The controllers. CPUTime is v1's cpuacct; on v2 every group meters CPU time.
+// The controllers. CPUTime is v1's cpuacct; on v2 every group meters CPU time,
+// and can be frozen.
 const (
 	Memory  Controller = "memory"
 	Pids    Controller = "pids"
 	CPU     Controller = "cpu"
 	CPUTime Controller = "cpuacct"
 	IO      Controller = "io"
+	Freezer Controller = "freezer"
 )
 
-var controllers = []Controller{Memory, Pids, CPU, CPUTime, IO}
+var controllers = []Controller{Memory, Pids, CPU, CPUTime, IO, Freezer}
 
 func (c Controller) v1Name() string {
 	if c == IO {

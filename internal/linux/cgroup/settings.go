@@ -37,7 +37,9 @@ func (g *Group) amounts() (all []setting) {
 		set(Memory, "", "memory.max", outer, nil)
 		set(Memory, "", "memory.swap.max", "0", unix.ENOENT)
 		set(Memory, workloadLeaf, "memory.max", inner, nil)
-		set(Memory, workloadLeaf, "memory.oom.group", "1", nil)
+		if !g.limits.Lasting {
+			set(Memory, workloadLeaf, "memory.oom.group", "1", nil)
+		}
 	} else {
 		set(Memory, "", "memory.limit_in_bytes", outer, nil)
 		set(Memory, "", "memory.memsw.limit_in_bytes", outer, unix.ENOENT)

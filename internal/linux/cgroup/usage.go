@@ -45,6 +45,28 @@ func (g *Group) Usage() Usage {
 	return u
 }
 
+// A Reading is what the workload is using at one moment.
+type Reading struct {
+	// Memory leaves out Cache, which is the pages of files on disk.
+	Memory, Cache, Pids int64
+	// OOMKills counts the processes killed so far for want of memory.
+	OOMKills int64
+	CPUTime  time.Duration
+}
+
+// Now reads the meters. One that the kernel lacks shows zero.
+func (g *Group) Now() Reading {
+	used, events, cpuTime := "memory.usage_in_bytes", "memory.oom_control", g.meter(CPUTime, "", "cpuacct.usage")
+	if g.v2 {
+		used, events, cpuTime = "memory.current", "memory.events", 1000*g.meter(CPUTime, "", "cpu.stat", "usage_usec")
+	}
+	cache := g.meter(Memory, workloadLeaf, "memory.stat", "active_file", "inactive_file")
+	return Reading{
+		Memory: max(g.meter(Memory, workloadLeaf, used)-cache, 0), Cache: cache, Pids: g.meter(Pids, workloadLeaf, "pids.current"),
+		OOMKills: g.meter(Memory, workloadLeaf, events, "oom_kill"), CPUTime: time.Duration(cpuTime),
+	}
+}
+
 // Populated reports whether any process of the workload is left. It is false
 // for a group that has no cgroups.
 func (g *Group) Populated() (bool, error) {

@@ -3,15 +3,14 @@
 package proctree
 
 import (
-	"bytes"
 	"hash/fnv"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -29,28 +28,42 @@ func MarkFor(id string) Mark {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(id)) // a hash never fails
 	// Far from zero, from "unlimited" and from any limit that a person would set.
-	return Mark(hash.Sum64()>>2 | 1<<62)
+	return Mark(hash.Sum64()>>2 | firstOfSandbox)
+}
+
+// CommandLimit holds a second mark, which tells one command's processes from another's.
+// The kernel has not enforced it since 2.4.30.
+const CommandLimit = unix.RLIMIT_RSS
+
+// The marks of commands lie below those of sandboxes.
+const firstOfCommand, firstOfSandbox = 1 << 61, 1 << 62
+
+// NewCommandMark returns a mark for [CommandLimit].
+func NewCommandMark() Mark { return firstOfCommand + Mark(rand.Uint64N(firstOfCommand)) } //nolint:gosec // It is no secret.
+
+// CommandMarkOf returns the one that a process has, or zero.
+func CommandMarkOf(pid int) Mark {
+	if m := read(pid, "Max resident set"); m >= firstOfCommand && m < firstOfSandbox {
+		return m
+	}
+	return 0
 }
 
 // On reports whether a process or thread has the mark.
 func (m Mark) On(pid int) bool {
-	// Unless [Hidden], anyone may read this file, while prlimit needs the same id.
-	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
-	_, line, _ := bytes.Cut(limits, []byte("\nMax file locks "))
-	return m != 0 && bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte(strconv.FormatUint(uint64(m), 10)+" "))
+	if m < firstOfSandbox {
+		return m != 0 && m == CommandMarkOf(pid)
+	}
+	return m == read(pid, "Max file locks")
 }
 
-// Hidden reports whether /proc lets a process hide, as a non-dumpable one then does
-// even from its own user. Marks are of no use there.
-func Hidden() bool {
-	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("proc"))
-	hidden := true
-	for _, m := range mounts {
-		if m.Mountpoint == "/proc" { // the last is the one in view
-			hidden = strings.Contains(m.VFSOptions, "hidepid=")
-		}
-	}
-	return hidden
+func read(pid int, limit string) Mark {
+	// Unless /proc has hidepid, anyone may read this file, while prlimit needs the same id.
+	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
+	_, line, _ := strings.Cut(string(limits), "\n"+limit+" ")
+	soft, _, _ := strings.Cut(strings.TrimLeft(line, " "), " ")
+	value, _ := strconv.ParseUint(soft, 10, 64) // "unlimited" is no mark
+	return Mark(value)
 }
 
 // Processes returns those that have the mark.

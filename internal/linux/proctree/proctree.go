@@ -38,8 +38,36 @@ func Find(pid int) (Process, bool) {
 	return parseStat(pid, stat)
 }
 
-// Tree returns root, and then all its descendants.
-func Tree(root int) ([]Process, error) {
+// Tree returns root, and then all its descendants. Where the kernel lists children, the
+// cost follows the tree and not the host.
+func Tree(root int) (tree []Process, _ error) {
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+		return searchTree(root)
+	}
+	// One that is orphaned meanwhile may be listed under two parents.
+	seen := map[int]bool{}
+	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
+		if p, ok := Find(queue[0]); ok && !seen[p.Pid] {
+			seen[p.Pid], tree, queue = true, append(tree, p), append(queue, childrenOf(p.Pid)...)
+		}
+	}
+	return tree, nil
+}
+
+func childrenOf(pid int) (children []int) {
+	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir(dir) // one that has ended has none
+	for _, thread := range threads {
+		list, _ := os.ReadFile(dir + thread.Name() + "/children")
+		for word := range bytes.FieldsSeq(list) {
+			child, _ := strconv.Atoi(string(word))
+			children = append(children, child)
+		}
+	}
+	return children
+}
+
+func searchTree(root int) ([]Process, error) {
 	pids, err := Pids()
 	if err != nil {
 		return nil, err

@@ -70,12 +70,23 @@ func Null(n uint32) []Test {
 func (p Policy) Compile() []byte { return p.compile(Fail(unix.ENOSYS)) }
 
 // Withhold returns a filter that takes calls away from one already in force.
-func Withhold(numbers ...uint32) []byte {
+func Withhold(numbers ...uint32) []byte { return withheld(numbers).compile(Allow) }
+
+// WithholdLimit is [Withhold], under which a change of one rlimit also succeeds and does
+// nothing.
+func WithholdLimit(limit uint32, numbers ...uint32) []byte {
+	p := withheld(numbers)
+	p[unix.SYS_SETRLIMIT] = Rule{[]Case{when(Fail(0), Arg(0, limit))}, Allow}
+	p[unix.SYS_PRLIMIT64] = Rule{[]Case{when(Allow, Null(2)...), when(Fail(0), Arg(1, limit))}, Allow}
+	return p.compile(Allow)
+}
+
+func withheld(numbers []uint32) Policy {
 	p := Policy{}
 	for _, number := range numbers {
 		p[number] = Rule{Otherwise: Fail(unix.ENOSYS)}
 	}
-	return p.compile(Allow)
+	return p
 }
 
 func (p Policy) compile(otherwise Verdict) []byte {

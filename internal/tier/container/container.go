@@ -17,6 +17,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/sudo"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
@@ -77,6 +78,9 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 	if w.Child, err = local.New(plan, t.Cgroups, w); err != nil {
 		return nil, err
 	}
+	if w.Agent.Sudo = plan.Session; plan.Session {
+		plan.Image.AddSudo(sudo.Name, agentPath)
+	}
 	if w.root.entries, err = listEntries(plan, w.CPUs); err != nil {
 		return nil, err
 	}
@@ -101,7 +105,7 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 
 func (w *wall) describe(quota tier.Enforcer) {
 	f := w.Facts()
-	f.Workspace = w.root.dir
+	f.Workspace, f.Root, f.Ports = w.root.dir, true, true
 	f.Enforcers[contract.LimitDisk], f.Enforcers[contract.LimitInodes] = quota, quota
 	if w.watcher != nil || w.plan.Workspace != nil {
 		f.Residue = append(f.Residue, tier.Residue{Kind: tier.Folder, Path: w.plan.Folder})

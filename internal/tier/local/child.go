@@ -18,6 +18,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -33,9 +34,11 @@ type Child struct {
 
 	facts  tier.Facts
 	limits contract.Limits
-	parent *cgroup.Parent
-	group  *cgroup.Group
-	inside Inside
+	// session is the plan's.
+	session bool
+	parent  *cgroup.Parent
+	group   *cgroup.Group
+	inside  Inside
 
 	// console is the read end of the agent's stderr.
 	console   int
@@ -50,7 +53,7 @@ type Child struct {
 
 // New plans the limits of a sandbox. It makes nothing yet.
 func New(plan *tier.Plan, parent *cgroup.Parent, inside Inside) (*Child, error) {
-	c := &Child{limits: plan.Limits, parent: parent, inside: inside}
+	c := &Child{limits: plan.Limits, session: plan.Session, parent: parent, inside: inside}
 	var system unix.Utsname
 	_ = unix.Uname(&system) // fails only on a bad address
 	c.facts.Trusted = []receipt.Component{{Name: "linux", Version: unix.ByteSliceToString(system.Release[:])}}
@@ -210,6 +213,9 @@ func (c *Child) Destroy(finish func() error) error {
 // Unthrottle is that of [tier.Wall].
 func (c *Child) Unthrottle() { c.group.Unthrottle() }
 
+// Freeze is that of [tier.Wall].
+func (c *Child) Freeze(frozen bool) error { return c.group.Freeze(frozen) }
+
 // LastWords is that of [tier.Wall].
 func (c *Child) LastWords() string { return c.lastWords }
 
@@ -230,7 +236,10 @@ func (c *Child) Filters(policy seccomp.Policy, agentOnly ...uint32) []byte {
 	for _, number := range agentOnly {
 		policy[number] = seccomp.Rule{Otherwise: seccomp.Allow}
 	}
-	if len(agentOnly) > 0 {
+	if c.session {
+		// Or a process could leave its command's tree.
+		c.Agent.Filter = seccomp.WithholdLimit(proctree.CommandLimit, agentOnly...)
+	} else if len(agentOnly) > 0 {
 		c.Agent.Filter = seccomp.Withhold(agentOnly...)
 	}
 	return policy.Compile()

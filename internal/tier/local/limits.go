@@ -26,6 +26,7 @@ func (c *Child) planLimits(id string) error {
 
 	c.group = c.parent.Group("hotcell-"+id, cgroup.Limits{
 		Memory: int64(limits.Memory), Pids: int64(limits.Pids), CPUs: max(float64(limits.CPUs), 0), IO: max(int64(limits.IO), 0),
+		Lasting: c.session,
 	})
 	for _, dir := range c.group.Dirs() {
 		c.facts.Residue = append(c.facts.Residue, tier.Residue{Kind: tier.Cgroup, Path: dir})
@@ -38,6 +39,7 @@ func (c *Child) planLimits(id string) error {
 		contract.LimitIO:        c.enforcer(cgroup.IO, ""),
 		contract.LimitOpenFiles: {Name: "an rlimit"},
 	}
+	c.facts.Freezer = c.enforcer(cgroup.Freezer, "signals")
 	if !c.group.Has(cgroup.Pids) {
 		c.Agent.Processes = uint64(limits.Pids)
 	}

@@ -3,7 +3,9 @@
 package local
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,23 +31,12 @@ func (c *Child) Usage() tier.Usage {
 		return *c.final
 	}
 	u := c.cgroupUsage()
-	if c.process == nil || c.group.Has(cgroup.Memory) && c.group.Has(cgroup.Pids) && c.group.Has(cgroup.CPUTime) {
+	if c.process == nil || c.metered() {
 		return u
 	}
-	// What no cgroup meters is sampled from /proc.
-	processes, _ := c.inside.Processes(c.process.Pid)
-	var sampled tier.Usage
-	var shared int64
-	for _, p := range processes {
-		if sampled.CPUTime += p.CPUTime; p.Pid != c.process.Pid {
-			sampled.Pids += p.Threads
-			private, mapped := p.Memory()
-			sampled.Memory, shared = sampled.Memory+private, shared+mapped
-		}
-	}
+	sampled := c.sample()
 	if !c.group.Has(cgroup.Memory) {
-		// A scratch file that is mapped shows as both.
-		u.Memory = sampled.Memory + max(shared, c.inside.FilesInMemory(c.process.Pid))
+		u.Memory = sampled.Memory
 		u.OutOfMemory = u.Memory > int64(c.limits.Memory)
 	}
 	if !c.group.Has(cgroup.Pids) {
@@ -57,6 +48,64 @@ func (c *Child) Usage() tier.Usage {
 		u.CPUTime = sampled.CPUTime
 	}
 	return u
+}
+
+func (c *Child) metered() bool {
+	return c.group.Has(cgroup.Memory) && c.group.Has(cgroup.Pids) && c.group.Has(cgroup.CPUTime)
+}
+
+// sample reads from /proc what no cgroup meters.
+func (c *Child) sample() (sampled tier.Reading) {
+	processes, _ := c.inside.Processes(c.process.Pid)
+	var shared int64
+	for _, p := range processes {
+		if sampled.CPUTime += p.CPUTime; p.Pid != c.process.Pid {
+			sampled.Pids += p.Threads
+			private, mapped := p.Memory()
+			sampled.Memory, shared = sampled.Memory+private, shared+mapped
+		}
+	}
+	// A scratch file that is mapped shows as both.
+	sampled.Memory += max(shared, c.inside.FilesInMemory(c.process.Pid))
+	return sampled
+}
+
+// Now is that of [tier.Wall].
+func (c *Child) Now() tier.Reading {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := tier.Reading(c.group.Now())
+	if c.process != nil && !c.metered() {
+		sampled := c.sample()
+		now.Memory, now.Pids, now.CPUTime = cmp.Or(now.Memory, sampled.Memory), cmp.Or(now.Pids, sampled.Pids), cmp.Or(now.CPUTime, sampled.CPUTime)
+	}
+	return now
+}
+
+// Shed is that of [tier.Wall].
+func (c *Child) Shed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process == nil {
+		return
+	}
+	var largest int
+	var most int64
+	processes, _ := c.inside.Processes(c.process.Pid)
+	for _, p := range processes {
+		if private, shared := p.Memory(); p.Pid != c.process.Pid && private+shared > most {
+			largest, most = p.Pid, private+shared
+		}
+	}
+	handle, err := unix.PidfdOpen(largest, 0)
+	if err != nil {
+		return // it has ended
+	}
+	defer unix.Close(handle)
+	// Looked for again now that it is held, in case its id has passed to a stranger.
+	if processes, _ = c.inside.Processes(c.process.Pid); slices.ContainsFunc(processes, func(p proctree.Process) bool { return p.Pid == largest }) {
+		_ = unix.PidfdSendSignal(handle, unix.SIGKILL, nil, 0) // as above
+	}
 }
 
 func (c *Child) cgroupUsage() tier.Usage {

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -74,7 +75,7 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 			Fix:   "use Linux 5.14 or later with landlock in its lsm= boot option, and Docker 23 or later",
 		}
 	}
-	if proctree.Hidden() {
+	if procHides() {
 		return nil, &tier.Unavailable{
 			Cause: errors.New("/proc is mounted with hidepid, so the process tier could not find all of a workload to end it"),
 			Fix:   "mount it without, or in a systemd unit drop ProtectProc",
@@ -108,6 +109,19 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 	w.Agent.FileSize = local.MaxFileSize(&plan.Limits)
 	w.describe()
 	return w, nil
+}
+
+// procHides reports whether /proc lets a process hide, as a non-dumpable one then does
+// even from its own user. Marks are of no use there.
+func procHides() bool {
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("proc"))
+	hidden := true
+	for _, m := range mounts {
+		if m.Mountpoint == "/proc" { // the last is the one in view
+			hidden = strings.Contains(m.VFSOptions, "hidepid=")
+		}
+	}
+	return hidden
 }
 
 func (w *wall) describe() {

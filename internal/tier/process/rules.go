@@ -62,6 +62,11 @@ func (w *wall) allow(outer, inner *landlock.Ruleset) error {
 			return err
 		}
 	}
+	if w.plan.Session { // for the helper that does its file operations
+		if err := landlock.Allow(ownBinary, readOnly, inner); err != nil {
+			return err
+		}
+	}
 	return w.checkTools()
 }
 
