@@ -16,7 +16,9 @@ import (
 // A connection is one of the guest's.
 type connection struct {
 	*Gateway
-	guest *guest.Conn
+	// policy is the one that was in force when the connection was made.
+	policy *policy
+	guest  *guest.Conn
 	// opening is the guest's side, with the bytes that have been looked at put back.
 	opening *opening
 	to      destination
@@ -45,25 +47,32 @@ func (g *Gateway) Connect(conn *guest.Conn, to netip.AddrPort) {
 	defer func() {
 		c.delivered()
 		g.quiet.Add(-1)
-		g.count(-1)
+		g.forget(c)
 	}()
 	switch {
-	case g.count(+1) > MaxConnections:
+	case g.track(c) > MaxConnections:
 		g.log.add(record, errTooMany)
 	case !g.pace.Allow():
 		g.log.add(record, errTooFast)
-	case !g.HasRules(): // only an agent that has been taken over gets here
+	case len(c.policy.rules) == 0:
 		g.log.add(record, &denial{reason: "no rule allows it"})
 	default:
 		c.serve(record)
 	}
 }
 
-func (g *Gateway) count(change int) int {
+// track gives a connection its policy, and returns how many are open.
+func (g *Gateway) track(c *connection) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.open += change
-	return g.open
+	c.policy, g.open[c] = g.inForce(), true
+	return len(g.open)
+}
+
+func (g *Gateway) forget(c *connection) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.open, c)
 }
 
 func (c *connection) serve(record *receipt.Decision) {
@@ -76,7 +85,7 @@ func (c *connection) serve(record *receipt.Decision) {
 	if c.rules, refusal = c.policy.match(c.to); refusal == nil {
 		record.Rule = c.rules[0].text
 	}
-	passable := refusal == nil && !mustRead(c.rules)
+	passable := refusal == nil && !mustRead(c.rules) && c.policy.headersFor(c.to) == nil
 
 	request, serverFirst := c.awaitSpeech(passable, refusal != nil)
 	if !serverFirst {
@@ -181,7 +190,7 @@ func (c *connection) dialOnce() error {
 	}
 	var r *route
 	if c.dialed, c.dialErr = true, c.budget.request(); c.dialErr == nil {
-		r, c.dialErr = c.route(c.ctx, c.to, "https")
+		r, c.dialErr = c.policy.route(c.ctx, c.to, "https")
 	}
 	if c.dialErr == nil {
 		c.server, c.dialErr = c.dial(c.ctx, c.ctx, r)

@@ -57,12 +57,15 @@ func (c *credential) inject(header http.Header) (found bool) {
 
 // masks reports whether replies from a host could hold a secret.
 func (p *policy) masks(d destination) bool {
-	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.secret != nil && r.names(d) })
+	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.secret != nil && r.names(d) }) || holdsSecret(p.headersFor(d))
 }
 
-// masker returns one for all of the policy's secrets.
-func (p *policy) masker() *masker {
+// masker returns one for all of the policy's secrets, and for more.
+func (p *policy) masker(more ...string) *masker {
 	m := new(masker)
+	for _, value := range more {
+		m.add(value)
+	}
 	for _, c := range p.secrets {
 		m.add(c.value.Reveal())
 	}

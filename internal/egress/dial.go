@@ -31,8 +31,8 @@ type route struct {
 }
 
 // route looks a destination up, once. The scheme chooses among the host's proxies.
-func (g *Gateway) route(ctx context.Context, d destination, scheme string) (*route, error) {
-	if pinned, ok := g.policy.pinned[d.name]; ok {
+func (p *policy) route(ctx context.Context, d destination, scheme string) (*route, error) {
+	if pinned, ok := p.pinned[d.name]; ok {
 		return &route{to: d, addresses: []netip.Addr{pinned}}, nil
 	}
 	via, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: d.String()}})
@@ -59,7 +59,7 @@ func (g *Gateway) route(ctx context.Context, d destination, scheme string) (*rou
 	var refusal error
 	for _, address := range found {
 		address = address.Unmap().WithZone("")
-		if err := g.policy.vet(d, address); err != nil {
+		if err := p.vet(d, address); err != nil {
 			refusal = cmp.Or(refusal, err)
 		} else {
 			r.addresses = append(r.addresses, address)

@@ -92,7 +92,7 @@ func (g *Gateway) lookUp(question dnsmessage.Question) ([]dnsmessage.Resource, d
 		g.log.add(g.log.start(d, receipt.DNS), &denial{reason: "too many names, or too many at once"})
 		return nil, dnsmessage.RCodeRefused
 	}
-	if fresh && !slices.ContainsFunc(g.policy.rules, func(r *rule) bool { return r.names(d) }) {
+	if fresh && !slices.ContainsFunc(g.inForce().rules, func(r *rule) bool { return r.names(d) }) {
 		g.log.add(g.log.start(d, receipt.DNS), &denial{reason: "no rule allows it", fix: d.allowFlag()})
 	}
 	switch {

@@ -7,6 +7,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -30,7 +31,9 @@ const (
 
 // A Gateway serves one sandbox.
 type Gateway struct {
+	// policy is the contract's. granted, if set, has a [Grant] on top, and is in force.
 	policy    *policy
+	granted   atomic.Pointer[policy]
 	authority *authority
 	names     names
 	log       log
@@ -43,8 +46,8 @@ type Gateway struct {
 	end context.CancelFunc
 
 	mu sync.Mutex
-	// open counts the connections being served, and busy all work in hand.
-	open int
+	// open holds the connections being served, and busy counts all work in hand.
+	open map[*connection]bool
 	busy sync.WaitGroup
 	// quiet counts the connections with nothing left to send, less the requests that
 	// are yet to be sent.
@@ -55,6 +58,7 @@ type Gateway struct {
 // tools for the presets' hosts, and loads the secrets.
 func New(ctx context.Context, sandbox string, c *contract.Contract) (_ *Gateway, err error) {
 	g := &Gateway{
+		open:   map[*connection]bool{},
 		log:    log{sandbox: sandbox},
 		budget: budget{maxBytes: int64(c.Limits.NetBytes), maxRequests: int64(c.Limits.NetRequests)},
 		pace:   rate.NewLimiter(MaxRate, maxBurst),
@@ -72,8 +76,10 @@ func New(ctx context.Context, sandbox string, c *contract.Contract) (_ *Gateway,
 	return g, nil
 }
 
+func (g *Gateway) inForce() *policy { return cmp.Or(g.granted.Load(), g.policy) }
+
 // HasRules reports whether anything can be reached.
-func (g *Gateway) HasRules() bool { return len(g.policy.rules) > 0 }
+func (g *Gateway) HasRules() bool { return len(g.inForce().rules) > 0 }
 
 // Authority returns, as PEM, the certificate that the sandbox must trust if there
 // are rules. Its key never leaves this process.
@@ -114,6 +120,9 @@ func (g *Gateway) begin() bool {
 // connections that have nothing left to send.
 func (g *Gateway) Delivered(open int) bool { return g.quiet.Load() >= int64(open) }
 
+// Denied returns the latest decisions against the guest, oldest first.
+func (g *Gateway) Denied(most int) []receipt.Decision { return g.log.latestDenied(most) }
+
 // A Report is what a gateway did.
 type Report struct {
 	receipt.Network
@@ -132,7 +141,7 @@ func (g *Gateway) Close() *Report {
 	b.mu.Lock() // a transport may still be closing
 	defer b.mu.Unlock()
 	report := &Report{Network: g.log.network(), Bytes: b.bytes, Requests: b.requests, BytesReached: b.bytesReached, RequestsReached: b.requestsReached}
-	if report.Access = "none"; g.HasRules() {
+	if report.Access = "none"; g.HasRules() || g.log.allowed > 0 {
 		report.Access = "rules"
 	}
 	return report

@@ -142,7 +142,7 @@ func (s *session) transport(ctx context.Context, cleartextHTTP2 bool) (*http.Tra
 	if t := s.transports[cleartextHTTP2]; t != nil {
 		return t, nil
 	}
-	r, err := s.c.route(ctx, s.c.to, s.scheme())
+	r, err := s.c.policy.route(ctx, s.c.to, s.scheme())
 	if err != nil {
 		return nil, err
 	}

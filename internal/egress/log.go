@@ -57,6 +57,18 @@ func (l *log) add(record *receipt.Decision, outcome error) {
 // clip copies, so that a record does not keep a whole request alive.
 func clip(text string) string { return fmt.Sprintf("%.*s", maxText, text) }
 
+func (l *log) latestDenied(most int) (denied []receipt.Decision) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range slices.Backward(l.decisions) {
+		if !d.Allowed && len(denied) < most {
+			denied = append(denied, d)
+		}
+	}
+	slices.Reverse(denied)
+	return denied
+}
+
 func (l *log) network() receipt.Network {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -54,6 +54,9 @@ type rule struct {
 	text           string
 	methods, paths []string
 	secret         *credential
+	// granted is set for one of a [Grant]. It does not reach the addresses of except.
+	granted bool
+	except  []netip.Prefix
 }
 
 const internet = "internet"
@@ -82,11 +85,14 @@ type policy struct {
 	pinned  map[string]netip.Addr
 	secrets map[string]*credential
 	env     map[string]string
-	own     hostAddresses
+	own     *hostAddresses
+	// reach bounds the granted rules, and headers are the grant's.
+	reach   Reach
+	headers *headers
 }
 
 func newPolicy(ctx context.Context, c *contract.Contract) (*policy, error) {
-	p := &policy{pinned: map[string]netip.Addr{}, secrets: map[string]*credential{}, env: map[string]string{}}
+	p := &policy{pinned: map[string]netip.Addr{}, secrets: map[string]*credential{}, env: map[string]string{}, own: new(hostAddresses)}
 	for written, address := range c.Network.Resolve {
 		name, err := contract.NormalizeName(written)
 		if err != nil {
@@ -107,7 +113,7 @@ func newPolicy(ctx context.Context, c *contract.Contract) (*policy, error) {
 			return nil, fmt.Errorf("rule %q: %w", written.Host, err)
 		}
 		for _, target := range targets {
-			p.rules = append(p.rules, &rule{target, written.Host, written.Methods, written.Paths, p.secrets[written.Secret]})
+			p.rules = append(p.rules, &rule{Target: target, text: written.Host, methods: written.Methods, paths: written.Paths, secret: p.secrets[written.Secret]})
 		}
 	}
 	return p, nil
@@ -155,7 +161,7 @@ func (p *policy) match(d destination) (matching []*rule, err error) {
 		}
 	}
 	for _, r := range p.rules {
-		if r.names(d) && r.hasPort(d.port) && (class == nil || opens(r.Range, d.address, class)) {
+		if r.names(d) && r.hasPort(d.port) && p.leads(r, d, class) {
 			matching = append(matching, r)
 		}
 	}
@@ -169,14 +175,40 @@ func (p *policy) match(d destination) (matching []*rule, err error) {
 	}
 }
 
+// leads reports whether a rule for a destination's host may lead there. The class is that
+// of its address, if it has one.
+func (p *policy) leads(r *rule, d destination, class *special) bool {
+	_, pinned := p.pinned[d.name]
+	switch {
+	case r.granted && pinned:
+		// A template's own pins are for its own rules, which may allow less.
+		return r.Preset != internet && slices.Contains(p.reach.Names, d.name)
+	case class == nil:
+		return !within(r.except, d.address)
+	default:
+		return opens(r.Range, d.address, class) && (!r.granted || p.reach.offers(d.address, class))
+	}
+}
+
+func within(ranges []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(address) })
+}
+
 // vet checks an address that a lookup of an allowed name has returned.
 func (p *policy) vet(d destination, address netip.Addr) error {
 	class, err := p.classify(address)
+	at := destination{address: address, port: d.port}
+	denied := slices.ContainsFunc(p.rules, func(r *rule) bool { return within(r.except, address) })
+	if denied && !slices.ContainsFunc(p.rules, func(r *rule) bool {
+		return (r.names(d) || r.names(at) && !r.restricted()) && r.hasPort(d.port) && !within(r.except, address)
+	}) {
+		return &denial{reason: "the name leads to an address that is denied", address: address}
+	}
 	if err != nil || class == nil {
 		return err
 	}
 	// A rule with methods or paths must not be got around by another name.
-	if slices.ContainsFunc(p.rules, func(r *rule) bool { return !r.restricted() && r.hasPort(d.port) && opens(r.Range, address, class) }) {
+	if slices.ContainsFunc(p.rules, func(r *rule) bool { return !r.restricted() && r.hasPort(d.port) && p.leads(r, at, class) }) {
 		return nil
 	}
 	return &denial{"the name leads to an address that is " + class.what, fmt.Sprintf("--resolve %s=%s", d.name, address), address}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
@@ -27,6 +28,8 @@ type exchange struct {
 	sent, received atomic.Int64
 	// written is called once the request is with the server, or never will be.
 	written func()
+	// filled holds the values of the secrets in a grant's headers.
+	filled []string
 	// outcome is the first denial or failure. A body may set it from another goroutine.
 	outcome atomic.Pointer[error]
 }
@@ -79,6 +82,12 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := e.context(r)
 	defer cancel()
+	var granted http.Header
+	if e.secure {
+		if granted, e.record.Secrets, e.filled, err = e.c.policy.fill(ctx, e.c.to); err != nil {
+			return err
+		}
+	}
 	transport, err := e.transport(ctx, r.ProtoMajor == 2 && !e.secure)
 	if err != nil {
 		return err
@@ -95,11 +104,11 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no asking
 	var mask *masker
 	if e.c.policy.masks(e.c.to) {
-		mask = e.c.policy.masker()
+		mask = e.c.policy.masker(e.filled...)
 		w = &maskedWriter{w, mask}
 	}
 	(&httputil.ReverseProxy{
-		Rewrite:        func(p *httputil.ProxyRequest) { e.rewrite(p, allowing, mask != nil) },
+		Rewrite:        func(p *httputil.ProxyRequest) { e.rewrite(p, allowing, granted, mask != nil) },
 		ModifyResponse: func(reply *http.Response) error { return e.inspect(reply, mask) },
 		ErrorHandler:   e.fail, Transport: transport, FlushInterval: flushWithin, BufferPool: pool{}, ErrorLog: silent(),
 	}).ServeHTTP(w, r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
@@ -131,12 +140,14 @@ func (e *exchange) context(r *http.Request) (context.Context, context.CancelFunc
 	}
 }
 
-func (e *exchange) rewrite(p *httputil.ProxyRequest, allowing []*rule, masked bool) {
+func (e *exchange) rewrite(p *httputil.ProxyRequest, allowing []*rule, granted http.Header, masked bool) {
 	out := p.Out
 	out.URL.Scheme, out.URL.Host, out.URL.User, out.URL.RawQuery = e.scheme(), e.c.to.String(), nil, p.In.URL.RawQuery
 	if out.Body != nil {
 		out.Body = &counter{out.Body, &e.sent, nil}
 	}
+	// First, so that a grant can do no more to a request than the guest could.
+	maps.Copy(out.Header, granted)
 	if mustRead(e.c.rules) {
 		for _, name := range overrides {
 			out.Header.Del(name)
@@ -180,7 +191,7 @@ func (e *exchange) inspect(reply *http.Response, mask *masker) error {
 func (e *exchange) note(err error) error {
 	if _, denied := errors.AsType[*denial](err); !denied && !errors.Is(err, context.Canceled) {
 		// A server's malformed reply is quoted in the error, and may be an echo.
-		err = errors.New(e.c.policy.masker().text(plain(err).Error()))
+		err = errors.New(e.c.policy.masker(e.filled...).text(plain(err).Error()))
 	}
 	if !errors.Is(err, context.Canceled) && e.record.Status != http.StatusSwitchingProtocols {
 		e.outcome.CompareAndSwap(nil, &err)

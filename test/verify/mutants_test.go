@@ -94,7 +94,7 @@ func mutations() []mutation {
 		{container, "the check of SNI", true, verify.Network, "TLS hello", []edit{{"egress/connection.go", `case name != "" && !c.to.is(name):`, "case false:"}}},
 		{container, "the check of Host", true, verify.Network, "Host header", []edit{{"egress/judge.go", `case r.Host != "" &&`, "case false &&"}}},
 		{container, "answering DNS itself", true, verify.Network, "DNS name", []edit{
-			{"egress/dns.go", "d := destination{name: name}", "d := destination{name: name}\n_, _ = g.route(g.ctx, d, `http`)"},
+			{"egress/dns.go", "d := destination{name: name}", "d := destination{name: name}\n_, _ = g.policy.route(g.ctx, d, `http`)"},
 		}},
 		{container, "masking", true, verify.Identity, "secret", []edit{{"egress/request.go", "if e.c.policy.masks(e.c.to) {", "if false {"}}},
 		{container, "secrets only over TLS", true, verify.Identity, "secret", []edit{{"egress/request.go", "if e.secure && rule.secret", "if rule.secret"}}},
