@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Run is the record of a sandbox, or of a one-shot run.
+type Run struct {
+	// ID is that of its receipt.
+	ID     string `json:"id"`
+	Tenant string `json:"-"`
+	// Sandbox and Template are empty for a one-shot run.
+	Sandbox  string    `json:"sandbox,omitempty"`
+	Template string    `json:"template,omitempty"`
+	Started  time.Time `json:"started"`
+	// The rest is set once it has ended.
+	Ended   time.Time `json:"ended,omitzero"`
+	Outcome string    `json:"outcome,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+}
+
+const runColumns = `id, tenant, sandbox, template, started, ended, outcome, reason`
+
+func scanRun(row scanner) (r Run, err error) {
+	err = row.Scan(&r.ID, &r.Tenant, &r.Sandbox, &r.Template, (*moment)(&r.Started), (*moment)(&r.Ended), &r.Outcome, &r.Reason)
+	return r, err
+}
+
+// BeginRun records that a run has started.
+func (s *Store) BeginRun(ctx context.Context, r Run) error {
+	_, err := s.beginRun.ExecContext(ctx, r.ID, r.Tenant, r.Sandbox, storable(r.Template), r.Started.UnixMicro())
+	return err
+}
+
+// EndRun records how a run ended. The reason may quote a sandbox, and is cut short.
+func (s *Store) EndRun(ctx context.Context, id string, ended time.Time, outcome, reason string) error {
+	_, err := s.quick.ExecContext(ctx, `UPDATE runs SET ended = $1, outcome = $2, reason = $3 WHERE id = $4`,
+		ended.UnixMicro(), outcome, storable(fmt.Sprintf("%.1000s", reason)), id)
+	return err
+}
+
+// EndAbandoned ends every run that has not ended, and returns them.
+func (s *Store) EndAbandoned(ctx context.Context, outcome, reason string) (ended []Run, err error) {
+	err = s.change(ctx, func(tx *sql.Tx) (err error) {
+		ended, err = all(ctx, tx, scanRun, `UPDATE runs SET ended = $1, outcome = $2, reason = $3 WHERE ended = 0 RETURNING `+runColumns, now().UnixMicro(), outcome, reason)
+		return err
+	})
+	return ended, err
+}
+
+// Run returns one of a tenant's, by its own id or its sandbox's.
+func (s *Store) Run(ctx context.Context, tenant, idOrSandbox string) (Run, error) {
+	key := storable(idOrSandbox)
+	found, err := all(ctx, s.reads, scanRun, `SELECT `+runColumns+` FROM runs WHERE id = $1
+		UNION ALL SELECT `+runColumns+` FROM runs WHERE sandbox = $2 AND sandbox <> ''`, key, key)
+	if err != nil {
+		return Run{}, err
+	} else if len(found) == 0 || found[0].Tenant != tenant {
+		return Run{}, fail(ErrNotFound, "there is no run or sandbox %.100q", idOrSandbox)
+	}
+	return found[0], nil
+}
+
+// Runs returns a page of a tenant's, newest first, and the token of the next if there is one.
+func (s *Store) Runs(ctx context.Context, tenant string, limit int, token string) (page []Run, next string, err error) {
+	before := int64(math.MaxInt64)
+	started, id, _ := strings.Cut(storable(token), ".")
+	if token != "" {
+		if before, err = strconv.ParseInt(started, 10, 64); err != nil {
+			return nil, "", errToken()
+		}
+	}
+	page, err = all(ctx, s.reads, scanRun, `SELECT `+runColumns+` FROM runs WHERE tenant = $1 AND (started, id) < ($2, $3)
+		ORDER BY started DESC, id DESC LIMIT $4`, tenant, before, id, limit+1)
+	if len(page) > limit {
+		page, next = page[:limit], fmt.Sprint(page[limit-1].Started.UnixMicro(), ".", page[limit-1].ID)
+	}
+	return page, next, err
+}

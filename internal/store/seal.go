@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"database/sql"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// sealFormat begins the key file and each sealed value: AES-256-GCM, with a random nonce.
+const sealFormat = "v1:"
+
+// sealer returns the cipher under the key file. Given a transaction in which there is no
+// secret, it makes the file if it is missing.
+func (s *Store) sealer(ctx context.Context, tx *sql.Tx) (cipher.AEAD, error) {
+	s.sealing.Lock()
+	defer s.sealing.Unlock()
+	if s.key == nil {
+		text, err := os.ReadFile(s.keyFile)
+		var used bool
+		if errors.Is(err, fs.ErrNotExist) && tx != nil && tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM secrets)`).Scan(&used) == nil && !used {
+			text = []byte(sealFormat + randomHex(32) + "\n")
+			err = writeWhole(s.keyFile, text)
+		}
+		digits, known := strings.CutPrefix(strings.TrimSpace(string(text)), sealFormat)
+		key, malformed := hex.DecodeString(digits)
+		if err == nil && (!known || malformed != nil || len(key) != 32) {
+			err = errors.New(s.keyFile + " is damaged, or is a newer hotcell's")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the key of the secrets: %w: restore it, or delete every secret", err)
+		}
+		s.key = key
+	}
+	block, err := aes.NewCipher(s.key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+// writeWhole returns once a new file is on disk. Nothing may be sealed under a key that a
+// crash could lose.
+func writeWhole(path string, content []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "key-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Link(file.Name(), path)
+	}
+	if err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// place binds a sealed value to its row, so that it cannot be moved to another tenant's.
+func place(tenant, name string) []byte { return []byte(tenant + "/" + name) }
+
+func (s *Store) seal(ctx context.Context, tx *sql.Tx, tenant, name, value string) (string, error) {
+	sealer, err := s.sealer(ctx, tx)
+	if err != nil {
+		return "", err
+	}
+	return sealFormat + base64.StdEncoding.EncodeToString(sealer.Seal(nil, nil, []byte(value), place(tenant, name))), nil //nolint:gosec // This cipher draws its own nonce.
+}
+
+func (s *Store) unseal(ctx context.Context, tenant, name, sealed string) (string, error) {
+	sealer, err := s.sealer(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	raw, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(sealed, sealFormat))
+	if err == nil {
+		raw, err = sealer.Open(nil, nil, raw, place(tenant, name))
+	}
+	if err != nil {
+		return "", fmt.Errorf("the secret %s was not sealed with %s: restore that file, or set the secret again", name, s.keyFile)
+	}
+	return string(raw), nil
+}

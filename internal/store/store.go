@@ -1,0 +1,154 @@
+// Package store is a server's database: tenants, their keys and secrets, and a record
+// of each run. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	_ "github.com/ncruces/go-sqlite3/driver" // It needs no cgo, and adds nothing to each start.
+)
+
+// The kinds of error that are the caller's to mend.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrExists   = errors.New("exists already")
+	ErrInvalid  = errors.New("invalid")
+	ErrFull     = errors.New("too many")
+)
+
+type kindError struct {
+	kind error
+	text string
+}
+
+func (e *kindError) Error() string { return e.text }
+func (e *kindError) Unwrap() error { return e.kind }
+
+func fail(kind error, format string, args ...any) error {
+	return &kindError{kind, fmt.Sprintf(format, args...)}
+}
+
+// A Store is safe for concurrent use, and by several processes.
+type Store struct {
+	// durable has synced a change when it returns. quick may lose the latest if the
+	// host loses power, and reads has many connections.
+	durable, quick, reads *sql.DB
+	// The statements that each create waits for.
+	authenticate, beginRun *sql.Stmt
+
+	keyFile string
+	sealing sync.Mutex
+	key     []byte
+}
+
+// Open opens the database in a folder, and makes or upgrades it if need be.
+func Open(ctx context.Context, dir string) (*Store, error) {
+	path := filepath.Join(dir, "hotcell.db")
+	// Made here, to be private.
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err == nil {
+		err = file.Close()
+	}
+	connect := func(connections int, pragmas ...string) (db *sql.DB) {
+		settings := url.Values{"_txlock": {"immediate"}, "modeof": {path}, "_pragma": append([]string{"busy_timeout(10000)", "foreign_keys(on)"}, pragmas...)}
+		if err == nil {
+			db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: settings.Encode()}).String())
+		}
+		if err == nil {
+			db.SetMaxOpenConns(connections)
+			db.SetMaxIdleConns(connections)
+		}
+		return db
+	}
+	s := &Store{keyFile: filepath.Join(dir, "secrets.key")}
+	s.durable = connect(1, "journal_mode(wal)", "synchronous(full)", "secure_delete(on)")
+	s.quick, s.reads = connect(1, "synchronous(normal)"), connect(4, "query_only(on)")
+	if err == nil {
+		err = s.prepare(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", path, err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) prepare(ctx context.Context) (err error) {
+	if err := s.change(ctx, func(tx *sql.Tx) error { return migrate(ctx, tx) }); err != nil {
+		return err
+	}
+	if s.authenticate, err = s.reads.PrepareContext(ctx, selectKeys+`WHERE hash = $1 AND revoked = 0`); err == nil {
+		s.beginRun, err = s.quick.PrepareContext(ctx, `INSERT INTO runs VALUES ($1, $2, $3, $4, $5, 0, '', '')`)
+	}
+	return err
+}
+
+// Close closes the database.
+func (s *Store) Close() (err error) {
+	for _, db := range []*sql.DB{s.reads, s.quick, s.durable} {
+		if db != nil {
+			err = errors.Join(err, db.Close())
+		}
+	}
+	return err
+}
+
+// change makes one that is durable, whole or not at all.
+func (s *Store) change(ctx context.Context, apply func(*sql.Tx) error) error {
+	tx, err := s.durable.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // After a commit there is nothing to undo.
+	if err := apply(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+type scanner interface{ Scan(into ...any) error }
+
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// all returns the rows of a query. Its parameters are numbered in the order in which
+// they first appear, since SQLite takes $1 for a name.
+func all[T any](ctx context.Context, db querier, scan func(scanner) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	found := []T{}
+	for rows.Next() {
+		row, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, row)
+	}
+	return found, rows.Err()
+}
+
+// moment reads a stored time.
+type moment time.Time
+
+func (m *moment) Scan(value any) error {
+	micros, ok := value.(int64)
+	if !ok {
+		return fmt.Errorf("a time is stored as a %T", value)
+	} else if micros != 0 {
+		*m = moment(time.UnixMicro(micros).UTC())
+	}
+	return nil
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
