@@ -48,7 +48,9 @@ const (
 	// Provisioned: every control is in place, and no workload code has run.
 	Provisioned State = "provisioned"
 	Running     State = "running"
-	Stopping    State = "stopping"
+	// Paused: the workload is frozen, until it is Running again.
+	Paused   State = "paused"
+	Stopping State = "stopping"
 	// Terminated: the workload's whole process tree is gone.
 	Terminated State = "terminated"
 	// Collected: the exports are out, and the host has seen the sandbox destroyed.
@@ -62,6 +64,9 @@ type Receipt struct {
 	Tier     contract.Tier `json:"tier"`
 	Outcome  Outcome       `json:"outcome"`
 	ExitCode int           `json:"exit_code"`
+	// Tenant is set for a server's runs, and Sandbox for those that had an id in its API.
+	Tenant  string `json:"tenant,omitempty"`
+	Sandbox string `json:"sandbox,omitempty"`
 	// Messages are the lines that hotcell printed about the run.
 	Messages []string `json:"messages"`
 	// Contract is the one in force, with its defaults.

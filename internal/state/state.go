@@ -5,8 +5,10 @@
 package state
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -102,6 +104,28 @@ func (d *Dir) keep(r *receipt.Receipt) error {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return os.Rename(file.Name(), path)
+}
+
+// Receipt returns one that has been kept.
+func (d *Dir) Receipt(id string) (*receipt.Receipt, error) {
+	data, err := os.ReadFile(d.receiptPath(id))
+	if err != nil {
+		return nil, err
+	}
+	r := new(receipt.Receipt)
+	return r, json.Unmarshal(data, r)
+}
+
+// Serve claims the directory for a server, until the result is closed or its process ends.
+func (d *Dir) Serve() (io.Closer, error) {
+	lock, err := os.OpenFile(filepath.Join(d.home, "server.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, unusable(err)
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("another server is using %s: stop it, or set HOTCELL_HOME to another folder", d.home), lock.Close())
+	}
+	return lock, nil
 }
 
 func (d *Dir) receiptPath(id string) string { return filepath.Join(d.receipts, id+".json") }

@@ -3,9 +3,11 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +24,10 @@ func (b *Sandbox) handOver(ctx context.Context, made *madePatch) {
 	} else if undelivered != nil {
 		b.fallShort("cannot write the patch: %v", undelivered)
 	}
-	if onlyCopy := made != nil && made.Bytes > 0 && b.results.Patch == nil; unkept != nil && onlyCopy {
+	if b.results.Tenant != "" && len(b.contract.Export) > 0 {
+		unkept = errors.Join(unkept, os.RemoveAll(b.results.Out))
+	}
+	if onlyCopy := made != nil && made.Bytes > 0 && b.results.Patch == nil || b.results.Tenant != ""; unkept != nil && onlyCopy {
 		b.fallShort("cannot keep the artifacts: %.500v", unkept)
 	} else if unkept != nil {
 		b.say("cannot keep the artifacts: %.500v", unkept)
@@ -58,7 +63,7 @@ func (b *Sandbox) keepArtifacts(ctx context.Context, made *madePatch) error {
 	// First, in case what has expired fills the disk. `hotcell artifact prune` says what is in its way.
 	_ = store.PruneIfDue(ctx, time.Now())
 	expires := time.Now().Add(time.Duration(b.contract.Retention))
-	return store.Keep(context.WithoutCancel(ctx), artifact.LocalTenant, b.receipt.ID, expires, items, open)
+	return store.Keep(context.WithoutCancel(ctx), cmp.Or(b.results.Tenant, artifact.LocalTenant), b.receipt.ID, expires, items, open)
 }
 
 // deliverPatch gives up, after a cancel, on a caller who has stopped taking it.

@@ -4,12 +4,36 @@ package supervisor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"strconv"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
+
+// planNetwork makes the gateway. That of a session is ready for rules to come,
+// unless its tier has no network to capture.
+func (b *Sandbox) planNetwork(session *egress.Reach) (err error) {
+	live := session != nil && b.contract.Tier != contract.Process
+	if live {
+		b.gateway, err = egress.NewLive(context.Background(), b.receipt.ID, &b.contract, *session)
+	} else {
+		b.gateway, err = egress.New(context.Background(), b.receipt.ID, &b.contract)
+	}
+	if err != nil {
+		return err
+	}
+	if b.plan.Connections, b.plan.Loopback = live || b.gateway.HasRules(), b.gateway.Loopback(); b.plan.Connections {
+		b.plan.Image.Trust(b.gateway.Authority())
+	}
+	if b.gateway.HasRules() {
+		b.receipt.Network.Access = "rules"
+	}
+	return nil
+}
 
 // mostRefusals bounds the lines about what the sandbox could not reach.
 const mostRefusals = 10
@@ -28,6 +52,9 @@ func (b *Sandbox) reportNetwork() {
 		// A connection says all that its lookup does, and more.
 		if d.Reason == "" || d.Via == receipt.DNS && connected[d.Host] {
 			continue
+		}
+		if b.results.Tenant != "" {
+			d.Fix = "" // it is a flag of hotcell run
 		}
 		line := describeRefusal(&d)
 		if times[line]++; times[line] == 1 {

@@ -64,15 +64,33 @@ func (b *Sandbox) reportLimits(output *passed) {
 		limit.Reached = l.reached
 		r.Limits[l.name] = limit
 		if l.reached {
-			b.say("%s: the %s limit of %s was reached; --%s raises it", l.effect, l.name, limit.Value, l.name)
+			b.say("%s: %s", l.effect, b.limitReached(l.name))
 			explained = true
 		} else if !explained && r.ExitCode != 0 && l.symptom != "" && bytes.Contains(bytes.ToLower(output.tail), []byte(l.symptom)) {
-			b.say("the %s limit of %s may have been reached; --%s raises it", l.name, limit.Value, l.name)
+			b.say("the %s limit of %s may have been reached; %s raises it", l.name, limit.Value, b.setting(l.name))
 			explained = true
 		}
 	}
-	if !explained && r.Outcome == receipt.Exited && r.ExitCode != 0 && r.Network.Decisions == nil {
+	if !explained && r.Outcome == receipt.Exited && r.ExitCode != 0 && r.Network.Decisions == nil && b.results.Tenant == "" {
 		b.hint()
+	}
+}
+
+func (b *Sandbox) limitReached(name contract.Limit) string {
+	return fmt.Sprintf("the %s limit of %s was reached; %s raises it", name, b.contract.Limits.Text(name), b.setting(name))
+}
+
+// setting names what sets a limit, for whoever asked for the sandbox.
+func (b *Sandbox) setting(name contract.Limit) string {
+	switch {
+	case b.plan.Session && name == contract.LimitTimeout:
+		return "the sandbox's timeout"
+	case b.plan.Session:
+		return "the template's limits." + string(name)
+	case b.results.Tenant != "":
+		return "limits." + string(name)
+	default:
+		return "--" + string(name)
 	}
 }
 

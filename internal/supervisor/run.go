@@ -16,6 +16,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -56,7 +57,7 @@ func (b *Sandbox) Run(ctx context.Context, stdio Stdio) {
 	b.enter(receipt.Running)
 	began := time.Now()
 	process, err := b.agent.Start(b.command(&stdio))
-	if failure, ok := errors.AsType[*guest.ExecError](err); ok {
+	if failure, ok := errors.AsType[*guest.ExecError](err); ok && failure.Status != wire.NoFolder {
 		b.end(receipt.Exited, failure.Status)
 		b.say("cannot run %q: %v", b.contract.Command[0], failure)
 	} else if b.lost = err; err == nil {
@@ -69,22 +70,38 @@ func (b *Sandbox) Run(ctx context.Context, stdio Stdio) {
 }
 
 func (b *Sandbox) command(stdio *Stdio) *wire.Command {
-	c, facts, account := &b.contract, b.wall.Facts(), &b.plan.Image.Account
-	command := &wire.Command{Dir: facts.Workspace, Root: c.User == contract.Root, Merge: stdio.Err == nil}
-	env := map[string]string{"PATH": strings.Join(b.plan.Image.Path, ":"), "HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name}
+	c := &b.contract
+	command := &wire.Command{Dir: b.wall.Facts().Workspace, Root: c.User == contract.Root, Merge: stdio.Err == nil}
+	var terminal map[string]string
 	if c.TTY {
-		command.Terminal, env["TERM"] = &stdio.Size, stdio.Term
+		command.Terminal, terminal = &stdio.Size, map[string]string{"TERM": stdio.Term}
 	}
-	for _, more := range []map[string]string{b.plan.Image.Env, facts.Env, b.gateway.Env(), c.Env} {
-		maps.Copy(env, more)
-	}
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		command.Env = append(command.Env, []byte(name+"="+env[name]))
-	}
+	command.Env = environ(terminal, b.environment(&b.plan.Image.Account))
 	for _, arg := range c.Command {
 		command.Argv = append(command.Argv, []byte(arg))
 	}
 	return command
+}
+
+// environment returns the variables that each of an account's commands starts with.
+func (b *Sandbox) environment(account *image.Account) map[string]string {
+	env := map[string]string{"PATH": strings.Join(b.plan.Image.Path, ":"), "HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name}
+	for _, more := range []map[string]string{b.plan.Image.Env, b.wall.Facts().Env, b.gateway.Env(), b.contract.Env} {
+		maps.Copy(env, more)
+	}
+	return env
+}
+
+// environ joins sets of variables, of which the later wins.
+func environ(sets ...map[string]string) (all [][]byte) {
+	env := map[string]string{}
+	for _, set := range sets {
+		maps.Copy(env, set)
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		all = append(all, []byte(name+"="+env[name]))
+	}
+	return all
 }
 
 // feed copies in to the command until either ends. An error is the end too.

@@ -52,6 +52,9 @@ type Sandbox struct {
 	hurriedBy Interrupted
 }
 
+// ID returns that of the sandbox's receipt.
+func (b *Sandbox) ID() string { return b.plan.ID }
+
 // Messages returns what hotcell has had to say since the last call, a line each.
 // They may quote the sandbox.
 func (b *Sandbox) Messages() []string {
@@ -144,6 +147,15 @@ func (b *Sandbox) letGo() {
 		_ = held.Close() // none holds what is still to be written
 	}
 	b.held = nil
+}
+
+// Discard is in place of [Sandbox.Collect], for a sandbox that will not be used.
+func (b *Sandbox) Discard() error {
+	defer b.letGo()
+	b.stopHashing()
+	b.agent.Close()
+	b.gateway.Close()
+	return b.discard()
 }
 
 // discard undoes a provisioning that failed. Nothing ran, so there is no receipt.

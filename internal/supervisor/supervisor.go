@@ -38,6 +38,8 @@ type Supervisor struct {
 	Images func() (*store.Store, error)
 	// Progress, if set, is told of a repository's download, a line at a time.
 	Progress func(line string)
+	// Strict refuses a weaker enforcer for a default limit too.
+	Strict bool
 }
 
 // Results says where a run's results go, besides the artifact store.
@@ -46,6 +48,8 @@ type Results struct {
 	Out string
 	// Patch, if set, takes the workspace's changes, even if there are none.
 	Patch func(io.Reader) error
+	// Tenant, if set, owns the artifacts, which are then the exports' only copy.
+	Tenant string
 }
 
 // Provision checks a contract and builds its sandbox. No workload code has run when
@@ -59,48 +63,61 @@ func (s *Supervisor) Provision(ctx context.Context, asked *contract.Contract, re
 	if err != nil {
 		return nil, err
 	}
-	b, err := s.provision(ctx, walls, asked, results, "")
+	b, err := s.provision(ctx, walls, &order{asked: asked, results: results})
 	unavailable, _ := errors.AsType[*tier.Unavailable](err)
 	if unavailable == nil || asked.Tier != "" || s.Fallback == nil {
 		return b, err
 	}
 	notice := fmt.Sprintf("using the %s tier: %v (`hotcell doctor` has the fix)", s.Fallback.Name(), unavailable.Cause)
-	b, fallbackErr := s.provision(ctx, s.Fallback, asked, results, notice)
+	b, fallbackErr := s.provision(ctx, s.Fallback, &order{asked: asked, results: results, notice: notice})
 	if fallbackErr != nil {
 		return nil, errors.Join(err, fallbackErr)
 	}
 	return b, nil
 }
 
-// provision builds a sandbox on one tier. A notice becomes its first message.
-func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, asked *contract.Contract, results Results, notice string) (_ *Sandbox, err error) {
-	b := &Sandbox{contract: asked.WithDefaults(), state: s.State, results: results}
+// An order is what a sandbox is built from.
+type order struct {
+	asked   *contract.Contract
+	results Results
+	// notice becomes the sandbox's first message.
+	notice string
+	// session is set for a [Session], and bounds the network that it may be granted.
+	session *egress.Reach
+}
+
+// provision builds a sandbox on one tier.
+func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (_ *Sandbox, err error) {
+	b := &Sandbox{contract: o.asked.WithDefaults(), state: s.State, results: o.results}
+	if o.session != nil {
+		b.contract = WithSessionDefaults(*o.asked)
+	}
 	defer func() {
 		if err != nil {
 			b.letGo()
 		}
 	}()
 	b.contract.Tier = walls.Name()
-	b.receipt = receipt.Receipt{Version: receipt.Version, ID: receipt.NewID(), Network: receipt.Network{Access: "none"}}
+	b.receipt = receipt.Receipt{Version: receipt.Version, ID: receipt.NewID(), Tenant: o.results.Tenant, Network: receipt.Network{Access: "none"}}
 	b.enter(receipt.Requested)
 
 	if err := s.plan(ctx, b, walls); err != nil {
 		return nil, err
 	}
-	if b.gateway, err = egress.New(context.Background(), b.receipt.ID, &b.contract); err != nil {
+	b.plan.Session = o.session != nil
+	if err := b.planNetwork(o.session); err != nil {
 		return nil, err
 	}
-	if b.plan.Connections, b.plan.Loopback = b.gateway.HasRules(), b.gateway.Loopback(); b.plan.Connections {
-		b.plan.Image.Trust(b.gateway.Authority())
-		b.receipt.Network.Access = "rules"
+	if b.results.Tenant != "" {
+		b.results.Out = b.plan.Folder + "-out"
 	}
-	if b.out, err = export.NewFolder(results.Out, b.receipt.ID); err != nil {
+	if b.out, err = export.NewFolder(b.results.Out, b.receipt.ID); err != nil {
 		return nil, err
 	}
 	if b.wall, err = walls.Prepare(b.plan); err != nil {
 		return nil, err
 	}
-	if err := s.build(b, &asked.Limits, notice); err != nil {
+	if err := s.build(b, &o.asked.Limits, o.notice); err != nil {
 		return nil, errors.Join(err, b.discard())
 	}
 	b.hashInputs()
@@ -113,6 +130,9 @@ func (s *Supervisor) build(b *Sandbox, named *contract.Limits, notice string) (e
 	if err := b.admitOpenFiles(facts.OpenFiles, named); err != nil {
 		return err
 	}
+	if s.Strict {
+		named = &b.contract.Limits
+	}
 	if err := b.admitEnforcers(facts.Enforcers, named); err != nil {
 		return err
 	}
@@ -124,7 +144,9 @@ func (s *Supervisor) build(b *Sandbox, named *contract.Limits, notice string) (e
 	b.describe(facts, s.Version)
 
 	residue := facts.Residue
-	if len(b.contract.Export) > 0 {
+	if len(b.contract.Export) > 0 && b.results.Tenant != "" {
+		residue = append(residue, tier.Residue{Kind: tier.Folder, Path: b.results.Out})
+	} else if len(b.contract.Export) > 0 {
 		residue = append(residue, tier.Residue{Kind: tier.File, Path: b.out.Partial()})
 	}
 	if b.claim, err = s.State.Claim(&b.receipt, residue); err != nil {

@@ -1,0 +1,298 @@
+//go:build linux
+
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/egress"
+	"github.com/hotcell-sandbox/hotcell/internal/guest"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+)
+
+// What a session answers when it cannot do as it is asked.
+var (
+	ErrGone   = errors.New("the sandbox has ended")
+	ErrPaused = errors.New("the sandbox is paused")
+	ErrBusy   = errors.New("too many at once")
+)
+
+// MaxLife is how long a session may last, unless its contract says less.
+const MaxLife = 30 * 24 * time.Hour
+
+// mostSteps bounds the pauses that a receipt lists.
+const mostSteps = 200
+
+// A Session is a sandbox that runs many commands, for one tenant. Its methods are
+// safe for concurrent use. Whoever opens it keeps its deadline, and must end it.
+type Session struct {
+	b      *Sandbox
+	limits contract.Limits
+	// env and ended are set by Begin.
+	env   map[string]string
+	ended func(*receipt.Receipt, string)
+	began time.Time
+
+	// gate is read-locked to start a process, and locked to change the state. A start
+	// in a frozen cgroup would never return.
+	gate sync.RWMutex
+	// done is closed once the sandbox has been collected.
+	done chan struct{}
+
+	mu sync.Mutex
+	// state is nil while commands can run, and else ErrPaused or ErrGone.
+	state error
+	live  context.Context
+	cut   context.CancelFunc
+	// resumed is closed at the end of a pause.
+	resumed   chan struct{}
+	processes []*Process
+	// running counts commands and file helpers, and connections those to ports.
+	running, connections int
+
+	watch
+	journal
+}
+
+// WithSessionDefaults is [contract.Contract.WithDefaults], with room for the work that
+// people do in a sandbox that lasts.
+func WithSessionDefaults(c contract.Contract) contract.Contract {
+	c.Limits.Disk = cmp.Or(c.Limits.Disk, 10*units.GiB)
+	c.Limits.CPUs = cmp.Or(c.Limits.CPUs, 2)
+	c.Limits.Pids = cmp.Or(c.Limits.Pids, 4096)
+	if c.Limits.Timeout <= 0 || c.Limits.Timeout > contract.Duration(MaxLife) {
+		c.Limits.Timeout = contract.Duration(MaxLife)
+	}
+	c.Command, c.TTY = nil, false
+	return c.WithDefaults()
+}
+
+// CheckTemplate is [contract.Contract.Validate] for a contract that needs no command.
+func CheckTemplate(c contract.Contract) error {
+	c.Command = []string{"true"}
+	return c.Validate()
+}
+
+// Open provisions a session, which may then wait for [Session.Begin]. Reach bounds
+// the network that it can be granted.
+func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, tenant string, reach egress.Reach) (*Session, error) {
+	if err := CheckTemplate(*asked); err != nil {
+		return nil, err
+	}
+	walls, err := s.tier(asked.Tier)
+	if err != nil {
+		return nil, err
+	}
+	b, err := s.provision(ctx, walls, &order{asked: asked, results: Results{Tenant: tenant}, session: &reach})
+	if err != nil {
+		return nil, err
+	}
+	session := &Session{b: b, limits: b.contract.Limits, done: make(chan struct{})}
+	session.live, session.cut = context.WithCancel(context.Background())
+	return session, nil
+}
+
+// ID returns the id of the session's receipt.
+func (s *Session) ID() string { return s.b.ID() }
+
+// Limits returns the limits in force. The timeout is the longest that it may last.
+func (s *Session) Limits() contract.Limits { return s.limits }
+
+// Notices returns what is weaker than usual. It is for a session that has not begun.
+func (s *Session) Notices() []string {
+	notices := s.b.receipt.Messages
+	if freezer := s.b.wall.Facts().Freezer; freezer.Missing != nil {
+		notices = append(notices[:len(notices):len(notices)], fmt.Sprintf("best effort: pausing by %s (%v)", freezer.Name, freezer.Missing))
+	}
+	return notices
+}
+
+// Usable reports whether the agent of a session that has not begun is still there.
+func (s *Session) Usable() bool {
+	select {
+	case <-s.b.agent.Done():
+		return false
+	default:
+		return true
+	}
+}
+
+// Discard destroys a session that has not begun.
+func (s *Session) Discard() error { return s.b.Discard() }
+
+// Begin puts the session to use under a name, with variables for every command. When
+// it has ended, for whatever reason, ended is called once.
+func (s *Session) Begin(name string, env map[string]string, ended func(r *receipt.Receipt, reason string)) {
+	s.b.receipt.Sandbox, s.env, s.ended, s.began = name, env, ended, time.Now()
+	s.b.enter(receipt.Running)
+	s.note(Info, "the sandbox started")
+	for _, notice := range s.b.receipt.Messages {
+		s.note(Warn, "%s", notice)
+	}
+	go func() {
+		<-s.b.agent.Done()
+		s.End(receipt.Failed, guest.ErrLost.Error())
+	}()
+}
+
+// Grant replaces what the session may reach beyond its contract's rules.
+func (s *Session) Grant(grant egress.Grant) error {
+	if s.b.plan.Connections {
+		return s.b.gateway.Grant(grant)
+	} else if grant.Internet || len(grant.Allow) > 0 {
+		return fmt.Errorf("the %s tier has no network of its own, so it cannot enforce network rules: drop them, or use the container tier", s.b.contract.Tier)
+	}
+	return nil
+}
+
+// State returns nil while commands can run, and else [ErrPaused] or [ErrGone].
+func (s *Session) State() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+// Live returns a context that ends when the session is next paused, or has ended.
+func (s *Session) Live() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live
+}
+
+// Pause freezes the workload, and cuts off whoever is following it.
+func (s *Session) Pause() error {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	if err := s.State(); err != nil {
+		return err
+	}
+	if err := s.freeze(true); err != nil {
+		return errors.Join(fmt.Errorf("cannot freeze the sandbox: %w", err), s.freeze(false))
+	}
+	return s.change(receipt.Paused, func() {
+		s.state, s.resumed = ErrPaused, make(chan struct{})
+		s.cut()
+	})
+}
+
+// Resume thaws the workload, and reports whether it was paused.
+func (s *Session) Resume() (bool, error) {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	if err := s.State(); !errors.Is(err, ErrPaused) {
+		return false, err
+	}
+	if err := s.freeze(false); err != nil {
+		return false, fmt.Errorf("cannot thaw the sandbox: %w", err)
+	}
+	return true, s.change(receipt.Running, func() {
+		s.state = nil
+		s.live, s.cut = context.WithCancel(context.Background())
+		close(s.resumed)
+	})
+}
+
+func (s *Session) freeze(frozen bool) error {
+	switch {
+	case s.b.wall.Facts().Freezer.Missing == nil:
+		return s.b.wall.Freeze(frozen)
+	case frozen:
+		return gone(s.b.agent.SignalAll(int(syscall.SIGSTOP)))
+	default:
+		return gone(s.b.agent.SignalAll(int(syscall.SIGCONT)))
+	}
+}
+
+// change enters a state, unless the session has begun to end. The gate is locked.
+func (s *Session) change(to receipt.State, apply func()) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if errors.Is(s.state, ErrGone) {
+		return ErrGone
+	}
+	apply()
+	if r := &s.b.receipt; len(r.Lifecycle) < mostSteps {
+		r.Lifecycle = append(r.Lifecycle, receipt.Step{State: to, Time: time.Now().UTC()})
+	}
+	s.note(Info, "the sandbox is %s", to)
+	return nil
+}
+
+// sleep waits until the workload has had d to run, and reports whether that came
+// before until is closed. A pause does not count.
+func (s *Session) sleep(d time.Duration, until <-chan struct{}) bool {
+	for {
+		s.mu.Lock()
+		state, live, resumed := s.state, s.live.Done(), s.resumed
+		s.mu.Unlock()
+		began, over := time.Now(), time.After(d)
+		if errors.Is(state, ErrGone) {
+			return false
+		} else if state != nil {
+			live, over = nil, nil
+		} else {
+			resumed = nil
+		}
+		select {
+		case <-over:
+			return true
+		case <-until:
+			return false
+		case <-live:
+			d -= time.Since(began)
+		case <-resumed:
+		}
+	}
+}
+
+// End destroys the sandbox and keeps its receipt. The first call's outcome and reason
+// stand, and every call returns once that is done.
+func (s *Session) End(outcome receipt.Outcome, reason string) {
+	s.mu.Lock()
+	first := !errors.Is(s.state, ErrGone)
+	s.state = ErrGone
+	s.cut()
+	s.mu.Unlock()
+	if !first {
+		<-s.done
+		return
+	}
+	defer close(s.done)
+	s.ended(s.collect(outcome, reason), reason)
+}
+
+func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Receipt {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	s.metering.Lock()
+	defer s.metering.Unlock()
+	b, elapsed := s.b, time.Since(s.began)
+	switch outcome {
+	case receipt.Failed:
+		b.lost = errors.New(reason)
+	case receipt.Timeout:
+		// The deadline has moved about, so this is the limit that held.
+		b.contract.Limits.Timeout = contract.Duration(max(elapsed.Round(time.Second), time.Second))
+		limit := b.receipt.Limits[contract.LimitTimeout]
+		limit.Value = b.contract.Limits.Text(contract.LimitTimeout)
+		b.receipt.Limits[contract.LimitTimeout] = limit
+		fallthrough
+	case receipt.CPUTime:
+		b.end(outcome, receipt.ExitTimeout)
+	default:
+		b.end(outcome, receipt.ExitSignal+int(syscall.SIGKILL))
+		b.say("%s", reason)
+	}
+	b.terminate(nil)
+	b.receipt.Usage.ElapsedSeconds = elapsed.Seconds()
+	return b.Collect(context.Background())
+}
