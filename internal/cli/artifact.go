@@ -67,15 +67,7 @@ func artifactCommand() *cobra.Command {
 	}
 	list.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	prune.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	command := &cobra.Command{
-		Use:   "artifact",
-		Short: "Find the exports and patches of earlier runs",
-		// Without these, cobra answers a misspelled command with help and exit code 0.
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	command.AddCommand(list, get, prune)
-	return command
+	return group("artifact", "Find the exports and patches of earlier runs", list, get, prune)
 }
 
 func withArtifacts(do func(*cobra.Command, *artifact.Store, []string) error) func(*cobra.Command, []string) error {

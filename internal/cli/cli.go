@@ -33,7 +33,8 @@ func Main() (code int) {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
 	})
-	root.AddCommand(runCommand(&code), imageCommand(), artifactCommand(), doctorCommand(&code), verifyCommand(&code), schemaCommand(), probeCommand())
+	root.AddCommand(runCommand(&code), serveCommand(), keyCommand(), sandboxCommand(&code),
+		imageCommand(), artifactCommand(), doctorCommand(&code), verifyCommand(&code), schemaCommand(), probeCommand())
 	if err := root.Execute(); err != nil {
 		for line := range strings.Lines(err.Error()) {
 			if line = strings.TrimSpace(line); line != "" {
@@ -45,18 +46,35 @@ func Main() (code int) {
 	return code
 }
 
-// say prints one line. It may quote a sandbox, so what a terminal would act on is
-// escaped.
+// group returns a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use:   name,
+		Short: short,
+		// Without these, cobra answers a misspelled command with help and exit code 0.
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(commands...)
+	return command
+}
+
+// say prints one line, which may quote a sandbox.
 func say(stderr io.Writer, message string) {
-	line := []byte("hotcell: ")
-	for _, r := range message {
+	_, _ = io.WriteString(stderr, "hotcell: "+printable(message)+"\n") // there is nowhere else to report to
+}
+
+// printable escapes what a terminal would act on.
+func printable(text string) string {
+	var line []byte
+	for _, r := range text {
 		if unicode.IsPrint(r) {
 			line = append(line, string(r)...)
 		} else {
 			line = append(line, strings.Trim(strconv.QuoteRune(r), "'")...)
 		}
 	}
-	_, _ = stderr.Write(append(line, '\n')) // there is nowhere else to report to
+	return string(line)
 }
 
 func version() string {

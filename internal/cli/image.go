@@ -23,15 +23,8 @@ import (
 )
 
 func imageCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "image",
-		Short: "Pull, import, list and remove images",
-		// Without these, a mistyped command would print the help and succeed.
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	command.AddCommand(imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand(), imagePruneCommand())
-	return command
+	return group("image", "Pull, import, list and remove images",
+		imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand(), imagePruneCommand())
 }
 
 // withImages runs a command with the cache open, until a signal cancels it.

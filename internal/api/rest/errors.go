@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
 // A failure is an error as it is sent. E2B's clients go by the code in the body.
@@ -44,6 +46,14 @@ func Status(err error) int {
 			fleet.Conflict: http.StatusConflict, fleet.Full: http.StatusTooManyRequests,
 			fleet.Draining: http.StatusServiceUnavailable,
 		}[refusal.Kind]
+	}
+	for kind, status := range map[error]int{
+		store.ErrInvalid: http.StatusBadRequest, store.ErrNotFound: http.StatusNotFound, artifact.ErrNotFound: http.StatusNotFound,
+		store.ErrExists: http.StatusConflict, store.ErrFull: http.StatusConflict,
+	} {
+		if errors.Is(err, kind) {
+			return status
+		}
 	}
 	return http.StatusInternalServerError
 }

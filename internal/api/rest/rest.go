@@ -9,8 +9,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"mime"
+	"mime/multipart"
 	"net/http"
 	"strconv"
+	"strings"
 )
 
 // MaxBody bounds a JSON body.
@@ -49,6 +52,13 @@ func Decode(r *http.Request, into any) error {
 	return nil
 }
 
+// FileName is [multipart.Part.FileName], but keeps the folders, and undoes the three escapes
+// of the HTML standard.
+func FileName(part *multipart.Part) string {
+	_, parameters, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition")) // a malformed one names no file
+	return strings.NewReplacer("%22", `"`, "%0D", "\r", "%0A", "\n").Replace(parameters["filename"])
+}
+
 // Reply sends a status, with body as JSON unless it is nil.
 func Reply(w http.ResponseWriter, status int, body any) error {
 	if body == nil {
@@ -64,6 +74,14 @@ func Reply(w http.ResponseWriter, status int, body any) error {
 	w.WriteHeader(status)
 	_, _ = w.Write(append(encoded, '\n')) // a client that has gone cannot be told
 	return nil
+}
+
+// ReplyPage sends a page of a listing, and the token of the next unless it is the last.
+func ReplyPage(w http.ResponseWriter, page any, next string) error {
+	if next != "" {
+		w.Header().Set("X-Next-Token", next)
+	}
+	return Reply(w, http.StatusOK, page)
 }
 
 // Paging reads the query's limit and nextToken.

@@ -1,0 +1,144 @@
+//go:build linux
+
+package e2b
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+)
+
+// tierKey is the key of the metadata that picks the wall.
+const tierKey = "hotcell.tier"
+
+// The timeout of a caller who gives none, in the API's first generation and since.
+const (
+	firstTimeout   = 15 * time.Second
+	defaultTimeout = 5 * time.Minute
+)
+
+type newSandbox struct {
+	TemplateID string            `json:"templateID"`
+	Timeout    *seconds          `json:"timeout"`
+	Metadata   map[string]string `json:"metadata"`
+	EnvVars    map[string]string `json:"envVars"`
+	Internet   *bool             `json:"allow_internet_access"`
+	Network    network           `json:"network"`
+	AutoPause  bool              `json:"autoPause"`
+	AutoResume struct {
+		Enabled bool `json:"enabled"`
+	} `json:"autoResume"`
+
+	// What follows is refused, since to overlook it would not be what was asked for.
+	AutoPauseMemory *bool                      `json:"autoPauseMemory"`
+	VolumeMounts    []json.RawMessage          `json:"volumeMounts"`
+	MCP             map[string]json.RawMessage `json:"mcp"`
+	IAM             struct {
+		Tokens map[string]json.RawMessage `json:"tokens"`
+	} `json:"iam"`
+}
+
+// seconds is a length of time as it is sent.
+type seconds uint32
+
+// or returns the length, or otherwise if none was sent.
+func (s *seconds) or(otherwise time.Duration) time.Duration {
+	if s == nil {
+		return otherwise
+	}
+	return time.Duration(*s) * time.Second
+}
+
+func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error) {
+	switch {
+	case n.AutoPause && n.AutoPauseMemory != nil && !*n.AutoPauseMemory:
+		return order, errDiskOnly()
+	case len(n.VolumeMounts) > 0:
+		return order, malformed("this hotcell keeps no volumes: drop volumeMounts")
+	case n.MCP != nil:
+		return order, malformed("this hotcell has no MCP gateway: drop mcp")
+	case len(n.IAM.Tokens) > 0:
+		return order, malformed("this hotcell issues no identity tokens: drop iam")
+	}
+	order = fleet.Order{
+		Template: cmp.Or(n.TemplateID, fleet.Base), Timeout: n.Timeout.or(timeout),
+		Metadata: n.Metadata, Env: n.EnvVars, AutoPause: n.AutoPause, AutoResume: n.AutoResume.Enabled,
+	}
+	for key, value := range n.Metadata {
+		// A slip of the pen must not give a weaker wall than was meant.
+		if key == tierKey {
+			order.Tier = contract.Tier(value)
+		} else if strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell.") {
+			return order, malformed("the metadata key %.100q is unknown: the only one that begins with hotcell. is %s", key, tierKey)
+		}
+	}
+	if order.Inbound, err = n.Network.inbound(); err == nil {
+		order.Network, err = n.Network.outbound(n.Internet)
+	}
+	return order, err
+}
+
+func errDiskOnly() error {
+	return malformed("this hotcell pauses a sandbox by freezing it, so its memory is always kept: drop the memory option")
+}
+
+func (a *api) create(timeout time.Duration) handler {
+	return func(w http.ResponseWriter, r *http.Request, tenant string) error {
+		var body newSandbox
+		if err := rest.Decode(r, &body); err != nil {
+			return err
+		}
+		order, err := body.order(timeout)
+		if err != nil {
+			return err
+		}
+		b, err := a.fleet.Create(r.Context(), tenant, order)
+		if err != nil {
+			return err
+		}
+		return rest.Reply(w, http.StatusCreated, handleOf(b, r))
+	}
+}
+
+// identity is what every description of a sandbox begins with.
+type identity struct {
+	SandboxID   string `json:"sandboxID"`
+	TemplateID  string `json:"templateID"`
+	Alias       string `json:"alias"`
+	ClientID    string `json:"clientID"`
+	EnvdVersion string `json:"envdVersion"`
+}
+
+func identityOf(b *fleet.Sandbox) identity {
+	return identity{b.ID, b.Template, b.Template, clientID, envdVersion}
+}
+
+// A handle is what a client needs to reach a sandbox.
+type handle struct {
+	identity
+	Domain       string `json:"domain"`
+	AccessToken  string `json:"envdAccessToken"`
+	TrafficToken string `json:"trafficAccessToken"`
+}
+
+func handleOf(b *fleet.Sandbox, r *http.Request) handle {
+	return handle{identityOf(b), domain(r), b.AccessToken, b.TrafficToken}
+}
+
+// domain is what a client puts after PORT-ID to name a port: the name by which it came.
+// An address can have nothing in front of it, but localhost can.
+func domain(r *http.Request) string {
+	host, port, err := net.SplitHostPort(r.Host)
+	if address, _ := netip.ParseAddr(host); err == nil && address.IsLoopback() {
+		return "localhost:" + port
+	}
+	return r.Host
+}

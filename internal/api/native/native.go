@@ -1,0 +1,105 @@
+//go:build linux
+
+// Package native serves what E2B's API lacks, under /hotcell/v1/: one-shot runs under a
+// whole contract, receipts and artifacts. openapi.json describes it.
+package native
+
+import (
+	_ "embed"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+)
+
+//go:embed openapi.json
+var description string
+
+type api struct{ *fleet.Fleet }
+
+// Routes returns all of /hotcell/v1/.
+func Routes(f *fleet.Fleet) []rest.Route {
+	a := api{f}
+	return []rest.Route{
+		{Pattern: "GET /hotcell/v1/openapi.json", Handle: document(description)},
+		{Pattern: "GET /hotcell/v1/contract.schema.json", Handle: document(contract.Schema)},
+		{Pattern: "POST /hotcell/v1/runs", Handle: a.run},
+		{Pattern: "GET /hotcell/v1/runs", Handle: a.list},
+		{Pattern: "GET /hotcell/v1/runs/{id}/receipt", Handle: a.receipt},
+		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts", Handle: a.artifacts},
+		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts/{sha256}", Handle: a.artifact},
+	}
+}
+
+func document(text string) func(http.ResponseWriter, *http.Request, string) error {
+	return func(w http.ResponseWriter, _ *http.Request, _ string) error {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, text) // a client that has gone cannot be told
+		return nil
+	}
+}
+
+func (a api) list(w http.ResponseWriter, r *http.Request, tenant string) error {
+	limit, token, err := rest.Paging(r)
+	if err != nil {
+		return err
+	}
+	page, next, err := a.Store.Runs(r.Context(), tenant, limit, token)
+	if err != nil {
+		return err
+	}
+	return rest.ReplyPage(w, page, next)
+}
+
+func (a api) receipt(w http.ResponseWriter, r *http.Request, tenant string) error {
+	kept, err := a.Receipt(r.Context(), tenant, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return rest.Reply(w, http.StatusOK, kept)
+}
+
+// manifest returns what a run has left, which may be nothing.
+func (a api) manifest(r *http.Request, tenant string) (artifact.Run, error) {
+	run, err := a.Store.Run(r.Context(), tenant, r.PathValue("id"))
+	if err != nil {
+		return artifact.Run{}, err
+	}
+	left, err := a.Artifacts.Run(r.Context(), tenant, run.ID)
+	if errors.Is(err, artifact.ErrNotFound) {
+		return artifact.Run{ID: run.ID, Items: []artifact.Item{}}, nil
+	}
+	return left, err
+}
+
+func (a api) artifacts(w http.ResponseWriter, r *http.Request, tenant string) error {
+	left, err := a.manifest(r, tenant)
+	if err != nil {
+		return err
+	}
+	return rest.Reply(w, http.StatusOK, left.Items)
+}
+
+func (a api) artifact(w http.ResponseWriter, r *http.Request, tenant string) error {
+	left, err := a.manifest(r, tenant)
+	if err != nil {
+		return err
+	} else if len(left.Items) == 0 || !artifact.IsDigest(r.PathValue("sha256")) {
+		return artifact.ErrNotFound
+	}
+	content, err := a.Artifacts.OpenIn(r.Context(), tenant, left, r.PathValue("sha256"))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", "attachment")
+	if _, err := io.Copy(w, content); err != nil {
+		panic(http.ErrAbortHandler) // so that damaged content is not taken for whole
+	}
+	return nil
+}

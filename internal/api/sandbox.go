@@ -1,0 +1,118 @@
+//go:build linux
+
+package api
+
+import (
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
+	"github.com/hotcell-sandbox/hotcell/internal/api/ports"
+	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+)
+
+// An address is a port of a sandbox.
+type address struct {
+	id   string
+	port uint16
+}
+
+// addressOf returns the port that a request names, by a Host of PORT-ID.DOMAIN or by two
+// headers. It is nil for a request to the server itself.
+func addressOf(r *http.Request) (*address, error) {
+	label, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
+	port, id, _ := strings.Cut(label, "-")
+	if !fleet.IsID(id) {
+		if id, port = r.Header.Get("E2b-Sandbox-Id"), r.Header.Get("E2b-Sandbox-Port"); id == "" && port == "" {
+			return nil, nil
+		}
+	}
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 || id == "" {
+		return nil, rest.Errorf(http.StatusBadRequest, "a sandbox's port is named by a host of PORT-ID.DOMAIN, or by both E2b-Sandbox-Id and E2b-Sandbox-Port")
+	}
+	return &address{id[:min(len(id), 100)], uint16(number)}, nil
+}
+
+func same(given, token string) bool {
+	return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1
+}
+
+func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *address) {
+	b := h.fleet.Find(to.id)
+	switch {
+	case b == nil:
+		w.Header().Set("Connection", "close")
+		ports.Fail(w, http.StatusBadGateway, to.id, ports.NotFound)
+	case to.port == fleet.CommandPort:
+		h.serveCommands(w, r, b)
+	case (h.exposed || b.Inbound.Private || to.port == fleet.InterpreterPort) && !same(r.Header.Get("E2B-Traffic-Access-Token"), b.TrafficToken):
+		w.Header().Set("Connection", "close")
+		ports.Fail(w, http.StatusForbidden, b.ID, "this port needs the sandbox's trafficAccessToken, in the header E2B-Traffic-Access-Token")
+	default:
+		// Apart from its commands, which a flood of visitors must not crowd out.
+		h.enter(w, b, "ports of sandbox ", func() {
+			ports.Serve(w, r, b.Session, ports.Target{
+				Sandbox: b.ID, Port: to.port, Tokens: []string{b.AccessToken, b.TrafficToken},
+				TLS:  slices.Contains(b.Inbound.TLSPorts, to.port),
+				Host: strings.ReplaceAll(b.Inbound.Host, "${PORT}", strconv.Itoa(int(to.port))),
+			})
+		})
+	}
+}
+
+func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) {
+	token, err := r.Header.Get("X-Access-Token"), error(nil)
+	if token == "" && r.URL.Path == "/files" {
+		err = envd.SignatureOf(r).Check(b.AccessToken)
+	} else if !same(token, b.AccessToken) {
+		err = errors.New("X-Access-Token is missing, or is not this sandbox's: connect to it to get one")
+	}
+	if err != nil {
+		turnAway(w, rest.Errorf(http.StatusUnauthorized, "%v", err))
+		return
+	}
+	h.enter(w, b, "sandbox ", func() { h.envd.Serve(w, r, b.Session) })
+}
+
+// enter serves a request that has a right to the sandbox, waking it if need be.
+func (h *handler) enter(w http.ResponseWriter, b *fleet.Sandbox, kind string, serve func()) {
+	done, err := h.pace.admit(kind + b.ID)
+	if err != nil {
+		rest.Fail(w, err)
+		return
+	}
+	defer done()
+	if b.Wake() {
+		serve()
+	} else {
+		ports.Fail(w, http.StatusBadGateway, b.ID, ports.NotFound)
+	}
+}
+
+// serveSigned finds the sandbox for a signed URL, which does not name one.
+func (h *handler) serveSigned(w http.ResponseWriter, r *http.Request) {
+	// The search takes a hash for each sandbox, and anyone can ask for it.
+	done, err := h.pace.admit("address " + peerOf(r.RemoteAddr).String())
+	if err != nil {
+		turnAway(w, err)
+		return
+	}
+	var signer *fleet.Sandbox
+	signature := envd.SignatureOf(r)
+	for _, b := range h.fleet.All() {
+		if !errors.Is(signature.Check(b.AccessToken), envd.ErrSignature) {
+			signer = b
+		}
+	}
+	if done(); signer == nil {
+		turnAway(w, rest.Errorf(http.StatusUnauthorized, "%v", envd.ErrSignature))
+		return
+	}
+	h.serveCommands(w, r, signer)
+}

@@ -1,0 +1,148 @@
+//go:build linux
+
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// The bounds on a sandbox's metadata.
+const (
+	mostMetadata     = 256
+	maxMetadataBytes = 64 << 10
+)
+
+// idLength is that of a sandbox's id, in lower-case letters and digits. It cannot be
+// guessed, since on loopback it is all that a request to a port needs.
+const idLength = 26
+
+// IsID reports whether text has the form of a sandbox's id.
+func IsID(text string) bool {
+	return len(text) == idLength && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
+}
+
+// The ports by which E2B's clients ask for commands and files, and for the interpreter.
+const (
+	CommandPort     = 49983
+	InterpreterPort = 49999
+)
+
+// An Order asks for a sandbox.
+type Order struct {
+	Template string
+	// Tier, if set, must agree with a template that names one.
+	Tier     contract.Tier
+	Timeout  time.Duration
+	Metadata map[string]string
+	Env      map[string]string
+	Network  Network
+	Inbound  Inbound
+	// AutoPause pauses it at its deadline, and AutoResume wakes it for a request.
+	AutoPause, AutoResume bool
+}
+
+// Inbound says how requests reach a sandbox's ports.
+type Inbound struct {
+	// Private demands the traffic token on loopback too.
+	Private bool
+	// Host, if set, replaces the request's. ${PORT} stands for the port.
+	Host     string
+	TLSPorts []uint16
+}
+
+func (o *Order) check() error {
+	size := 0
+	for key, value := range o.Metadata {
+		size += len(key) + len(value)
+	}
+	if len(o.Metadata) > mostMetadata || size > maxMetadataBytes {
+		return refuse(Malformed, "metadata may have %d keys and %d KiB: keep the rest elsewhere", mostMetadata, maxMetadataBytes>>10)
+	}
+	if err := supervisor.CheckTemplate(contract.Contract{Tier: o.Tier, Env: o.Env}); err != nil {
+		return &Refusal{Malformed, err}
+	}
+	return nil
+}
+
+// shape returns the contract for a template on a tier.
+func (f *Fleet) shape(tenant, template string, tier contract.Tier) (shape, contract.Contract, error) {
+	template, c, err := f.Offer.Template(template)
+	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
+		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
+	}
+	c.Tier = cmp.Or(c.Tier, tier, f.Tier)
+	c.BestEffort = c.BestEffort || f.BestEffort
+	return shape{tenant, template, c.Tier}, c, err
+}
+
+// Create makes a sandbox for a tenant.
+func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbox, error) {
+	if err := order.check(); err != nil {
+		return nil, err
+	}
+	of, c, err := f.shape(tenant, order.Template, order.Tier)
+	if err != nil {
+		return nil, err
+	}
+	grant, err := f.grant(tenant, of.tier, &order.Network)
+	if err != nil {
+		return nil, err
+	}
+	session, err := f.obtain(ctx, of, &c)
+	if err != nil {
+		return nil, err
+	}
+	b := &Sandbox{
+		Session: session, ID: strings.ToLower(rand.Text()[:idLength]), Tenant: tenant, Started: time.Now(),
+		AccessToken: rand.Text(), TrafficToken: rand.Text(), Order: order, fleet: f, network: order.Network,
+	}
+	b.Template, b.Tier, b.Env = of.template, of.tier, nil
+	if err = session.Grant(grant); err != nil {
+		err = &Refusal{Unenforceable, err}
+	} else {
+		err = f.Store.BeginRun(context.WithoutCancel(ctx), store.Run{ID: session.ID(), Tenant: tenant, Sandbox: b.ID, Template: b.Template, Started: b.Started})
+	}
+	if err != nil {
+		go f.discard(session)
+		return nil, err
+	}
+	b.begin(order.Env)
+	return b, nil
+}
+
+// begin puts the sandbox in the fleet, until it ends.
+func (b *Sandbox) begin(callers map[string]string) {
+	f, env := b.fleet, map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
+	maps.Copy(env, callers)
+	// Held so that the end, however soon, finds all of this done.
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var unhook func() bool
+	b.Begin(b.ID, env, func(r *receipt.Receipt, reason string) {
+		b.mu.Lock()
+		b.timer.Stop()
+		unhook()
+		b.mu.Unlock()
+		f.record(r, reason)
+		f.mu.Lock()
+		delete(f.sandboxes, b.ID)
+		f.mu.Unlock()
+		f.leave()
+	})
+	b.timer = time.AfterFunc(time.Hour, b.expire)
+	b.setDeadline(b.Timeout)
+	unhook = context.AfterFunc(f.stopping, func() { b.End(receipt.Canceled, "the server was shut down") })
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.sandboxes[b.ID] = b
+}

@@ -1,0 +1,198 @@
+//go:build linux
+
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/egress"
+)
+
+// Base is the template of a caller who names none.
+const Base = "base"
+
+// An Offer is all of the host that a caller may name. The zero one offers nothing.
+type Offer struct {
+	// Templates are contracts of the operator's own, by name.
+	Templates map[string]contract.Contract
+	// Images holds globs of references. The host image is offered only by its name.
+	Images []string
+	// Paths are inputs, workspaces and repositories, to be spelled just so.
+	Paths []string
+	// Private are addresses that are not public, and Presets the names of presets, which
+	// lead wherever the host's own tools do.
+	Private []netip.Prefix
+	Presets []string
+	// Resolve pins names, which a caller may then allow.
+	Resolve map[string]netip.Addr
+	// Secrets are host variables, each with the one host that it may be sent to.
+	Secrets []contract.Rule
+	// Internet opens public addresses to a sandbox whose caller does not decline.
+	Internet bool
+	// BestEffort lets a caller accept a weaker enforcer.
+	BestEffort bool
+}
+
+func (o *Offer) reach() egress.Reach {
+	return egress.Reach{Private: o.Private, Names: slices.Collect(maps.Keys(o.Resolve))}
+}
+
+// Template returns the contract that a name stands for, and its name without a tag. It
+// is the operator's, or else an image that has been offered.
+func (o *Offer) Template(name string) (string, contract.Contract, error) {
+	for _, name := range []string{name, strings.TrimSuffix(name, ":default"), strings.TrimSuffix(name, ":latest")} {
+		if c, ok := o.Templates[name]; ok {
+			return name, o.pinned(c), nil
+		}
+	}
+	switch {
+	case name == Base && o.offersImage(contract.HostImage):
+		return name, o.pinned(contract.Contract{}), nil
+	case name == Base:
+		return "", contract.Contract{}, refuse(NotFound, "this server has no template %q: its operator can map one with --template base=IMAGE", Base)
+	case o.offersImage(name):
+		return name, o.pinned(contract.Contract{Image: name}), nil
+	default:
+		return "", contract.Contract{}, refuse(NotFound, "this server has no template %.100q: choose from %q, or have its operator map it with --template NAME=IMAGE", name, o.TemplateNames())
+	}
+}
+
+// TemplateNames lists the templates in order.
+func (o *Offer) TemplateNames() []string {
+	names := slices.Collect(maps.Keys(o.Templates))
+	if o.offersImage(contract.HostImage) {
+		names = append(names, Base)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// pinned adds the operator's pins, which stand over the contract's own.
+func (o *Offer) pinned(c contract.Contract) contract.Contract {
+	if len(o.Resolve) > 0 {
+		pins := map[string]netip.Addr{}
+		for name, address := range c.Network.Resolve {
+			name, _ = contract.NormalizeName(name) // it has been validated
+			pins[name] = address
+		}
+		maps.Copy(pins, o.Resolve)
+		c.Network.Resolve = pins
+	}
+	return c
+}
+
+func (o *Offer) offersImage(image string) bool {
+	if image == contract.HostImage || contract.IsImagePath(image) {
+		return slices.Contains(o.Images, image)
+	}
+	return slices.ContainsFunc(o.Images, func(glob string) bool {
+		matches, _ := path.Match(glob, image)
+		// A wildcard never chooses the registry, which the host would connect to.
+		first, _, nested := strings.Cut(image, "/")
+		return matches && (!nested || first != "localhost" && !strings.ContainsAny(first, ".:") && first == strings.ToLower(first) || strings.HasPrefix(glob, first+"/"))
+	})
+}
+
+// admit returns a caller's well-formed contract as it is to be run, if all that it names
+// has been offered. A relative path names something in the folder uploads.
+func (o *Offer) admit(c contract.Contract, uploads string) (contract.Contract, error) {
+	err := errors.Join(o.admitImage(&c), o.admitPaths(&c, uploads), o.admitNetwork(&c))
+	if c.BestEffort && !o.BestEffort {
+		err = errors.Join(err, notOffered("best-effort", "--best-effort"))
+	}
+	if err != nil {
+		return c, &Refusal{NotOffered, err}
+	}
+	return o.pinned(c), nil
+}
+
+func notOffered(what, flag string) error {
+	return fmt.Errorf("this server does not offer %s: its operator can, with %s", what, flag)
+}
+
+// admitImage also takes a template's name for its image, and base for none.
+func (o *Offer) admitImage(c *contract.Contract) error {
+	if len(c.Tool) > 0 {
+		return errors.New("a tool is a path of the host, so only a template can name one")
+	}
+	name := c.Image
+	if name == "" {
+		name = Base
+	}
+	_, template, err := o.Template(name)
+	if err != nil {
+		return notOffered(fmt.Sprintf("the image %.100q", name), "--offer-image or --template")
+	}
+	c.Image = template.Image
+	return nil
+}
+
+func (o *Offer) admitPaths(c *contract.Contract, uploads string) (err error) {
+	place := func(name string) string {
+		switch {
+		case name == "" || slices.Contains(o.Paths, name):
+			return name
+		case uploads != "" && filepath.IsLocal(name):
+			return filepath.Join(uploads, name)
+		}
+		err = notOffered(fmt.Sprintf("the path %.200q, and it was not uploaded", name), "--offer-path")
+		return ""
+	}
+	c.Input = slices.Clone(c.Input)
+	for i := range c.Input {
+		c.Input[i].Source = place(c.Input[i].Source)
+	}
+	c.Workspace = place(c.Workspace)
+	// Never an upload: the host's git would read its configuration.
+	if repo, _ := contract.ParseRepo(c.Repo); c.Repo != "" && !slices.Contains(o.Paths, repo.Location) {
+		err = notOffered("that repository", "--offer-path")
+	}
+	return err
+}
+
+func (o *Offer) admitNetwork(c *contract.Contract) error {
+	if len(c.Secret) > 0 {
+		return errors.New("a secret's source is on the host, so only a template can name one")
+	}
+	for name, address := range c.Network.Resolve {
+		if name, _ := contract.NormalizeName(name); o.Resolve[name] != address {
+			return notOffered("a pin of "+name+" to "+address.String(), "--resolve")
+		}
+	}
+	for _, rule := range c.Network.Allow {
+		target, err := rule.Target()
+		if err != nil {
+			return err
+		}
+		switch {
+		case rule.Secret != "" && !o.offersSecret(rule.Secret, target):
+			return notOffered(fmt.Sprintf("the secret %s for %s", rule.Secret, rule.Host), "--offer-secret")
+		case target.Preset != "":
+			if !slices.Contains(o.Presets, target.Preset) && (target.Preset != "internet" || !o.Internet) {
+				return notOffered(rule.Host, "--offer-host")
+			}
+		default:
+			if err := o.reach().CheckRule(rule); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (o *Offer) offersSecret(variable string, asked contract.Target) bool {
+	return slices.ContainsFunc(o.Secrets, func(rule contract.Rule) bool {
+		offered, err := rule.Target()
+		return err == nil && rule.Secret == variable && asked.Preset == "" &&
+			asked.Name == offered.Name && asked.Wildcard == offered.Wildcard && asked.Range == offered.Range &&
+			!slices.ContainsFunc(asked.Ports, func(port uint16) bool { return !slices.Contains(offered.Ports, port) })
+	})
+}

@@ -1,0 +1,197 @@
+//go:build linux
+
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// A shelf grows by one for each create that finds it empty. At each review it gives up
+// half of what was never needed since the last, and it goes once it has had no use for
+// idleReviews. That also bounds the age of what is on it.
+const (
+	reviewPeriod = 30 * time.Second
+	idleReviews  = 20
+	// refillDelay leaves the processors to the command that follows a create.
+	refillDelay = 20 * time.Millisecond
+)
+
+// A shape is all that is fixed when a sandbox is provisioned.
+type shape struct {
+	tenant, template string
+	tier             contract.Tier
+}
+
+// A shelf holds unused sandboxes of one shape. Each is handed out once.
+type shelf struct {
+	contract contract.Contract
+	// ready is oldest first.
+	ready []*supervisor.Session
+	want  int
+	// fewest is the least that has been ready since the last review.
+	fewest, idle int
+	filling      bool
+}
+
+// obtain returns an unused sandbox, from the pool if it has one. Room for it is taken.
+func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*supervisor.Session, error) {
+	for session := f.take(of); session != nil; session = f.take(of) {
+		if session.Usable() {
+			return session, nil
+		}
+		go f.discard(session)
+	}
+	if err := f.admit(); err != nil {
+		return nil, err
+	}
+	session, err := f.build(ctx, of, c)
+	if err == nil {
+		f.grow(of, c)
+	}
+	return session, err
+}
+
+// build is called with room taken, which it gives back if it fails.
+func (f *Fleet) build(ctx context.Context, of shape, c *contract.Contract) (*supervisor.Session, error) {
+	ctx, cancel := f.until(ctx)
+	defer cancel()
+	session, err := f.supervisor.Open(ctx, c, of.tenant, f.Offer.reach())
+	if err != nil {
+		f.leave()
+		return nil, &Refusal{Unenforceable, err}
+	}
+	return session, nil
+}
+
+func (f *Fleet) take(of shape) (session *supervisor.Session) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := f.shelves[of]
+	if s == nil || len(s.ready) == 0 {
+		return nil
+	}
+	session = s.pop()
+	s.idle = 0
+	f.refill(of, s)
+	return session
+}
+
+func (s *shelf) pop() *supervisor.Session {
+	oldest := s.ready[0]
+	s.ready[0], s.ready = nil, s.ready[1:]
+	s.fewest = min(s.fewest, len(s.ready))
+	return oldest
+}
+
+// Warm has the pool keep a sandbox of a template for a tenant, as a create would.
+func (f *Fleet) Warm(tenant, template string) {
+	if of, c, err := f.shape(tenant, template, ""); err == nil {
+		f.grow(of, &c)
+	}
+}
+
+func (f *Fleet) grow(of shape, c *contract.Contract) {
+	// What is lent from the host is looked at when the sandbox is asked for.
+	if f.Pool == 0 || len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := f.shelves[of]
+	if s == nil {
+		s = &shelf{contract: *c}
+		f.shelves[of] = s
+		time.AfterFunc(reviewPeriod, func() { f.review(of, s) })
+	}
+	s.want, s.idle = min(s.want+1, f.Pool), 0
+	f.refill(of, s)
+}
+
+// refill is called with the lock held.
+func (f *Fleet) refill(of shape, s *shelf) {
+	if s.filling {
+		return
+	}
+	s.filling = true
+	time.AfterFunc(refillDelay, func() {
+		for f.needs(s) {
+			session, err := f.build(context.Background(), of, &s.contract)
+			f.mu.Lock()
+			if err != nil {
+				s.want = 0 // the next create will say why
+			} else if f.draining || s.want == 0 {
+				go f.discard(session)
+			} else {
+				s.ready = append(s.ready, session)
+			}
+			f.mu.Unlock()
+		}
+	})
+}
+
+// needs takes room for one more on a shelf, or else ends its filling.
+func (f *Fleet) needs(s *shelf) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.filling = len(s.ready) < s.want && f.held < f.Most && !f.draining; s.filling {
+		f.held++
+	}
+	return s.filling
+}
+
+func (f *Fleet) review(of shape, s *shelf) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, surplus := range s.shrink() {
+		go f.discard(surplus)
+	}
+	if s.idle >= idleReviews {
+		delete(f.shelves, of)
+	} else if !f.draining {
+		time.AfterFunc(reviewPeriod, func() { f.review(of, s) })
+	}
+}
+
+// shrink returns what the shelf has no more need of.
+func (s *shelf) shrink() (surplus []*supervisor.Session) {
+	s.want = max(s.want-(s.fewest+1)/2, min(s.want, 1))
+	if s.idle++; s.idle >= idleReviews {
+		s.want = 0
+	}
+	for len(s.ready) > s.want {
+		surplus = append(surplus, s.pop())
+	}
+	s.fewest = len(s.ready)
+	return surplus
+}
+
+// spare takes a sandbox off the fullest shelf, if there is any. The lock is held.
+func (f *Fleet) spare() *supervisor.Session {
+	fullest := new(shelf)
+	for _, s := range f.shelves {
+		if len(s.ready) > len(fullest.ready) {
+			fullest = s
+		}
+	}
+	if len(fullest.ready) == 0 {
+		return nil
+	}
+	return fullest.pop()
+}
+
+// discard destroys an unused sandbox, and gives its room back.
+func (f *Fleet) discard(session *supervisor.Session) {
+	f.destroy(session)
+	f.leave()
+}
+
+func (f *Fleet) destroy(session *supervisor.Session) {
+	if err := session.Discard(); err != nil {
+		f.Say(fmt.Sprintf("cannot destroy the unused sandbox %s: %v", session.ID(), err))
+	}
+}

@@ -1,0 +1,79 @@
+//go:build linux
+
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// A Run is one command in a sandbox of its own, under a caller's contract.
+type Run struct {
+	Contract contract.Contract
+	// Uploads, if set, is from [Fleet.Uploads], and holds what relative paths name.
+	Uploads        string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+func (f *Fleet) uploads() string { return filepath.Join(f.supervisor.State.Home(), "uploads") }
+
+func (f *Fleet) removeUploads() error { return os.RemoveAll(f.uploads()) }
+
+// Uploads returns an empty folder for a run's files.
+func (f *Fleet) Uploads() (dir string, remove func(), err error) {
+	if err := os.MkdirAll(f.uploads(), 0o700); err != nil {
+		return "", nil, err
+	}
+	dir, err = os.MkdirTemp(f.uploads(), "")
+	return dir, func() { _ = os.RemoveAll(dir) }, err // the next server tries again
+}
+
+// Run carries out a run for a tenant. An error means that nothing ran. The end of ctx
+// interrupts the command.
+func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Receipt, error) {
+	if err := run.Contract.Validate(); err != nil {
+		return nil, &Refusal{Malformed, err}
+	}
+	c, err := f.Offer.admit(run.Contract, run.Uploads)
+	if err != nil {
+		return nil, err
+	}
+	c.Tier, c.BestEffort = cmp.Or(c.Tier, f.Tier), c.BestEffort || f.BestEffort
+	if err := f.admit(); err != nil {
+		return nil, err
+	}
+	defer f.leave()
+	ctx, cancel := f.until(ctx)
+	defer cancel()
+	sandbox, err := f.supervisor.Provision(ctx, &c, supervisor.Results{Tenant: tenant})
+	if err != nil && run.Uploads != "" {
+		return nil, refuse(Unenforceable, "%s", strings.ReplaceAll(err.Error(), run.Uploads+"/", ""))
+	} else if err != nil {
+		return nil, &Refusal{Unenforceable, err}
+	}
+	if err := f.Store.BeginRun(ctx, store.Run{ID: sandbox.ID(), Tenant: tenant, Started: time.Now()}); err != nil {
+		return nil, errors.Join(err, sandbox.Discard())
+	}
+	sandbox.Run(ctx, supervisor.Stdio{In: run.Stdin, Out: run.Stdout, Err: run.Stderr, Term: "xterm-256color", Size: wire.Size{Rows: 24, Cols: 80}})
+	// What was made is kept for a caller who has gone, but does not hold up a shutdown.
+	r := sandbox.Collect(f.stopping)
+	reason := "the command ended"
+	if r.Outcome != receipt.Exited && r.Outcome != receipt.Signaled {
+		reason = cmp.Or(strings.Join(r.Messages, "; "), "the run was interrupted")
+	}
+	f.record(r, reason)
+	return r, nil
+}
