@@ -53,7 +53,8 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-// ErrNotFound matches the [Error] for a sandbox, run or file that is not there.
+// ErrNotFound matches the [Error] for a sandbox, run or file that is not there, and
+// for a command or file of a sandbox that is paused.
 var ErrNotFound = errors.New("not found")
 
 // An Error is a server's refusal.
@@ -67,7 +68,9 @@ func (e *Error) Error() string { return e.Message }
 
 // Is makes [errors.Is] know [ErrNotFound].
 func (e *Error) Is(target error) bool {
-	return target == ErrNotFound && e.Status == http.StatusNotFound
+	gone := e.Status == http.StatusBadGateway && e.Message == "The sandbox was not found"
+
+	return target == ErrNotFound && (e.Status == http.StatusNotFound || gone)
 }
 
 // send makes a request, and returns its reply if that is a success.
@@ -81,9 +84,25 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	if err != nil || reply.StatusCode/100 == 2 {
 		return reply, err
 	}
+	return nil, refusalOf(reply)
+}
+
+func refusalOf(reply *http.Response) error {
 	var refusal struct{ Message string }
 	_ = decode(reply, &refusal) // a proxy's is no JSON
-	return nil, &Error{reply.StatusCode, cmp.Or(refusal.Message, "the server answered "+reply.Status)}
+	return &Error{reply.StatusCode, cmp.Or(refusal.Message, "the server answered "+reply.Status)}
+}
+
+// piped returns a body that write fills. Unlike a caller's own reader, it stops blocking
+// when ctx ends, which the transport waits for.
+func piped(ctx context.Context, write func(io.Writer) error) (body io.Reader, done func()) {
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(write(writer)) }()
+	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	return reader, func() {
+		stop()
+		_ = reader.Close()
+	}
 }
 
 func decode(reply *http.Response, into any) error {

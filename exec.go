@@ -3,9 +3,9 @@ package hotcell
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -54,44 +54,6 @@ type Exit struct {
 	Limit string
 }
 
-// inside sends requests to a sandbox's commands and files, as a user.
-type inside struct {
-	*Sandbox
-	user contract.User
-}
-
-func (s *Sandbox) header() http.Header {
-	return http.Header{"E2b-Sandbox-Id": {s.ID}, "E2b-Sandbox-Port": {"49983"}, "X-Access-Token": {s.token}}
-}
-
-// Do implements [connect.HTTPClient].
-func (in inside) Do(request *http.Request) (*http.Response, error) {
-	if maps.Copy(request.Header, in.header()); in.user != "" {
-		request.SetBasicAuth(string(in.user), "")
-	}
-	return in.client.http.Do(request) //nolint:gosec // The URL is the one that the client was given.
-}
-
-// plain turns a service's refusal into an [Error].
-func plain(err error) error {
-	coded, ok := errors.AsType[*connect.Error](err)
-	switch {
-	case !ok:
-		return err
-	case coded.Code() == connect.CodeDeadlineExceeded:
-		return context.DeadlineExceeded
-	case !connect.IsWireError(err) && coded.Code() != connect.CodeCanceled:
-		return errors.Join(errors.New("lost the sandbox: it may have ended, or been paused"), coded.Unwrap())
-	case !connect.IsWireError(err):
-		return context.Canceled
-	}
-	return &Error{cmp.Or(map[connect.Code]int{
-		connect.CodeInvalidArgument: http.StatusBadRequest, connect.CodeUnauthenticated: http.StatusUnauthorized,
-		connect.CodePermissionDenied: http.StatusForbidden, connect.CodeNotFound: http.StatusNotFound, connect.CodeAlreadyExists: http.StatusConflict,
-		connect.CodeResourceExhausted: http.StatusTooManyRequests, connect.CodeUnavailable: http.StatusBadGateway,
-	}[coded.Code()], http.StatusInternalServerError), coded.Message()}
-}
-
 // Exec runs a command to its end. A code other than 0 is no error. If ctx ends first, or
 // an output cannot be written, the command is killed with all that it has started.
 func (s *Sandbox) Exec(ctx context.Context, c Command) (Exit, error) {
@@ -99,19 +61,25 @@ func (s *Sandbox) Exec(ctx context.Context, c Command) (Exit, error) {
 		return Exit{}, errors.New("there is no command: set Argv")
 	}
 	request := &process.StartRequest{Process: &process.Config{Cmd: c.Argv[0], Args: c.Argv[1:], Envs: c.Env, Cwd: &c.Dir}, Stdin: new(c.Stdin != nil)}
+	// By a tag, it can be killed before its pid has come.
+	request.Tag = new(rand.Text())
 	if c.Terminal != nil {
 		request.Pty = c.Terminal.Size.message()
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := &running{Command: c, service: process.NewProcessClient(inside{s, c.User}, s.client.url, connect.WithReadMaxBytes(maxReply))}
+	r.target = &process.Selector{By: &process.Selector_Tag{Tag: request.GetTag()}}
 	stream, err := r.service.Start(ctx, request)
 	if err != nil {
-		return Exit{}, plain(err)
+		if ctx.Err() != nil {
+			r.kill(ctx)
+		}
+		return Exit{}, cmp.Or(context.Cause(ctx), plain(err))
 	}
 	defer stream.Close()
 	end, err := r.follow(ctx, stream, cancel)
-	if end == nil {
+	if end == nil || err != nil {
 		r.kill(ctx)
 		return Exit{}, cmp.Or(context.Cause(ctx), plain(err), io.ErrUnexpectedEOF)
 	}
@@ -128,16 +96,14 @@ func (s *Sandbox) Exec(ctx context.Context, c Command) (Exit, error) {
 type running struct {
 	Command
 	service process.ProcessClient
-	// target is set once it has started.
-	target *process.Selector
+	target  *process.Selector
 }
 
 func (r *running) follow(ctx context.Context, stream *connect.ServerStreamForClient[process.News], fail func(error)) (end *process.Event_End, err error) {
 	for err == nil && stream.Receive() {
 		event := stream.Msg().GetEvent()
 		switch data := event.GetData(); {
-		case event.GetStart() != nil && r.target == nil:
-			r.target = &process.Selector{By: &process.Selector_Pid{Pid: event.GetStart().GetPid()}}
+		case event.GetStart() != nil:
 			if r.Stdin != nil {
 				go r.feed(ctx, fail)
 			}
@@ -163,14 +129,17 @@ func (r *running) feed(ctx context.Context, fail func(error)) {
 	var err error
 	for buffer := make([]byte, 256<<10); err == nil; {
 		n, readErr := r.Stdin.Read(buffer)
-		if n > 0 {
+		for again := n > 0; again; {
 			_, err = r.service.SendInput(ctx, &process.InputRequest{Process: r.target, Input: &process.Input{To: &process.Input_Stdin{Stdin: buffer[:n]}}})
+			if again = statusOf(err) == http.StatusTooManyRequests; again {
+				time.Sleep(50 * time.Millisecond)
+			}
 		}
 		err = cmp.Or(err, readErr)
 	}
-	if code := connect.CodeOf(err); err == io.EOF { //nolint:errorlint // A wrapped one is a failure.
+	if status := statusOf(err); err == io.EOF { //nolint:errorlint // A wrapped one is a failure.
 		_, _ = r.service.CloseStdin(ctx, &process.Target{Process: r.target}) // it may have ended
-	} else if code != connect.CodeNotFound && code != connect.CodeFailedPrecondition {
+	} else if status != http.StatusNotFound && status != http.StatusBadRequest {
 		fail(plain(err))
 	}
 }
@@ -190,10 +159,8 @@ func (r *running) resize(ctx context.Context) {
 }
 
 func (r *running) kill(ctx context.Context) {
-	if r.target != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		// If this fails too, the first error says why.
-		_, _ = r.service.SendSignal(ctx, &process.SignalRequest{Process: r.target, Signal: process.Signal_SIGNAL_SIGKILL})
-	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	// If this fails too, the first error says why.
+	_, _ = r.service.SendSignal(ctx, &process.SignalRequest{Process: r.target, Signal: process.Signal_SIGNAL_SIGKILL})
 }

@@ -17,7 +17,12 @@ import (
 func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader) error {
 	header := s.header()
 	header.Set("Content-Type", "application/octet-stream")
-	reply, err := s.client.send(ctx, http.MethodPost, "/files?path="+url.QueryEscape(path), header, struct{ io.Reader }{content}) //nolint:bodyclose // decode closes it.
+	body, done := piped(ctx, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+	defer done()
+	reply, err := s.client.send(ctx, http.MethodPost, "/files?path="+url.QueryEscape(path), header, body) //nolint:bodyclose // decode closes it.
 	if err != nil {
 		return err
 	}
@@ -79,8 +84,9 @@ func (s *Sandbox) ListDir(ctx context.Context, path string, depth int) (all []Fi
 
 // MakeDir makes a folder and its parents, unless it is there.
 func (s *Sandbox) MakeDir(ctx context.Context, path string) error {
-	if _, err := s.files().MakeDir(ctx, &filesystem.PathRequest{Path: path}); connect.CodeOf(err) != connect.CodeAlreadyExists {
-		return plain(err)
+	_, err := s.files().MakeDir(ctx, &filesystem.PathRequest{Path: path})
+	if statusOf(err) == http.StatusConflict {
+		return nil
 	}
-	return nil
+	return plain(err)
 }

@@ -3,6 +3,7 @@ package hotcell
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,11 +48,13 @@ func receiptOf(whole json.RawMessage) (*Receipt, error) {
 // Run carries out a run. A command that fails is no error: the receipt tells. If ctx ends
 // first, the command is interrupted.
 func (c *Client) Run(ctx context.Context, run Run) (*Receipt, error) {
-	body, pipe := io.Pipe()
-	defer body.Close()
-	form := multipart.NewWriter(pipe)
-	go func() { pipe.CloseWithError(run.encode(form)) }()
-	reply, err := c.send(ctx, http.MethodPost, "/hotcell/v1/runs", c.header(form.FormDataContentType()), body)
+	boundary := rand.Text()
+	body, done := piped(ctx, func(w io.Writer) error {
+		form := multipart.NewWriter(w)
+		return cmp.Or(form.SetBoundary(boundary), run.encode(form))
+	})
+	defer done()
+	reply, err := c.send(ctx, http.MethodPost, "/hotcell/v1/runs", c.header("multipart/form-data; boundary="+boundary), body)
 	if err != nil {
 		return nil, err
 	}

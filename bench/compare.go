@@ -13,6 +13,8 @@ import (
 type command struct {
 	name string
 	argv []string
+	// do, if set, is timed in place of argv.
+	do func() error
 	// undo, if set, follows each run and is not timed.
 	undo func() error
 }
@@ -25,7 +27,7 @@ func compare(title, first string, runs int, commands []command) error {
 	for round := range warmUp + max(runs, 1) {
 		for turn := range commands {
 			i := (turn + round) % len(commands)
-			took, err := timed(commands[i].argv)
+			took, err := commands[i].timed()
 			if err == nil && commands[i].undo != nil {
 				err = commands[i].undo()
 			}
@@ -46,20 +48,23 @@ func compare(title, first string, runs int, commands []command) error {
 	return nil
 }
 
-func timed(argv []string) (time.Duration, error) {
+func (c *command) timed() (time.Duration, error) {
 	// The kernel finishes tearing a sandbox down after its process has gone, and
 	// the next command must not pay for that.
 	time.Sleep(10 * time.Millisecond)
-	cmd := exec.Command(argv[0], argv[1:]...)
+	argv, do := c.argv, c.do
+	if do == nil {
+		do = exec.Command(argv[0], argv[1:]...).Run
+	}
 	began := time.Now()
-	err := cmd.Run()
+	err := do()
 	took := time.Since(began)
-	if err != nil {
+	if err != nil && argv != nil {
 		// Its words were not collected, since a pipe would add to the time.
 		output, _ := exec.Command(argv[0], argv[1:]...).CombinedOutput()
 		return 0, fmt.Errorf("%w: %s", err, output)
 	}
-	return took, nil
+	return took, err
 }
 
 // percentile returns milliseconds.

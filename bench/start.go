@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 )
 
@@ -22,12 +21,10 @@ func (b *bench) start() error {
 	if err != nil {
 		return err
 	}
-	id := fmt.Sprint("hotcell-bench-", os.Getpid())
 	commands := []command{
-		{name: "runc, memory and pids limits, no seccomp", argv: []string{"runc", "--root", runc + "/state", "run", "--bundle", runc, id}},
-		{name: "crun, no cgroup, no seccomp", argv: []string{"crun", "--root", crun + "/state", "--cgroup-manager=disabled", "run", "--bundle", crun, id}},
-		{name: "bubblewrap, no cgroup, no seccomp", argv: strings.Fields("bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin " +
-			"--symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp true")},
+		runcTrue(runc),
+		{name: "crun, no cgroup, no seccomp", argv: []string{"crun", "--root", crun + "/state", "--cgroup-manager=disabled", "run", "--bundle", crun, containerID()}},
+		bwrapTrue(),
 		{name: "hotcell, every default control", argv: []string{b.hotcell, "run", "--", "true"}},
 		{name: "hotcell `--tier process`", argv: []string{b.hotcell, "run", "--tier", "process", "--", "true"}},
 	}
@@ -39,9 +36,22 @@ func (b *bench) start() error {
 	return compare("Start and exit of `true`", "runc", b.runs, commands)
 }
 
+func containerID() string { return fmt.Sprint("hotcell-bench-", os.Getpid()) }
+
+func runcTrue(bundle string) command {
+	return command{name: "runc, memory and pids limits, no seccomp", argv: []string{"runc", "--root", bundle + "/state", "run", "--bundle", bundle, containerID()}}
+}
+
+func bwrapTrue() command {
+	return command{name: "bubblewrap, no cgroup, no seccomp", argv: strings.Fields("bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin " +
+		"--symlink usr/lib /lib --symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp true")}
+}
+
 // bundle makes the runtime's own default OCI bundle, over the host's /usr.
 func (b *bench) bundle(runtime string, limits bool) (dir string, err error) {
-	dir = filepath.Join(b.dir, runtime)
+	if dir, err = os.MkdirTemp(b.dir, runtime); err != nil {
+		return "", err
+	}
 	err = os.MkdirAll(dir+"/rootfs/usr", 0o755)
 	for _, name := range []string{"bin", "lib", "lib64"} {
 		err = errors.Join(err, os.Symlink("usr/"+name, dir+"/rootfs/"+name))

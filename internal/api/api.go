@@ -5,6 +5,7 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -25,6 +26,7 @@ type handler struct {
 	keyed   *http.ServeMux
 	envd    *envd.Handler
 	pace    pacer
+	kept    ledger
 }
 
 // Routes returns all that are behind an API key.
@@ -35,7 +37,7 @@ func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
 func newHandler(f *fleet.Fleet, exposed bool) *handler {
 	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), envd: envd.New()}
 	for _, route := range append(Routes(f, exposed), rest.Route{Pattern: "/", Handle: noRoute}) {
-		h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveKeyed(w, r, route) })
+		h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route) })
 	}
 	return h
 }
@@ -57,7 +59,7 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		h.serveHealth(w)
 	default:
-		h.keyed.ServeHTTP(w, r)
+		h.serveKeyed(w, r)
 	}
 }
 
@@ -76,23 +78,40 @@ func (h *handler) serveHealth(w http.ResponseWriter) {
 	_ = rest.Reply(w, http.StatusOK, map[string]string{"status": "ok"}) // it always encodes
 }
 
-func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request, route rest.Route) {
+type tenantKey struct{}
+
+func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
 	key, err := h.fleet.Store.Authenticate(r.Context(), strings.TrimSpace(r.Header.Get("X-API-Key")))
 	if errors.Is(err, store.ErrNotFound) {
-		turnAway(w, rest.Errorf(http.StatusUnauthorized, "X-API-Key is missing, unknown or revoked: make a key with `hotcell key create --tenant NAME`"))
+		err = rest.Errorf(http.StatusUnauthorized, "X-API-Key is missing, unknown or revoked: make a key with `hotcell key create --tenant NAME`")
+	} else if err != nil {
+		h.fleet.Say("cannot check a key: " + err.Error())
+		err = rest.Errorf(http.StatusServiceUnavailable, "the server cannot check keys just now: try again later")
+	}
+	if err != nil {
+		turnAway(w, err)
 		return
 	}
-	if err == nil {
-		var done func()
-		if done, err = h.pace.admit("tenant " + key.Tenant); err == nil {
-			defer done()
-			w.Header().Set("Cache-Control", "no-store")
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			err = route.Handle(w, r, key.Tenant)
-		}
+	done, err := h.pace.admit("tenant " + key.Tenant)
+	if err != nil {
+		rest.Fail(w, err)
+		return
 	}
+	defer done()
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	h.keyed.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tenantKey{}, key.Tenant)))
+}
+
+func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.Route) {
+	tenant := r.Context().Value(tenantKey{}).(string)
+	body := h.kept.charge(tenant, r)
+	defer body.release()
+	err := route.Handle(w, r, tenant)
 	if err == nil {
 		return
+	} else if body.refusal != nil {
+		err = body.refusal
 	}
 	if rest.Status(err) == http.StatusInternalServerError && r.Context().Err() == nil {
 		h.fleet.Say(route.Pattern + ": " + err.Error())

@@ -61,6 +61,11 @@ func (b *patientBody) Read(p []byte) (int, error) {
 
 func (w *patientWriter) arm() { _ = w.control.SetWriteDeadline(time.Now().Add(patience)) }
 
+func (w *patientWriter) WriteHeader(status int) {
+	w.arm() // an interim reply is sent at once
+	w.ResponseWriter.WriteHeader(status)
+}
+
 func (w *patientWriter) Write(p []byte) (int, error) {
 	w.arm()
 	return w.ResponseWriter.Write(p)

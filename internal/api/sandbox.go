@@ -77,6 +77,9 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 		turnAway(w, rest.Errorf(http.StatusUnauthorized, "%v", err))
 		return
 	}
+	if !envd.PassesOn(r) {
+		defer h.kept.charge(b.Tenant, r).release()
+	}
 	h.enter(w, b, "sandbox ", func() { h.envd.Serve(w, r, b.Session) })
 }
 

@@ -18,12 +18,16 @@ import (
 // openSupervisor returns a supervisor for this host, which meanwhile removes what
 // dead runs have left. Call done once its sandboxes have been collected.
 func openSupervisor() (s *supervisor.Supervisor, done func(), err error) {
+	return openSupervisorWith((*state.Dir).Sweep)
+}
+
+func openSupervisorWith(sweep func(*state.Dir) error) (s *supervisor.Supervisor, done func(), err error) {
 	dir, err := state.Open()
 	if err != nil {
 		return nil, nil, err
 	}
 	swept := make(chan error)
-	go func() { swept <- dir.Sweep() }()
+	go func() { swept <- sweep(dir) }()
 	// Before any child is started: hotcell can step aside only if it is alone.
 	cgroups := cgroup.Own()
 	s = &supervisor.Supervisor{State: dir, Tiers: hostTiers(cgroups), Fallback: process.Tier{Cgroups: cgroups}, Version: version()}

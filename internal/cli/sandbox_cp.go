@@ -31,8 +31,8 @@ func (r *remote) copy() *cobra.Command {
 		Use:   "cp {PATH ID:PATH | ID:PATH PATH}",
 		Short: "Copy a file or a folder into a sandbox, or out of it",
 		Long: `Copy a file or a folder into a sandbox, or out of it. If the destination is a folder,
-the copy goes inside. Links and special files are left out, and so is a .git that
-would come out, since git on the host would run commands from it.`,
+the copy goes inside. Links and special files are left out, and so is a .git within a
+folder that comes out, since git on the host would run commands from it.`,
 		Args: cobra.ExactArgs(2),
 		RunE: r.with(func(ctx context.Context, _ *cobra.Command, client *hotcell.Client, args []string) error {
 			fromID, from := splitPlace(args[0])
@@ -157,15 +157,20 @@ func fetchAll(ctx context.Context, sandbox *hotcell.Sandbox, all []hotcell.File,
 	return nil
 }
 
-// fetch renames the file into place, so that it comes whole and replaces a link.
+// fetch renames the file into place, so that it comes whole.
 func fetch(ctx context.Context, sandbox *hotcell.Sandbox, from hotcell.File, root *os.Root, name string) error {
 	content, err := sandbox.Download(ctx, from.Path)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	partial := ".hotcell-" + rand.Text()
-	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666|from.Mode&0o111)
+	partial, mode := ".hotcell-"+rand.Text(), 0o666|from.Mode&0o111
+	if old, err := root.Lstat(name); err == nil && !old.Mode().IsRegular() {
+		return fmt.Errorf("%s is there, and is not a regular file: remove it, or for a stream use `hotcell sandbox exec ID cat FILE`", filepath.Join(root.Name(), name))
+	} else if err == nil {
+		mode = old.Mode().Perm()
+	}
+	file, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

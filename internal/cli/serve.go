@@ -19,6 +19,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/api"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -59,7 +60,8 @@ func (o *serveFlags) serve(out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	s, closeHost, err := openSupervisor()
+	// The fleet sweeps, before it serves.
+	s, closeHost, err := openSupervisorWith(func(*state.Dir) error { return nil })
 	if err != nil {
 		return err
 	}

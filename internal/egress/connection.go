@@ -2,6 +2,7 @@ package egress
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,9 @@ import (
 // A connection is one of the guest's.
 type connection struct {
 	*Gateway
+	// ctx ends when the connection is no longer allowed, and with it all that it has dialed.
+	ctx    context.Context
+	cancel context.CancelFunc
 	// policy is the one that was in force when the connection was made.
 	policy *policy
 	guest  *guest.Conn
@@ -42,6 +46,8 @@ func (g *Gateway) Connect(conn *guest.Conn, to netip.AddrPort) {
 	}
 	defer g.busy.Done()
 	c := &connection{Gateway: g, guest: conn, opening: &opening{Conn: conn}, to: g.names.destination(to)}
+	c.ctx, c.cancel = context.WithCancel(g.ctx)
+	defer c.cancel()
 	record := g.log.start(c.to, receipt.TCP)
 	c.delivered = sync.OnceFunc(func() { g.quiet.Add(1) })
 	defer func() {

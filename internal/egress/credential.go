@@ -57,7 +57,11 @@ func (c *credential) inject(header http.Header) (found bool) {
 
 // masks reports whether replies from a host could hold a secret.
 func (p *policy) masks(d destination) bool {
-	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.secret != nil && r.names(d) }) || holdsSecret(p.headersFor(d))
+	return p.lendsSecret(d) || holdsSecret(p.headers.of(d.name))
+}
+
+func (p *policy) lendsSecret(d destination) bool {
+	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.secret != nil && r.names(d) })
 }
 
 // masker returns one for all of the policy's secrets, and for more.

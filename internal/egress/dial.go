@@ -55,8 +55,12 @@ func (p *policy) route(ctx context.Context, d destination, scheme string) (*rout
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok && via == nil {
 		return nil, errors.New("cannot look it up: " + lookup.Err) // without the server's address
 	}
-	// Behind a proxy, the host may be unable to look up any outside name.
+	// Behind a proxy, the host may be unable to look up any outside name. It is then left
+	// to the proxy, but only if the operator named it.
 	var refusal error
+	if len(found) == 0 && !slices.ContainsFunc(p.rules, func(r *rule) bool { return !r.granted && r.names(d) && r.hasPort(d.port) }) {
+		refusal = errors.New("the host cannot look it up, so it may be private: only a template's rule leaves that to the host's proxy")
+	}
 	for _, address := range found {
 		address = address.Unmap().WithZone("")
 		if err := p.vet(d, address); err != nil {

@@ -52,6 +52,21 @@ func NewLive(ctx context.Context, sandbox string, c *contract.Contract, reach Re
 	return g, err
 }
 
+// NewWithin is [New] for a contract that a caller wrote, whose rules are held to what a
+// grant could do. The hosts of a preset are the operator's choice.
+func NewWithin(ctx context.Context, sandbox string, c *contract.Contract, reach Reach) (*Gateway, error) {
+	g, err := New(ctx, sandbox, c)
+	if err != nil {
+		return nil, err
+	}
+	g.policy.reach = reach
+	for _, r := range g.policy.rules {
+		written, _ := contract.Rule{Host: r.text}.Target() // it has been read once
+		r.granted = written.Preset == "" || written.Preset == internet
+	}
+	return g, nil
+}
+
 // Grant replaces the last grant, and breaks off each connection that it bears on.
 func (g *Gateway) Grant(grant Grant) (err error) {
 	next := *g.policy
@@ -69,6 +84,7 @@ func (g *Gateway) Grant(grant Grant) (err error) {
 	g.mu.Unlock()
 	for _, c := range open {
 		if c.policy.treatment(c.to) != next.treatment(c.to) {
+			c.cancel()
 			c.guest.Reset()
 		}
 	}
@@ -84,7 +100,7 @@ func (p *policy) treatment(d destination) string {
 			fmt.Fprintln(&text, r.Target, r.except)
 		}
 	}
-	fmt.Fprintf(&text, "%q", p.headersFor(d))
+	fmt.Fprintf(&text, "%q", p.headers.of(d.name))
 	return text.String()
 }
 
@@ -172,8 +188,11 @@ func (r Reach) check(asked netip.Prefix, host *hostAddresses) error {
 		class := classify(asked.Addr(), own)
 		offered = class == nil || r.offers(asked.Addr(), class)
 	} else {
-		holds := func(outer netip.Prefix) bool { return outer.Bits() <= asked.Bits() && outer.Contains(asked.Addr()) }
-		offered = !slices.ContainsFunc(specials(), func(s special) bool { return holds(s.Prefix) }) || slices.ContainsFunc(r.Private, holds)
+		holds := func(outer, inner netip.Prefix) bool {
+			return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+		}
+		i := slices.IndexFunc(specials(), func(s special) bool { return holds(s.Prefix, asked) })
+		offered = i < 0 || slices.ContainsFunc(r.Private, func(offer netip.Prefix) bool { return holds(specials()[i].Prefix, offer) && holds(offer, asked) })
 	}
 	if !offered {
 		return fmt.Errorf("%s %w", asked, ErrNotOffered)

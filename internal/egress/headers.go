@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,7 +18,8 @@ const (
 	maxHeaderName, maxHeaderValue = 64, 2048
 )
 
-const mostPlaceholders = 4
+// maxFilled bounds the secrets in one request's headers, together.
+const maxFilled = 16 << 10
 
 // shortestMasked is the length below which a secret would be found all over a reply.
 const shortestMasked = 4
@@ -61,31 +63,40 @@ func newHeaders(grant *Grant) (*headers, error) {
 
 // checkHeader never repeats the value.
 func checkHeader(name, value string) error {
-	framing := []string{"host", "content-length", "connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"}
+	framing := []string{"host", "content-length", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "forwarded"}
+	lower := strings.ToLower(name)
 	switch {
 	case len(name) > maxHeaderName || !httpguts.ValidHeaderFieldName(name):
 		return fmt.Errorf("a name is a token of up to %d bytes", maxHeaderName)
-	case slices.Contains(framing, strings.ToLower(name)):
+	case slices.Contains(framing, lower) || strings.HasPrefix(lower, "proxy-") || strings.HasPrefix(lower, "x-forwarded-"):
 		return errors.New("it belongs to the connection")
 	case len(value) > maxHeaderValue || !httpguts.ValidHeaderFieldValue(value):
 		return fmt.Errorf("a value is one line of up to %d bytes", maxHeaderValue)
-	case strings.Count(value, "${e2b.") != strings.Count(value, beforeSecret) || strings.Count(value, beforeSecret) > mostPlaceholders:
-		return fmt.Errorf("the only placeholder is %sNAME%s, and a value may have %d", beforeSecret, afterSecret, mostPlaceholders)
+	case strings.Count(value, "${e2b.") != strings.Count(value, beforeSecret):
+		return fmt.Errorf("the only placeholder is %sNAME%s", beforeSecret, afterSecret)
 	}
 	return nil
 }
 
-// headersFor returns those of the very name, or else of the longest wildcard.
-func (p *policy) headersFor(d destination) map[string]string {
-	if p.headers == nil || d.port != 443 {
+// of returns those of the very name, or else of the longest wildcard.
+func (h *headers) of(name string) map[string]string {
+	if h == nil {
 		return nil
 	}
-	found := p.headers.byHost[d.name]
-	for parent := d.name; found == nil && parent != ""; {
+	found := h.byHost[name]
+	for parent := name; found == nil && parent != ""; {
 		_, parent, _ = strings.Cut(parent, ".")
-		found = p.headers.byHost["*."+parent]
+		found = h.byHost["*."+parent]
 	}
 	return found
+}
+
+// headersFor returns those that are set on requests to a destination.
+func (p *policy) headersFor(d destination) map[string]string {
+	if d.port != 443 {
+		return nil
+	}
+	return p.headers.of(d.name)
 }
 
 func holdsSecret(headers map[string]string) bool {
@@ -97,27 +108,38 @@ func holdsSecret(headers map[string]string) bool {
 	return false
 }
 
-// fill returns the headers for a request, the names of the secrets in them, and the values
-// that must not come back.
-func (p *policy) fill(ctx context.Context, d destination) (filled http.Header, names, values []string, _ error) {
-	filled = http.Header{}
-	for header, template := range p.headersFor(d) {
+// fill returns a host's headers with their secrets in place, and those secrets by name.
+func (p *policy) fill(ctx context.Context, d destination) (filled http.Header, secrets map[string]string, _ error) {
+	templates := p.headers.of(d.name)
+	if len(templates) == 0 {
+		return nil, nil, nil
+	} else if holdsSecret(templates) && p.lendsSecret(d) {
+		// What is masked of an echo would show whether a guess overlaps the operator's.
+		return nil, nil, &denial{reason: "the template uses a secret on this host, so the caller's rules cannot"}
+	}
+	filled, secrets = http.Header{}, map[string]string{}
+	size := 0
+	for header, template := range templates {
 		parts := strings.Split(template, beforeSecret)
 		for i, part := range parts[1:] {
 			name, rest, closed := strings.Cut(part, afterSecret)
-			value, err := p.headers.secret(ctx, name)
-			// As a file or a terminal leaves it.
-			if value = strings.TrimSpace(value); err != nil || !closed || !httpguts.ValidHeaderFieldValue(value) {
-				return nil, nil, nil, &denial{reason: fmt.Sprintf("its header %s needs the secret %.128q, which is missing or is not one line", header, name)}
+			if secrets[name] == "" {
+				if value, err := p.headers.secret(ctx, name); err == nil {
+					secrets[name] = strings.TrimSpace(value) // as a file or a terminal leaves it
+				}
 			}
-			if parts[i+1] = value + rest; !slices.Contains(names, name) {
-				names = append(names, name)
+			if value := secrets[name]; value == "" || !closed || !httpguts.ValidHeaderFieldValue(value) {
+				return nil, nil, &denial{reason: fmt.Sprintf("its header %s needs the secret %.128q, which is missing or is not one line", header, name)}
+			} else if size += len(value); size > maxFilled || len(secrets) > mostHeaders {
+				return nil, nil, &denial{reason: fmt.Sprintf("its headers may hold %d secrets, and %d KiB of them", mostHeaders, maxFilled>>10)}
 			}
-			if len(value) >= shortestMasked && !slices.Contains(values, value) {
-				values = append(values, value)
-			}
+			parts[i+1] = secrets[name] + rest
 		}
 		filled.Set(header, strings.Join(parts, ""))
 	}
-	return filled, names, values, nil
+	return filled, secrets, nil
+}
+
+func maskable(secrets map[string]string) []string {
+	return slices.DeleteFunc(slices.Collect(maps.Values(secrets)), func(value string) bool { return len(value) < shortestMasked })
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -82,11 +83,15 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := e.context(r)
 	defer cancel()
-	var granted http.Header
-	if e.secure {
-		if granted, e.record.Secrets, e.filled, err = e.c.policy.fill(ctx, e.c.to); err != nil {
-			return err
-		}
+	granted, secrets, err := e.c.policy.fill(ctx, e.c.to)
+	if err != nil {
+		return err
+	}
+	// They are masked in every reply of the host's, and sent only over HTTPS.
+	if e.filled = maskable(secrets); e.secure && e.c.policy.headersFor(e.c.to) != nil {
+		e.record.Secrets = slices.Sorted(maps.Keys(secrets))
+	} else {
+		granted = nil
 	}
 	transport, err := e.transport(ctx, r.ProtoMajor == 2 && !e.secure)
 	if err != nil {

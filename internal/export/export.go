@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
@@ -137,7 +139,7 @@ func mark(matched []bool, patterns []string, name string) (selected bool) {
 		return false
 	}
 	for i, pattern := range patterns {
-		if wire.Selects(pattern, name) {
+		if wire.Glob(doublestar.MatchUnvalidated).Selects(pattern, name) {
 			matched[i], selected = true, true
 		}
 	}

@@ -113,7 +113,7 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 		err = f.Store.BeginRun(context.WithoutCancel(ctx), store.Run{ID: session.ID(), Tenant: tenant, Sandbox: b.ID, Template: b.Template, Started: b.Started})
 	}
 	if err != nil {
-		go f.discard(session)
+		f.drop(session)
 		return nil, err
 	}
 	b.begin(order.Env)

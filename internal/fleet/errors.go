@@ -23,7 +23,8 @@ const (
 	NotFound
 	Conflict
 	Full
-	Draining
+	// Unavailable is the server's own state, which may pass.
+	Unavailable
 )
 
 func (r *Refusal) Error() string { return r.Cause.Error() }

@@ -8,7 +8,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -49,10 +51,11 @@ type Fleet struct {
 	sandboxes map[string]*Sandbox
 	shelves   map[shape]*shelf
 	// held counts the sandboxes of every kind, from before they are built until they
-	// are gone. changed is broadcast when it falls.
-	held     int
-	changed  sync.Cond
-	draining bool
+	// are gone, and transit the unused ones that are on no shelf. changed is broadcast
+	// when either falls.
+	held, transit int
+	changed       sync.Cond
+	draining      bool
 }
 
 // Open takes over a state directory, which no other server may be using. It first
@@ -61,14 +64,16 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 	f := &Fleet{Config: config, Store: records, Opened: time.Now(), supervisor: s, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{}}
 	f.changed.L = &f.mu
 	f.stopping, f.stop = context.WithCancel(context.Background())
+	cleanup := "destroyed what was left"
 	if err := errors.Join(s.State.Sweep(), f.removeUploads()); err != nil {
 		f.Say("cannot clean up after an earlier server: " + err.Error())
+		cleanup = "could not destroy all that was left"
 	}
-	lost, err := records.EndAbandoned(ctx, string(receipt.Failed), "the server died; the next one destroyed what was left")
+	lost, err := records.EndAbandoned(ctx, string(receipt.Failed), "the server died; the next one "+cleanup)
 	if err != nil {
 		return nil, err
 	} else if len(lost) > 0 {
-		f.Say(fmt.Sprintf("the last server died with sandboxes running: destroyed what was left of %d", len(lost)))
+		f.Say(fmt.Sprintf("the last server died with sandboxes in use (%d): %s", len(lost), cleanup))
 	}
 	f.Artifacts, err = artifact.OpenFolder(s.State.Artifacts())
 	return f, err
@@ -88,9 +93,12 @@ func (f *Fleet) Try(ctx context.Context) (contract.Limits, []string, error) {
 // makes way if need be.
 func (f *Fleet) admit() error {
 	f.mu.Lock()
+	for f.held >= f.Most && f.transit > 0 && !f.draining {
+		f.changed.Wait()
+	}
 	if f.draining {
 		f.mu.Unlock()
-		return refuse(Draining, "the server is shutting down: try another, or try again later")
+		return errDraining()
 	} else if f.held < f.Most {
 		f.held++
 		f.mu.Unlock()
@@ -103,6 +111,23 @@ func (f *Fleet) admit() error {
 	}
 	f.destroy(spare)
 	return nil
+}
+
+func errDraining() error {
+	return refuse(Unavailable, "the server is shutting down: try another, or try again later")
+}
+
+// unbuilt explains a failure to provision, and tells the operator of one that is the host's.
+func (f *Fleet) unbuilt(err error) error {
+	switch errno, _ := errors.AsType[syscall.Errno](err); {
+	case f.stopping.Err() != nil:
+		return errDraining()
+	case slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, syscall.ENOMEM, syscall.EAGAIN, syscall.EIO}, errno):
+		f.Say("cannot build a sandbox: " + err.Error())
+		return refuse(Unavailable, "the host cannot build a sandbox just now (%v): try again later", errno)
+	default:
+		return &Refusal{Unenforceable, err}
+	}
 }
 
 func (f *Fleet) leave() {
@@ -125,7 +150,7 @@ func (f *Fleet) Close(ctx context.Context) error {
 	f.mu.Lock()
 	f.draining = true
 	for spare := f.spare(); spare != nil; spare = f.spare() {
-		go f.discard(spare)
+		f.discard(spare)
 	}
 	f.mu.Unlock()
 	defer context.AfterFunc(ctx, f.stop)()
@@ -143,31 +168,4 @@ func (f *Fleet) until(ctx context.Context) (context.Context, context.CancelFunc)
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(f.stopping, cancel)
 	return ctx, func() { stop(); cancel() }
-}
-
-// record notes how a run ended. Its receipt has been kept already.
-func (f *Fleet) record(r *receipt.Receipt, reason string) {
-	if err := f.Store.EndRun(context.Background(), r.ID, r.Lifecycle[len(r.Lifecycle)-1].Time, string(r.Outcome), reason); err != nil {
-		f.Say(fmt.Sprintf("cannot record the end of run %s: %v", r.ID, err))
-	}
-	if r.Outcome == receipt.Failed {
-		f.Say(fmt.Sprintf("run %s of tenant %s failed: %.500q", r.ID, r.Tenant, r.Messages))
-	}
-}
-
-// Receipt returns that of one of a tenant's runs or sandboxes, once it has ended.
-func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (*receipt.Receipt, error) {
-	run, err := f.Store.Run(ctx, tenant, id)
-	switch {
-	case err != nil:
-		return nil, err
-	case run.Ended.IsZero():
-		return nil, refuse(Conflict, "%s has not ended, so it has no receipt yet", id)
-	}
-	r, err := f.supervisor.State.Receipt(run.ID)
-	if err != nil {
-		return nil, refuse(NotFound, "the receipt of %s is no longer kept", id)
-	}
-	r.Sandbox = run.Sandbox // one that a crash left was begun before the sandbox had an id
-	return r, nil
 }

@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,15 +49,16 @@ func (o *Offer) reach() egress.Reach {
 // Template returns the contract that a name stands for, and its name without a tag. It
 // is the operator's, or else an image that has been offered.
 func (o *Offer) Template(name string) (string, contract.Contract, error) {
-	for _, name := range []string{name, strings.TrimSuffix(name, ":default"), strings.TrimSuffix(name, ":latest")} {
+	bare := strings.TrimSuffix(strings.TrimSuffix(name, ":default"), ":latest")
+	for _, name := range []string{name, bare} {
 		if c, ok := o.Templates[name]; ok {
 			return name, o.pinned(c), nil
 		}
 	}
 	switch {
-	case name == Base && o.offersImage(contract.HostImage):
-		return name, o.pinned(contract.Contract{}), nil
-	case name == Base:
+	case bare == Base && o.offersImage(contract.HostImage):
+		return Base, o.pinned(contract.Contract{}), nil
+	case bare == Base:
 		return "", contract.Contract{}, refuse(NotFound, "this server has no template %q: its operator can map one with --template base=IMAGE", Base)
 	case o.offersImage(name):
 		return name, o.pinned(contract.Contract{Image: name}), nil
@@ -118,7 +120,7 @@ func notOffered(what, flag string) error {
 	return fmt.Errorf("this server does not offer %s: its operator can, with %s", what, flag)
 }
 
-// admitImage also takes a template's name for its image, and base for none.
+// admitImage also takes a template's name for its image and tier, and base for none.
 func (o *Offer) admitImage(c *contract.Contract) error {
 	if len(c.Tool) > 0 {
 		return errors.New("a tool is a path of the host, so only a template can name one")
@@ -131,7 +133,10 @@ func (o *Offer) admitImage(c *contract.Contract) error {
 	if err != nil {
 		return notOffered(fmt.Sprintf("the image %.100q", name), "--offer-image or --template")
 	}
-	c.Image = template.Image
+	if c.Tier != "" && template.Tier != "" && c.Tier != template.Tier {
+		return fmt.Errorf("the template %s is on the %s tier: drop the contract's, or choose another image", name, template.Tier)
+	}
+	c.Image, c.Tier = template.Image, cmp.Or(template.Tier, c.Tier)
 	return nil
 }
 
@@ -175,8 +180,11 @@ func (o *Offer) admitNetwork(c *contract.Contract) error {
 		switch {
 		case rule.Secret != "" && !o.offersSecret(rule.Secret, target):
 			return notOffered(fmt.Sprintf("the secret %s for %s", rule.Secret, rule.Host), "--offer-secret")
+		case target.Preset == "internet":
+		case target.Preset != "" && len(target.Ports) > 0:
+			return errors.New("a preset leads to the host's own mirrors, so it takes no ports: drop them")
 		case target.Preset != "":
-			if !slices.Contains(o.Presets, target.Preset) && (target.Preset != "internet" || !o.Internet) {
+			if !slices.Contains(o.Presets, target.Preset) {
 				return notOffered(rule.Host, "--offer-host")
 			}
 		default:

@@ -44,7 +44,7 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 		if session.Usable() {
 			return session, nil
 		}
-		go f.discard(session)
+		f.drop(session)
 	}
 	if err := f.admit(); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (f *Fleet) build(ctx context.Context, of shape, c *contract.Contract) (*sup
 	session, err := f.supervisor.Open(ctx, c, of.tenant, f.Offer.reach())
 	if err != nil {
 		f.leave()
-		return nil, &Refusal{Unenforceable, err}
+		return nil, f.unbuilt(err)
 	}
 	return session, nil
 }
@@ -121,11 +121,16 @@ func (f *Fleet) refill(of shape, s *shelf) {
 	time.AfterFunc(refillDelay, func() {
 		for f.needs(s) {
 			session, err := f.build(context.Background(), of, &s.contract)
+			if err != nil && !f.Draining() {
+				f.Say(fmt.Sprintf("cannot fill the pool of template %s: %v", of.template, err))
+			}
 			f.mu.Lock()
+			f.transit--
+			f.changed.Broadcast()
 			if err != nil {
-				s.want = 0 // the next create will say why
+				s.want = 0
 			} else if f.draining || s.want == 0 {
-				go f.discard(session)
+				f.discard(session)
 			} else {
 				s.ready = append(s.ready, session)
 			}
@@ -140,6 +145,7 @@ func (f *Fleet) needs(s *shelf) bool {
 	defer f.mu.Unlock()
 	if s.filling = len(s.ready) < s.want && f.held < f.Most && !f.draining; s.filling {
 		f.held++
+		f.transit++
 	}
 	return s.filling
 }
@@ -148,7 +154,7 @@ func (f *Fleet) review(of shape, s *shelf) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, surplus := range s.shrink() {
-		go f.discard(surplus)
+		f.discard(surplus)
 	}
 	if s.idle >= idleReviews {
 		delete(f.shelves, of)
@@ -184,10 +190,24 @@ func (f *Fleet) spare() *supervisor.Session {
 	return fullest.pop()
 }
 
-// discard destroys an unused sandbox, and gives its room back.
+// discard destroys an unused sandbox in the background, and gives its room back. The lock is held.
 func (f *Fleet) discard(session *supervisor.Session) {
-	f.destroy(session)
-	f.leave()
+	f.transit++
+	go func() {
+		f.destroy(session)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.held--
+		f.transit--
+		f.changed.Broadcast()
+	}()
+}
+
+// drop is discard for a caller without the lock.
+func (f *Fleet) drop(session *supervisor.Session) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.discard(session)
 }
 
 func (f *Fleet) destroy(session *supervisor.Session) {

@@ -58,11 +58,12 @@ func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Recei
 	defer f.leave()
 	ctx, cancel := f.until(ctx)
 	defer cancel()
-	sandbox, err := f.supervisor.Provision(ctx, &c, supervisor.Results{Tenant: tenant})
-	if err != nil && run.Uploads != "" {
-		return nil, refuse(Unenforceable, "%s", strings.ReplaceAll(err.Error(), run.Uploads+"/", ""))
-	} else if err != nil {
-		return nil, &Refusal{Unenforceable, err}
+	sandbox, err := f.supervisor.Provision(ctx, &c, supervisor.Results{Tenant: tenant, Reach: f.Offer.reach()})
+	if err != nil {
+		if err = f.unbuilt(err); run.Uploads != "" {
+			err = refuse(err.(*Refusal).Kind, "%s", strings.ReplaceAll(err.Error(), run.Uploads+"/", "")) //nolint:errorlint // It is bare.
+		}
+		return nil, err
 	}
 	if err := f.Store.BeginRun(ctx, store.Run{ID: sandbox.ID(), Tenant: tenant, Started: time.Now()}); err != nil {
 		return nil, errors.Join(err, sandbox.Discard())
@@ -75,5 +76,5 @@ func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Recei
 		reason = cmp.Or(strings.Join(r.Messages, "; "), "the run was interrupted")
 	}
 	f.record(r, reason)
-	return r, nil
+	return f.shown(r), nil
 }

@@ -22,6 +22,15 @@ type Layout struct {
 	toolDirs int
 }
 
+// ForgetContent drops that of each file, once the layout has been built.
+func (l *Layout) ForgetContent() {
+	for i, e := range l.Entries {
+		if e.Kind == File {
+			l.Entries[i].From = ""
+		}
+	}
+}
+
 // An Entry is one thing in a [Layout].
 type Entry struct {
 	Kind Kind

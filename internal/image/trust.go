@@ -1,10 +1,13 @@
 package image
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/pem"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 )
 
 // bundlePath holds the authorities of a sandbox that has network rules.
@@ -31,17 +34,33 @@ func (l *Layout) Trust(authority []byte) {
 		rest = l.linkImageBundles(rest)
 	}
 	// First, since some libraries give up at a certificate that they cannot parse.
-	bundle := slices.Clone(authority)
-	// People keep keys in such files too.
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			bundle = append(bundle, pem.EncodeToMemory(block)...)
-		}
-	}
-	l.replace(File, bundlePath, string(bundle))
+	l.replace(File, bundlePath, string(authority)+certificatesIn(rest))
 	for _, name := range trustVariables {
 		l.Env[name] = bundlePath
 	}
+}
+
+// lastBundle spares a server the same work for each sandbox.
+var lastBundle struct {
+	sync.Mutex
+	file         []byte
+	certificates string
+}
+
+// certificatesIn leaves out all else, since people keep keys in such files too.
+func certificatesIn(file []byte) string {
+	lastBundle.Lock()
+	defer lastBundle.Unlock()
+	if !bytes.Equal(file, lastBundle.file) {
+		var certificates strings.Builder
+		for block, rest := pem.Decode(file); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" {
+				certificates.Write(pem.EncodeToMemory(block))
+			}
+		}
+		lastBundle.file, lastBundle.certificates = file, certificates.String()
+	}
+	return lastBundle.certificates
 }
 
 // linkHostBundles leads the host image's bundles to ours, and returns the host's.

@@ -3,6 +3,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -64,7 +65,7 @@ func (c *Claim) recover(id string) error {
 	for _, residue := range rec.Residue {
 		err = errors.Join(err, remove(residue, id))
 	}
-	if err = errors.Join(err, c.dir.abandonArtifacts(id)); err != nil {
+	if err = errors.Join(err, c.dir.abandonArtifacts(cmp.Or(rec.Receipt.Tenant, artifact.LocalTenant), id)); err != nil {
 		return errors.Join(fmt.Errorf("run %s: %w", id, err), c.Abandon(nil))
 	}
 	if _, err := os.Stat(c.dir.receiptPath(id)); err == nil {
@@ -77,7 +78,7 @@ func (c *Claim) recover(id string) error {
 	return c.Release(r)
 }
 
-func (d *Dir) abandonArtifacts(id string) error {
+func (d *Dir) abandonArtifacts(tenant, id string) error {
 	if _, err := os.Stat(d.Artifacts()); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -86,7 +87,7 @@ func (d *Dir) abandonArtifacts(id string) error {
 		return err
 	}
 	defer store.Close()
-	return store.Abandon(context.Background(), artifact.LocalTenant, id)
+	return store.Abandon(context.Background(), tenant, id)
 }
 
 // remove removes one thing, and only if it bears the name of the run.

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -52,15 +53,12 @@ type Store struct {
 // Open opens the database in a folder, and makes or upgrades it if need be.
 func Open(ctx context.Context, dir string) (*Store, error) {
 	path := filepath.Join(dir, "hotcell.db")
-	// Made here, to be private.
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err == nil {
-		err = file.Close()
-	}
+	// Made here, to be private. SQLite gives its log the same mode.
+	err := errors.Join(makePrivate(path), makePrivate(path+"-shm"))
 	connect := func(connections int, pragmas ...string) (db *sql.DB) {
 		settings := url.Values{"_txlock": {"immediate"}, "modeof": {path}, "_pragma": append([]string{"busy_timeout(10000)", "foreign_keys(on)"}, pragmas...)}
 		if err == nil {
-			db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: settings.Encode()}).String())
+			db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: strings.ReplaceAll(settings.Encode(), "+", "%20")}).String())
 		}
 		if err == nil {
 			db.SetMaxOpenConns(connections)
@@ -78,6 +76,14 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", path, err), s.Close())
 	}
 	return s, nil
+}
+
+func makePrivate(path string) error {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 func (s *Store) prepare(ctx context.Context) (err error) {

@@ -16,11 +16,14 @@ import (
 
 // planNetwork makes the gateway. That of a session is ready for rules to come,
 // unless its tier has no network to capture.
-func (b *Sandbox) planNetwork(session *egress.Reach) (err error) {
-	live := session != nil && b.contract.Tier != contract.Process
-	if live {
-		b.gateway, err = egress.NewLive(context.Background(), b.receipt.ID, &b.contract, *session)
-	} else {
+func (b *Sandbox) planNetwork() (err error) {
+	live := b.plan.Session && b.contract.Tier != contract.Process
+	switch {
+	case live:
+		b.gateway, err = egress.NewLive(context.Background(), b.receipt.ID, &b.contract, b.results.Reach)
+	case b.results.Tenant != "":
+		b.gateway, err = egress.NewWithin(context.Background(), b.receipt.ID, &b.contract, b.results.Reach)
+	default:
 		b.gateway, err = egress.New(context.Background(), b.receipt.ID, &b.contract)
 	}
 	if err != nil {

@@ -57,7 +57,10 @@ type Session struct {
 	resumed   chan struct{}
 	processes []*Process
 	// running counts commands and file helpers, and connections those to ports.
-	running, connections int
+	running, connections, feeders int
+
+	// listing holds a token for each listing of a folder, which is kept in memory.
+	listing chan struct{}
 
 	watch
 	journal
@@ -92,11 +95,11 @@ func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, tenant 
 	if err != nil {
 		return nil, err
 	}
-	b, err := s.provision(ctx, walls, &order{asked: asked, results: Results{Tenant: tenant}, session: &reach})
+	b, err := s.provision(ctx, walls, &order{asked: asked, results: Results{Tenant: tenant, Reach: reach}, session: true})
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{b: b, limits: b.contract.Limits, done: make(chan struct{})}
+	session := &Session{b: b, limits: b.contract.Limits, done: make(chan struct{}), listing: make(chan struct{}, 2)}
 	session.live, session.cut = context.WithCancel(context.Background())
 	return session, nil
 }
@@ -288,8 +291,10 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 		fallthrough
 	case receipt.CPUTime:
 		b.end(outcome, receipt.ExitTimeout)
+	case receipt.Disk, receipt.Memory:
+		b.end(outcome, receipt.ExitKilled)
 	default:
-		b.end(outcome, receipt.ExitSignal+int(syscall.SIGKILL))
+		b.end(outcome, receipt.ExitKilled)
 		b.say("%s", reason)
 	}
 	b.terminate(nil)

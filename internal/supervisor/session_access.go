@@ -25,7 +25,7 @@ const MaxConnections = 256
 // Files returns a client for the sandbox's files. Each operation is a process of
 // the user's, with their rights and under the workload's limits.
 func (s *Session) Files(user contract.User) *files.Client {
-	return &files.Client{Open: func(ctx context.Context) (io.ReadWriteCloser, error) {
+	return &files.Client{Listing: s.listing, Open: func(ctx context.Context) (io.ReadWriteCloser, error) {
 		live := s.Live()
 		inside, err := s.launch(&wire.Command{Self: true, Argv: [][]byte{[]byte(helper.Name)}, Env: [][]byte{[]byte("GOMAXPROCS=1")}, Dir: "/"}, user)
 		if err != nil {
@@ -80,4 +80,11 @@ type countedConn struct {
 func (c *countedConn) Close() error {
 	defer c.release()
 	return c.Conn.Close()
+}
+
+// StreamingInput counts a caller who feeds a process one message after another, and so
+// holds one in memory, until done is called.
+func (s *Session) StreamingInput() (done func(), err error) {
+	const most = 4
+	return func() { s.give(&s.feeders) }, s.take(&s.feeders, most, "streams of input")
 }

@@ -4,34 +4,29 @@ package supervisor
 
 import (
 	"errors"
-	"math"
-	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
-// A session's meters are read only while it has a process: for the record every
-// samplePeriod, and for a limit that rests on them as often as watchPeriod.
+// A limit that rests on the meters is checked every watchPeriod, or every idlePeriod while
+// no process is to be seen.
+const watchPeriod, idlePeriod = 100 * time.Millisecond, 2 * time.Second
+
+// A watched scratch is costly to measure. It is measured every diskPeriod for diskAfter
+// once the workload has used diskWork of CPU, and otherwise every diskRest.
 const (
-	samplePeriod = 5 * time.Second
-	watchPeriod  = 100 * time.Millisecond
-	mostSamples  = 720
+	diskPeriod, diskAfter = 500 * time.Millisecond, 3 * time.Second
+	diskWork, diskRest    = 20 * time.Millisecond, 10 * time.Second
 )
 
-// A Sample is what a session was using at one time.
-type Sample struct {
-	Time time.Time
-	// CPU is the share of its processors, from 0 to 1, since the sample before.
-	CPU                 float64
-	Memory, Cache, Disk int64
-
-	cpuTime time.Duration
-}
+// mostSheds is how many processes in a row may be killed for want of memory, from here,
+// before the whole sandbox is.
+const mostSheds = 5
 
 // A watch is the state of a session's meters.
 type watch struct {
@@ -40,18 +35,18 @@ type watch struct {
 	// launched counts the processes started, and shed those killed from here.
 	launched, shed atomic.Int64
 
-	// metering is held to use the sandbox's meters, and the samples.
-	metering sync.Mutex
-	samples  []Sample
-	sampled  time.Time
-}
-
-// Processors returns how many a workload can use under the given limits.
-func Processors(limits contract.Limits) int {
-	if cpus := int(math.Ceil(float64(limits.CPUs))); cpus > 0 {
-		return min(cpus, runtime.NumCPU())
-	}
-	return runtime.NumCPU()
+	// metering is held to use the sandbox's meters, and all that follows.
+	metering          sync.Mutex
+	samples           []Sample
+	sampled, measured time.Time
+	// worked is when the workload was last seen to, with the figures that showed it.
+	worked         time.Time
+	workedCPU      time.Duration
+	workedLaunches int64
+	shedInARow     int
+	// pausedCPU is what had been used when a pause was first seen.
+	pausedCPU time.Duration
+	pauseSeen <-chan struct{}
 }
 
 func (s *Session) watched(limit contract.Limit) bool {
@@ -66,7 +61,7 @@ func (s *Session) memoryKills() int64 {
 	return s.b.wall.Now().OOMKills
 }
 
-// keepWatch reads the meters from now until the sandbox is idle again.
+// keepWatch reads the meters from now until the sandbox is known to be idle again.
 func (s *Session) keepWatch() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,90 +70,106 @@ func (s *Session) keepWatch() {
 	}
 	s.watching = true
 	period := samplePeriod
-	if s.limits.CPUTime > 0 || s.watched(contract.LimitMemory) || s.watched(contract.LimitDisk) {
+	if s.limits.CPUTime > 0 || s.watched(contract.LimitMemory) || s.watched(contract.LimitDisk) || s.watched(contract.LimitPids) {
 		period = watchPeriod
 	}
-	go func() {
-		for pause, idle := period, false; !idle; {
-			select {
-			case <-time.After(pause):
-			case <-s.done:
-				return
-			}
-			var outcome receipt.Outcome
-			if outcome, pause, idle = s.check(); outcome != "" {
-				s.End(outcome, "the sandbox reached its "+string(outcome)+" limit")
-				return
-			}
-			pause = max(pause, period)
-		}
-	}()
+	go s.watchEvery(period)
 }
 
-// check enforces the limits that rest on the meters. It returns the outcome with which
-// the sandbox must end, or else how soon to check again and whether there is no need.
-func (s *Session) check() (outcome receipt.Outcome, pause time.Duration, idle bool) {
+func (s *Session) watchEvery(period time.Duration) {
+	var idle time.Duration
+	for pause, checked := period, int64(0); ; {
+		select {
+		case <-time.After(pause):
+		case <-s.done:
+			return
+		}
+		// Read first, so that the last check comes after the last process.
+		launched, began := s.launched.Load(), time.Now()
+		if idle > 0 && idle < idlePeriod && launched == checked {
+			idle += pause
+			continue
+		}
+		busy, outcome, reason := s.check(launched)
+		if outcome != "" {
+			s.End(outcome, reason)
+			return
+		} else if !busy && s.rest(launched) {
+			return
+		}
+		if checked, idle, pause = launched, 0, max(period, min(10*time.Since(began), slowestTick)); !busy {
+			idle = pause
+		}
+	}
+}
+
+// rest ends the watch, unless a process has been started. It takes a cgroup to know that
+// there is none: one that keeps forking and exiting can slip through a look at /proc.
+func (s *Session) rest(launched int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watching = s.watched(contract.LimitPids) || s.running > 0 || s.launched.Load() != launched
+	return !s.watching
+}
+
+// check enforces the limits that rest on the meters. It reports whether there may be more
+// to see soon, and the outcome with which the sandbox must end, if it must.
+func (s *Session) check(launched int64) (busy bool, outcome receipt.Outcome, reason string) {
 	s.metering.Lock()
 	defer s.metering.Unlock()
 	if errors.Is(s.State(), ErrGone) {
-		return "", 0, true
+		return false, "", ""
 	}
-	meters, wall := &s.b.meters, s.b.wall
-	// Decided first, so that the last reading comes after the last process.
-	s.mu.Lock()
-	launched, idle := s.launched.Load(), s.running == 0
-	s.mu.Unlock()
-	now := wall.Now()
-	pause = meters.sampleHost(wall)
-	switch {
-	case meters.host.OutOfDisk:
-		return receipt.Disk, 0, true
-	case s.limits.CPUTime > 0 && meters.host.CPUTime >= time.Duration(s.limits.CPUTime):
-		return receipt.CPUTime, 0, true
-	case s.watched(contract.LimitMemory) && now.Memory > int64(s.limits.Memory):
-		s.shed.Add(1)
-		wall.Shed()
+	now := s.b.wall.Now()
+	if launched != s.workedLaunches || (now.CPUTime-s.workedCPU).Abs() >= diskWork {
+		s.worked, s.workedCPU, s.workedLaunches = time.Now(), now.CPUTime, launched
 	}
-	if time.Since(s.sampled) >= samplePeriod {
+	fresh := time.Since(s.worked) < diskAfter
+	if since := time.Since(s.measured); fresh && since >= diskPeriod || now.Pids > 0 && since >= diskRest {
+		s.measured = time.Now()
+		s.b.meters.sampleHost(s.b.wall)
+	}
+	if busy = fresh || now.Pids > 0; busy && s.State() == nil && time.Since(s.sampled) >= samplePeriod {
 		s.sampled = time.Now()
 		go s.sample() // it asks the agent, for which no limit may wait
 	}
+	switch {
+	case s.b.meters.host.OutOfDisk:
+		return false, receipt.Disk, s.b.limitReached(contract.LimitDisk)
+	case s.limits.CPUTime > 0 && now.CPUTime >= time.Duration(s.limits.CPUTime):
+		return false, receipt.CPUTime, s.b.limitReached(contract.LimitCPUTime)
+	case !s.holdMemory(now):
+		return false, receipt.Memory, s.b.limitReached(contract.LimitMemory)
+	// An rlimit counts by user, and root inside can be any. Its user and root each get one.
+	case s.watched(contract.LimitPids) && now.Pids > 2*int64(s.limits.Pids)+MaxRunning:
+		return false, receipt.Canceled, s.b.limitReached(contract.LimitPids)
+	case s.runsWhilePaused(now):
+		return false, receipt.Canceled, "the workload went on running while it was paused"
+	}
+	return busy, "", ""
+}
+
+// holdMemory stands in for the kernel where there is no cgroup, and reports whether that is enough.
+func (s *Session) holdMemory(now tier.Reading) bool {
+	if !s.watched(contract.LimitMemory) || now.Memory <= int64(s.limits.Memory) {
+		s.shedInARow = 0
+		return true
+	}
+	s.b.meters.host.OutOfMemory = true
+	s.shed.Add(1)
+	s.b.wall.Shed()
+	s.shedInARow++
+	return s.shedInARow <= mostSheds
+}
+
+// runsWhilePaused catches a workload that has undone a pause by signals, as with a timer.
+func (s *Session) runsWhilePaused(now tier.Reading) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watching = !idle || now.Pids > 0 || s.launched.Load() != launched
-	return "", pause, !s.watching
-}
-
-// Samples returns the record of the last hour of work, oldest first, which ends with
-// the present.
-func (s *Session) Samples() []Sample {
-	s.sample()
-	s.metering.Lock()
-	defer s.metering.Unlock()
-	return slices.Clone(s.samples)
-}
-
-func (s *Session) sample() {
-	inside, err := s.b.agent.Measure()
-	s.metering.Lock()
-	defer s.metering.Unlock()
-	if err != nil || errors.Is(s.State(), ErrGone) {
-		return
+	if !errors.Is(s.state, ErrPaused) || s.b.wall.Facts().Freezer.Missing == nil {
+		return false
+	} else if s.pauseSeen != s.resumed {
+		s.pauseSeen, s.pausedCPU = s.resumed, now.CPUTime
 	}
-	s.b.meters.noteInside(inside)
-	if s.watched(contract.LimitDisk) {
-		inside.Disk = s.b.wall.Usage().Disk
-	}
-	now, last := s.b.wall.Now(), Sample{Time: s.began}
-	if n := len(s.samples); n > 1 && time.Since(s.samples[n-2].Time) < samplePeriod {
-		s.samples = s.samples[:n-1] // or asking often would push the record out
-	}
-	if n := len(s.samples); n > 0 {
-		last = s.samples[n-1]
-	}
-	share := float64(now.CPUTime-last.cpuTime) / float64(time.Since(last.Time)) / float64(Processors(s.limits))
-	s.samples = append(s.samples[max(0, len(s.samples)+1-mostSamples):], Sample{
-		Time: time.Now(), CPU: min(max(share, 0), 1), Memory: now.Memory, Cache: now.Cache,
-		Disk: min(max(inside.Disk, 0), int64(s.limits.Disk)), cpuTime: now.CPUTime,
-	})
+	return now.CPUTime-s.pausedCPU > time.Second
 }

@@ -50,6 +50,8 @@ type Results struct {
 	Patch func(io.Reader) error
 	// Tenant, if set, owns the artifacts, which are then the exports' only copy.
 	Tenant string
+	// Reach bounds the network that the tenant can ask for.
+	Reach egress.Reach
 }
 
 // Provision checks a contract and builds its sandbox. No workload code has run when
@@ -82,14 +84,14 @@ type order struct {
 	results Results
 	// notice becomes the sandbox's first message.
 	notice string
-	// session is set for a [Session], and bounds the network that it may be granted.
-	session *egress.Reach
+	// session is set for a [Session].
+	session bool
 }
 
 // provision builds a sandbox on one tier.
 func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (_ *Sandbox, err error) {
 	b := &Sandbox{contract: o.asked.WithDefaults(), state: s.State, results: o.results}
-	if o.session != nil {
+	if o.session {
 		b.contract = WithSessionDefaults(*o.asked)
 	}
 	defer func() {
@@ -104,8 +106,8 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	if err := s.plan(ctx, b, walls); err != nil {
 		return nil, err
 	}
-	b.plan.Session = o.session != nil
-	if err := b.planNetwork(o.session); err != nil {
+	b.plan.Session = o.session
+	if err := b.planNetwork(); err != nil {
 		return nil, err
 	}
 	if b.results.Tenant != "" {

@@ -54,7 +54,7 @@ func (f *Folder) findHidden(dir, via string, patterns []string) error {
 			if f.hidden[name] = true; len(f.hidden) > MaxHidden {
 				err = fmt.Errorf("--exclude matches more than %d paths: name the folders that hold them", MaxHidden)
 			}
-		case entry.IsDir() && some(wire.Reaches):
+		case entry.IsDir() && some(reaches):
 			err = f.findHidden(name, via, patterns)
 		case entry.Type() == fs.ModeSymlink && some(namesAsFolder):
 			if target, info := f.follow(name); info != nil && info.IsDir() {
@@ -68,11 +68,15 @@ func (f *Folder) findHidden(dir, via string, patterns []string) error {
 	return nil
 }
 
+func reaches(pattern, dir string) bool {
+	return wire.Glob(doublestar.MatchUnvalidated).Reaches(pattern, dir)
+}
+
 // namesAsFolder reports whether pattern goes through name before any **. Links are
 // followed only that far, so that a loop of them ends.
 func namesAsFolder(pattern, name string) bool {
 	fixed, _, _ := strings.Cut(pattern, "**")
-	return strings.Count(name, "/") < strings.Count(fixed, "/") && wire.Reaches(pattern, name)
+	return strings.Count(name, "/") < strings.Count(fixed, "/") && reaches(pattern, name)
 }
 
 // follow returns the path that name leads to, and no info unless that is in the folder.

@@ -46,38 +46,7 @@ func run(m *testing.M) error {
 	if filepath.Base(os.Args[0]) == helperName {
 		return help(os.Args[1:])
 	}
-	inside, err := netlab.Enter()
-	if err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp("", "hotcell-egress-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	if err := os.Chmod(dir, 0o755); err != nil {
-		return err
-	}
-	if !inside {
-		return buildAndEnter(dir)
-	}
-	if err := furnish(dir); err != nil {
-		return err
-	}
-	// The testing package exits with the tests' code once TestMain returns.
-	harness.Main(m)
-	return nil
-}
-
-// buildAndEnter builds first, since the lab has no way to fetch a module.
-func buildAndEnter(dir string) error {
-	if os.Getenv("HOTCELL_TEST_BINARY") == "" {
-		binary := filepath.Join(dir, "hotcell")
-		if err := errors.Join(harness.Build(binary, "CGO_ENABLED=0"), os.Setenv("HOTCELL_TEST_BINARY", binary)); err != nil {
-			return err
-		}
-	}
-	return netlab.Run(os.Args[1:]...)
+	return harness.MainInLab(m, furnish)
 }
 
 func furnish(dir string) (err error) {

@@ -31,9 +31,11 @@ type newSandbox struct {
 	Metadata   map[string]string `json:"metadata"`
 	EnvVars    map[string]string `json:"envVars"`
 	Internet   *bool             `json:"allow_internet_access"`
-	Network    network           `json:"network"`
-	AutoPause  bool              `json:"autoPause"`
-	AutoResume struct {
+	// AlsoInternet is as a description spells it.
+	AlsoInternet *bool   `json:"allowInternetAccess"`
+	Network      network `json:"network"`
+	AutoPause    bool    `json:"autoPause"`
+	AutoResume   struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
 
@@ -81,7 +83,7 @@ func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error)
 		}
 	}
 	if order.Inbound, err = n.Network.inbound(); err == nil {
-		order.Network, err = n.Network.outbound(n.Internet)
+		order.Network, err = n.Network.outbound(cmp.Or(n.Internet, n.AlsoInternet))
 	}
 	return order, err
 }

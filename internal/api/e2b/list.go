@@ -4,6 +4,8 @@ package e2b
 
 import (
 	"cmp"
+	"encoding/json"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -143,12 +145,21 @@ func onlyRunning(all []*fleet.Sandbox) []*fleet.Sandbox {
 	return slices.DeleteFunc(slices.Clone(all), func(b *fleet.Sandbox) bool { return b.State() != nil })
 }
 
+// replyList sends one entry at a time, since the first generation has no pages.
 func replyList(w http.ResponseWriter, found []*fleet.Sandbox, next string) error {
-	page := make([]listed, len(found))
-	for i, b := range found {
-		page[i] = listedOf(b)
+	if w.Header().Set("Content-Type", "application/json"); next != "" {
+		w.Header().Set("X-Next-Token", next)
 	}
-	return rest.ReplyPage(w, page, next)
+	// A client that has gone cannot be told.
+	_, err := io.WriteString(w, "[")
+	for i := 0; i < len(found) && err == nil; i++ {
+		if i > 0 {
+			_, _ = io.WriteString(w, ",")
+		}
+		err = json.NewEncoder(w).Encode(listedOf(found[i]))
+	}
+	_, _ = io.WriteString(w, "]\n")
+	return nil
 }
 
 func (a *api) listRunning(w http.ResponseWriter, r *http.Request, tenant string) error {

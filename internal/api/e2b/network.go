@@ -3,6 +3,8 @@
 package e2b
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -26,9 +28,21 @@ type network struct {
 	Rules       map[string][]rule          `json:"rules,omitempty"`
 	EgressProxy map[string]json.RawMessage `json:"egressProxy,omitempty"`
 
+	// An update has this too. The second is how a description spells it.
+	Internet     *bool `json:"allow_internet_access,omitempty"`
+	AlsoInternet *bool `json:"allowInternetAccess,omitempty"`
+
 	AllowPublicTraffic *bool    `json:"allowPublicTraffic,omitempty"`
 	MaskRequestHost    string   `json:"maskRequestHost,omitempty"`
 	HTTPSPorts         []uint16 `json:"httpsPorts,omitempty"`
+}
+
+// UnmarshalJSON refuses an unknown key, which may be a misspelled restriction.
+func (n *network) UnmarshalJSON(text []byte) error {
+	type fields network
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode((*fields)(n))
 }
 
 type rule struct {
@@ -38,7 +52,7 @@ type rule struct {
 }
 
 func (n *network) outbound(internet *bool) (fleet.Network, error) {
-	out := fleet.Network{Allow: n.AllowOut, Deny: n.DenyOut, Internet: internet, Headers: map[string]map[string]string{}}
+	out := fleet.Network{Allow: n.AllowOut, Deny: n.DenyOut, Internet: cmp.Or(internet, n.Internet, n.AlsoInternet), Headers: map[string]map[string]string{}}
 	if n.EgressProxy != nil {
 		return out, malformed("this hotcell cannot send a sandbox's traffic through a proxy of the caller's: drop egressProxy")
 	}
@@ -77,14 +91,11 @@ func (a *api) networkOf(b *fleet.Sandbox, now *fleet.Network) *network {
 
 // setNetwork clears whatever the body leaves out.
 func setNetwork(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
-	var body struct {
-		network
-		Internet *bool `json:"allow_internet_access"`
-	}
+	var body network
 	if err := rest.Decode(r, &body); err != nil {
 		return err
 	}
-	asked, err := body.outbound(body.Internet)
+	asked, err := body.outbound(nil)
 	if err == nil {
 		err = b.SetNetwork(asked)
 	}

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"strconv"
 	"time"
@@ -32,7 +31,8 @@ type Handler struct{ routes *http.ServeMux }
 // New returns a handler.
 func New() *Handler {
 	h := &Handler{http.NewServeMux()}
-	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(math.MaxInt))
+	// Without compression, a message costs its sender as much as it does the server.
+	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompression("gzip", nil, nil))
 	h.routes.Handle(process.NewProcessHandler(processes{}, options))
 	h.routes.Handle(filesystem.NewFilesystemHandler(&fileService{watchers: map[string]*watcher{}}, options))
 	h.routes.HandleFunc("GET /files", transfer(download))
@@ -42,6 +42,12 @@ func New() *Handler {
 		rest.Fail(w, rest.Errorf(http.StatusNotFound, "a sandbox has no route %.20s %.200s", r.Method, r.URL.EscapedPath()))
 	})
 	return h
+}
+
+// PassesOn reports whether a request's body goes to the sandbox as it comes. Any other is
+// kept whole until the request ends.
+func PassesOn(r *http.Request) bool {
+	return r.URL.Path == "/files" || r.URL.Path == process.ProcessStreamInputProcedure
 }
 
 // A call is a request to a sandbox.

@@ -173,6 +173,11 @@ func (processes) SendInput(ctx context.Context, request *process.InputRequest) (
 }
 
 func (processes) StreamInput(ctx context.Context, stream *connect.ClientStream[process.InputStream]) (*process.Empty, error) {
+	done, err := callOf(ctx).StreamingInput()
+	if err != nil {
+		return nil, callOf(ctx).fail(err)
+	}
+	defer done()
 	if !stream.Receive() {
 		return &process.Empty{}, stream.Err()
 	}

@@ -7,6 +7,8 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"errors"
+	"hash"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -21,22 +23,24 @@ var (
 
 // A Signature is what a signed URL of /files claims.
 type Signature struct {
-	// The signed text is before, a sandbox's token, and after.
-	before, after string
-	sum           []byte
-	expired       bool
+	// The signed text is what before has hashed, a sandbox's token, and after.
+	before  hash.Cloner
+	after   string
+	sum     []byte
+	expired bool
 }
 
 // SignatureOf reads a request's. One that is missing or malformed fits no token.
 func SignatureOf(r *http.Request) *Signature {
 	query := r.URL.Query()
 	operation := map[string]string{http.MethodGet: "read", http.MethodHead: "read", http.MethodPost: "write"}[r.Method]
-	s := &Signature{before: query.Get("path") + ":" + operation + ":" + query.Get("username") + ":"}
+	s := &Signature{before: sha256.New().(hash.Cloner)}
+	_, _ = io.WriteString(s.before, query.Get("path")+":"+operation+":"+query.Get("username")+":") // a hash never fails
 	// With a colon in the user's name, the text could be read as another path's.
-	valid := operation != "" && len(s.before) < 2*maxPath && !strings.Contains(query.Get("username"), ":")
+	valid := operation != "" && !strings.Contains(query.Get("username"), ":")
 	if expiry := query.Get("signature_expiration"); expiry != "" {
 		seconds, err := strconv.ParseInt(expiry, 10, 64)
-		s.after, s.expired, valid = ":"+expiry, seconds < time.Now().Unix(), valid && err == nil
+		s.after, s.expired, valid = ":"+expiry, seconds < time.Now().Unix(), valid && err == nil && len(expiry) <= 20
 	}
 	// A client may leave a + unescaped.
 	if encoded, known := strings.CutPrefix(query.Get("signature"), "v1_"); known && valid {
@@ -50,8 +54,13 @@ func (s *Signature) Check(token string) error {
 	if len(s.sum) != sha256.Size {
 		return ErrSignature
 	}
-	switch sum := sha256.Sum256([]byte(s.before + token + s.after)); {
-	case subtle.ConstantTimeCompare(s.sum, sum[:]) != 1:
+	signed, err := s.before.Clone()
+	if err != nil {
+		return ErrSignature
+	}
+	_, _ = io.WriteString(signed, token+s.after) // as above
+	switch {
+	case subtle.ConstantTimeCompare(s.sum, signed.Sum(nil)) != 1:
 		return ErrSignature
 	case s.expired:
 		return ErrExpired

@@ -17,8 +17,9 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/files/helper"
 )
 
-// mostParts bounds those of one upload. Their size is bounded by the sandbox's disk.
-const mostParts = 10_000
+// The bounds on one upload's parts, and on what its reply says of them. Their size is
+// bounded by the sandbox's disk.
+const mostParts, maxDescribed = 10_000, 2 << 20
 
 type written struct {
 	Name     string            `json:"name"`
@@ -28,7 +29,7 @@ type written struct {
 }
 
 func upload(w http.ResponseWriter, r *http.Request, c *call, user contract.User) error {
-	metadata, err := metadataOf(r.Header)
+	metadata, metadataSize, err := metadataOf(r.Header)
 	if err != nil {
 		return err
 	}
@@ -38,9 +39,13 @@ func upload(w http.ResponseWriter, r *http.Request, c *call, user contract.User)
 	}
 	defer writer.Close()
 	var all []written
+	var described int
 	err = eachFile(r, func(name string, content io.Reader) error {
 		if name = c.Path(user, name); len(name) > maxPath {
 			return invalid("a path may have %d bytes", maxPath)
+		}
+		if described += len(name) + metadataSize; described > maxDescribed {
+			return invalid("the names and metadata of an upload may have %d MiB: split it", maxDescribed>>20)
 		}
 		all = append(all, written{path.Base(name), "file", name, metadata})
 		_, err := writer.Write(name, metadata, content)
@@ -54,7 +59,7 @@ func upload(w http.ResponseWriter, r *http.Request, c *call, user contract.User)
 	return rest.Reply(w, http.StatusOK, all)
 }
 
-func metadataOf(header http.Header) (map[string]string, error) {
+func metadataOf(header http.Header) (map[string]string, int, error) {
 	metadata, size := map[string]string{}, 0
 	for name, values := range header {
 		if key, ok := strings.CutPrefix(strings.ToLower(name), "x-metadata-"); ok && key != "" {
@@ -62,9 +67,9 @@ func metadataOf(header http.Header) (map[string]string, error) {
 		}
 	}
 	if size > helper.MaxMetadata {
-		return nil, invalid("a file's metadata may have %d bytes", helper.MaxMetadata)
+		return nil, 0, invalid("a file's metadata may have %d bytes", helper.MaxMetadata)
 	}
-	return metadata, nil
+	return metadata, size, nil
 }
 
 // eachFile gives each file of an upload to write. A path in the query wins over a part's

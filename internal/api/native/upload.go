@@ -77,7 +77,9 @@ func (u *upload) receive(f *fleet.Fleet, r *http.Request) error {
 	for count := 0; count+len(u.folders) <= mostParts; count++ {
 		part, err := parts.NextRawPart()
 		if err == io.EOF { //nolint:errorlint // A wrapped one is a body that was cut short.
-			return nil
+			// The server notices a client that leaves only once the body has ended.
+			_, err := io.Copy(io.Discard, io.LimitReader(r.Body, 4096))
+			return err
 		} else if err != nil {
 			return malformed("the body is not well-formed multipart: %.200v", err)
 		} else if err := u.take(part); err != nil {

@@ -4,6 +4,7 @@
 package ports
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -56,11 +57,26 @@ func Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Session, t Targ
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.Live(), cancel)()
-	// Or the rest of a body would be dropped once the reply has begun.
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	// The sandbox may answer before it has read a body, or never read it. The client's
+	// connection is then in no state for another request.
+	hangUp := func(http.Header) {}
+	if control := http.NewResponseController(w); r.ContentLength != 0 {
+		_, hangUp = control.EnableFullDuplex(), func(header http.Header) { header.Set("Connection", "close") }
+		defer func() {
+			_ = control.Flush()
+			_, _ = control.SetReadDeadline(time.Now()), r.Body.Close() // to end a read that is waiting
+		}()
+	}
 	(&httputil.ReverseProxy{
 		Rewrite: t.rewrite, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { t.fail(w, s, err) },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			hangUp(w.Header())
+			t.fail(w, s, err)
+		},
+		ModifyResponse: func(reply *http.Response) error {
+			hangUp(reply.Header)
+			return nil
+		},
 		Transport: &http.Transport{
 			DialContext: func(context.Context, string, string) (net.Conn, error) {
 				conn, err := s.Dial(t.Port)
@@ -72,7 +88,24 @@ func Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Session, t Targ
 			TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // The channel leads to this sandbox and no other.
 			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxReplyHeaders, TLSHandshakeTimeout: 30 * time.Second,
 		},
-	}).ServeHTTP(w, r.WithContext(ctx))
+	}).ServeHTTP(bound{w, ctx}, r.WithContext(ctx))
+}
+
+// bound closes a connection that has been taken over when ctx ends, whether or not the
+// client is reading.
+type bound struct {
+	http.ResponseWriter
+	ctx context.Context
+}
+
+func (b bound) Unwrap() http.ResponseWriter { return b.ResponseWriter }
+
+func (b bound) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(b.ResponseWriter).Hijack()
+	if err == nil {
+		context.AfterFunc(b.ctx, func() { _ = conn.Close() })
+	}
+	return conn, buffered, err
 }
 
 func (t *Target) rewrite(p *httputil.ProxyRequest) {

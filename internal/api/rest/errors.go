@@ -44,7 +44,7 @@ func Status(err error) int {
 			fleet.Malformed: http.StatusBadRequest, fleet.NotOffered: http.StatusForbidden,
 			fleet.Unenforceable: http.StatusUnprocessableEntity, fleet.NotFound: http.StatusNotFound,
 			fleet.Conflict: http.StatusConflict, fleet.Full: http.StatusTooManyRequests,
-			fleet.Draining: http.StatusServiceUnavailable,
+			fleet.Unavailable: http.StatusServiceUnavailable,
 		}[refusal.Kind]
 	}
 	for kind, status := range map[error]int{

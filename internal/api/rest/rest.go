@@ -47,7 +47,7 @@ func Decode(r *http.Request, into any) error {
 		}
 		return Errorf(http.StatusBadRequest, "%.100s cannot be this JSON %.40s: check its type and range", wrong.Field, wrong.Value)
 	} else if err != nil {
-		return Errorf(http.StatusBadRequest, "the body is not JSON: %v", err)
+		return Errorf(http.StatusBadRequest, "the body is not the JSON that this route takes: %.200v", err)
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ import (
 // The agent is entered here rather than from main so that it does not wait for
 // the rest of the program to be initialized. Keep this package's imports few.
 func init() {
-	if len(os.Args) != 1 || os.Args[0] != Name {
+	if !isAgent() {
 		return
 	}
 	// This goroutine is tied to the main thread, which would slow each wake-up.
@@ -37,8 +37,29 @@ func init() {
 		}
 		os.Exit(0)
 	}()
-	select {}
+	<-resumeInit
 }
+
+// An export needs a library that Go initializes late. Only then does initialization go on,
+// as far as the package that calls [Supply].
+var (
+	resumeInit, supplied = make(chan struct{}), make(chan wire.Glob)
+	awaitGlob            = sync.OnceValue(func() wire.Glob {
+		close(resumeInit)
+		return <-supplied
+	})
+)
+
+// Supply must be called from an initializer of each program that can be the agent. In
+// the agent it never returns.
+func Supply(glob wire.Glob) {
+	if isAgent() {
+		supplied <- glob
+		select {}
+	}
+}
+
+func isAgent() bool { return len(os.Args) == 1 && os.Args[0] == Name }
 
 type agent struct {
 	Config
@@ -51,6 +72,8 @@ type agent struct {
 	sending atomic.Int64
 	// lingering counts the pipes that are read for the sake of an ended command's children.
 	lingering atomic.Int64
+	// withRules counts the commands that have added to the Landlock ruleset.
+	withRules atomic.Int64
 
 	mu        sync.Mutex
 	processes map[int]*process
@@ -103,7 +126,7 @@ func (a *agent) handle(stream *mux.Stream) {
 	case request.Op == wire.Dial:
 		dial(stream, request.Port)
 	case request.Op == wire.Export && request.Export != nil:
-		_ = export(stream, request.Export)
+		_ = export(stream, request.Export, awaitGlob())
 	case request.Op == wire.Changes && request.Survey != nil:
 		_ = a.survey(stream, request.Survey)
 	case request.Op == wire.Fetch && request.Survey != nil:

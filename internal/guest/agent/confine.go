@@ -80,7 +80,13 @@ func (a *agent) enterRuleset(s *spawn.Script, p *process, stdin int) {
 	// A rule names its file by number, so each is put at a known one.
 	const known = 0
 	// Not the whole folder, which also shows the host's sockets and mounts.
-	for _, name := range [...]string{"auxv", "cmdline", "comm", "environ", "limits", "maps", "stat", "statm", "status", "fd"} {
+	names := []string{"auxv", "cmdline", "comm", "environ", "limits", "maps", "stat", "statm", "status", "fd"}
+	// A rule is never removed, and each later start copies them all.
+	const mostWithRules = 1000
+	if p.own || a.withRules.Add(1) > mostWithRules {
+		names = nil
+	}
+	for _, name := range names {
 		rule := &unix.LandlockPathBeneathAttr{Allowed_access: unix.LANDLOCK_ACCESS_FS_READ_FILE, Parent_fd: known}
 		if name == "fd" {
 			rule.Allowed_access = unix.LANDLOCK_ACCESS_FS_READ_DIR

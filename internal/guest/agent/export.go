@@ -19,13 +19,14 @@ import (
 type exporter struct {
 	wire.Selection // its bounds count down
 	out            io.Writer
+	glob           wire.Glob
 	mount          uint64
 }
 
 var errTooMany = errors.New("too many entries")
 
-func export(out io.Writer, selection *wire.Selection) error {
-	e := &exporter{Selection: *selection, out: out}
+func export(out io.Writer, selection *wire.Selection, glob wire.Glob) error {
+	e := &exporter{Selection: *selection, out: out, glob: glob}
 	root, err := lstatAt(unix.AT_FDCWD, e.Dir)
 	if errors.Is(err, unix.ENOENT) {
 		return wire.Write(out, wire.Entry{End: true}) // the workload removed an image's WORKDIR
@@ -64,8 +65,8 @@ func (e *exporter) walk(parent int, name, dir string, depth int) error {
 }
 
 func (e *exporter) visit(parent int, name, file string, depth int) error {
-	selected := slices.ContainsFunc(e.Patterns, func(pattern string) bool { return wire.Selects(pattern, file) })
-	if !selected && !slices.ContainsFunc(e.Patterns, func(pattern string) bool { return wire.Reaches(pattern, file) }) {
+	selected := slices.ContainsFunc(e.Patterns, func(pattern string) bool { return e.glob.Selects(pattern, file) })
+	if !selected && !slices.ContainsFunc(e.Patterns, func(pattern string) bool { return e.glob.Reaches(pattern, file) }) {
 		return nil
 	}
 	var skipped wire.Skip

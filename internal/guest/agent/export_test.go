@@ -12,12 +12,15 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
 	host "github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 )
+
+var glob = wire.Glob(doublestar.MatchUnvalidated)
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -79,7 +82,7 @@ func TestExport(t *testing.T) {
 		{"missing", 9, 9, 99, []string{"END:"}},
 	} {
 		var stream bytes.Buffer
-		check(t, export(&stream, &wire.Selection{Dir: dir, Patterns: []string{c.pattern}, MaxEntries: c.entries, MaxDepth: c.depth, MaxBytes: c.bytes}))
+		check(t, export(&stream, &wire.Selection{Dir: dir, Patterns: []string{c.pattern}, MaxEntries: c.entries, MaxDepth: c.depth, MaxBytes: c.bytes}, glob))
 		if got := describe(t, &stream); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.pattern, got, c.want)
 		}
@@ -101,7 +104,7 @@ func TestExportStaysOnItsFilesystem(t *testing.T) {
 func TestExportOfARemovedFolderIsEmpty(t *testing.T) {
 	var out bytes.Buffer
 	var entry wire.Entry
-	err := errors.Join(export(&out, &wire.Selection{Dir: t.TempDir() + "/missing"}), wire.Read(&out, &entry, wire.MaxReply))
+	err := errors.Join(export(&out, &wire.Selection{Dir: t.TempDir() + "/missing"}, glob), wire.Read(&out, &entry, wire.MaxReply))
 	if err != nil || !entry.End {
 		t.Errorf("got %+v, %v", entry, err)
 	}
@@ -129,13 +132,13 @@ func TestExportRoundTrip(t *testing.T) {
 			}
 			content := string(bytes.Repeat([]byte{byte(i)}, random.IntN(1<<random.IntN(17))))
 			writeFile(t, filepath.Join(selection.Dir, name), content, 0o644)
-			if wire.Selects(selection.Patterns[0], name) || wire.Selects(selection.Patterns[1], name) {
+			if glob.Selects(selection.Patterns[0], name) || glob.Selects(selection.Patterns[1], name) {
 				want[name] = content
 			}
 		}
 
 		var stream bytes.Buffer
-		check(t, export(&stream, selection))
+		check(t, export(&stream, selection, glob))
 		folder, err := host.NewFolder(out, "id")
 		check(t, err)
 		result, err := folder.Receive(&stream, selection)

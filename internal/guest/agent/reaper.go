@@ -108,10 +108,22 @@ func (r *reaper) signalTree(p *process, sig unix.Signal) {
 		p.tree.SignalAll(sig, func(proctree.Process) bool { return true })
 		return
 	}
-	// The lock keeps the dead from being reaped meanwhile, as Kill needs.
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	p.tree.Kill(os.Getpid())
+	const patience = time.Second
+	killed := make(chan struct{})
+	go func() {
+		defer close(killed)
+		// A tree that outruns one sweep gets another, during which nothing is reaped.
+		began := time.Now()
+		if p.tree.Kill(os.Getpid()); time.Since(began) > patience {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			p.tree.Kill(os.Getpid())
+		}
+	}()
+	select {
+	case <-killed:
+	case <-time.After(patience): // the host must not take the agent for lost
+	}
 }
 
 // signalAll signals every process but the agent.

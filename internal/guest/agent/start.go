@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -20,6 +21,8 @@ import (
 type process struct {
 	stdio
 	pid int
+	// own is set if it is hotcell's own binary.
+	own bool
 	// tree, if set, marks it and all that it starts.
 	tree proctree.Mark
 	// lingering is the agent's count, if its children may go on writing.
@@ -31,7 +34,7 @@ type process struct {
 
 // start runs a command of the host's, on pipes or a terminal.
 func (a *agent) start(id int, command *wire.Command) (reply wire.Reply, err error) {
-	p := &process{exited: make(chan struct{})}
+	p := &process{own: command.Self, exited: make(chan struct{})}
 	if command.Tree {
 		p.tree = proctree.NewCommandMark()
 	}
@@ -64,6 +67,9 @@ func (a *agent) launch(p *process, command *wire.Command, fds []int) (status int
 	argv, env := texts(command.Argv), texts(command.Env)
 	if len(argv) == 0 {
 		return 0, errors.New("no command")
+	}
+	if len(command.Dir) >= unix.PathMax {
+		return wire.NoFolder, unix.ENAMETOOLONG
 	}
 	program, found := "/proc/self/exe", true
 	if !command.Self {
@@ -102,18 +108,19 @@ func explain(err error, command *wire.Command) (status int, _ error) {
 // lookPath finds a program as a shell does: the first executable file on PATH,
 // or else the first file, whose execution then gives the error.
 func lookPath(name string, env []string, dir string) (program string, found bool) {
-	candidates, search := []string{name}, !strings.Contains(name, "/")
+	folders, search := slices.Values([]string{""}), !strings.Contains(name, "/")
 	if search {
-		candidates = nil
-		for _, variable := range env {
-			if folders, ok := strings.CutPrefix(variable, "PATH="); ok && folders != "" {
-				for folder := range strings.SplitSeq(folders, ":") {
-					candidates = append(candidates, path.Join(folder, name))
-				}
-			}
+		i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
+		if i < 0 || env[i] == "PATH=" || len(name) > unix.NAME_MAX {
+			return "", false
 		}
+		folders = strings.SplitSeq(strings.TrimPrefix(env[i], "PATH="), ":")
 	}
-	for _, candidate := range candidates {
+	for folder := range folders {
+		candidate := name
+		if search {
+			candidate = path.Join(folder, name)
+		}
 		absolute := candidate
 		if !path.IsAbs(candidate) {
 			absolute = dir + "/" + candidate

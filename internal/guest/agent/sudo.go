@@ -102,6 +102,11 @@ func receiveStdio(shim *os.File, p *process) (fds []int, err error) {
 	if err == nil && len(fds) != count {
 		err = errors.New("sudo must pass its stdin, stdout and stderr")
 	}
+	// Where the host has set the limit, no process has a mark.
+	var own unix.Rlimit
+	if err == nil && p.tree == 0 && unix.Getrlimit(proctree.CommandLimit, &own) == nil && own.Max == unix.RLIM_INFINITY {
+		err = errors.New("the caller of sudo has gone")
+	}
 	return fds, err
 }
 

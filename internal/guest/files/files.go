@@ -14,8 +14,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 )
 
-// maxListing bounds the replies to one listing together. It is some 100,000 entries.
-const maxListing = 16 << 20
+// maxListing bounds the memory that one listing takes. It is some 100,000 entries.
+const maxListing = 32 << 20
 
 // maxReply has room for a path, a link's target and metadata, with every byte escaped.
 const maxReply = 96 << 10
@@ -25,6 +25,8 @@ const maxReply = 96 << 10
 type Client struct {
 	// Open returns a helper's stdin and stdout. Closing them ends it, and so does ctx.
 	Open func(ctx context.Context) (io.ReadWriteCloser, error)
+	// Listing has room for as many listings as may be under way at once.
+	Listing chan struct{}
 }
 
 // A Call is a running helper.
@@ -114,6 +116,12 @@ func (c *Client) Remove(ctx context.Context, path string) error {
 
 // List returns what is in a folder, depth first and in order of name.
 func (c *Client) List(ctx context.Context, path string, depth int) (entries []*helper.Entry, err error) {
+	select {
+	case c.Listing <- struct{}{}:
+		defer func() { <-c.Listing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	call, reply, err := c.ask(ctx, &helper.Request{Op: helper.List, Path: []byte(path), Depth: depth})
 	if err != nil {
 		return nil, err
@@ -121,7 +129,7 @@ func (c *Client) List(ctx context.Context, path string, depth int) (entries []*h
 	defer call.Close()
 	for call.budget.N = maxListing; err == nil && reply.Entry != nil; reply, err = call.Next() {
 		// An entry takes memory however few bytes it came in.
-		const overhead = 32
+		overhead := int64(200 + 64*len(reply.Entry.Metadata))
 		entries, call.budget.N = append(entries, reply.Entry), max(call.budget.N-overhead, 0)
 	}
 	return entries, err

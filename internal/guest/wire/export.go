@@ -4,8 +4,6 @@ import (
 	"path"
 	"strings"
 	"unicode"
-
-	"github.com/bmatcuk/doublestar/v4"
 )
 
 // A Selection names the files to export, and bounds them. The agent uses it to
@@ -47,11 +45,15 @@ const (
 	Unreadable Skip = "unreadable"
 )
 
+// A Glob reports whether a pattern matches a name. It is doublestar's MatchUnvalidated,
+// which the agent must start without.
+type Glob func(pattern, name string) bool
+
 // Selects reports whether pattern takes name, or a folder above it. A pattern
 // also stands for itself, so that a name may hold brackets.
-func Selects(pattern, name string) bool {
+func (match Glob) Selects(pattern, name string) bool {
 	for ; name != "." && name != "/"; name = path.Dir(name) {
-		if pattern == name || doublestar.MatchUnvalidated(pattern, name) {
+		if pattern == name || match(pattern, name) {
 			return true
 		}
 	}
@@ -60,7 +62,7 @@ func Selects(pattern, name string) bool {
 
 // Reaches reports whether pattern could take something beneath the folder dir.
 // It errs toward yes.
-func Reaches(pattern, dir string) bool {
+func (match Glob) Reaches(pattern, dir string) bool {
 	parts := strings.Split(pattern, "/")
 	for i, name := range strings.Split(dir, "/") {
 		if i == len(parts) {
@@ -70,7 +72,7 @@ func Reaches(pattern, dir string) bool {
 		if strings.Contains(parts[i], "**") || strings.ContainsAny(parts[i], `{[\`) {
 			return true
 		}
-		if !doublestar.MatchUnvalidated(parts[i], name) {
+		if !match(parts[i], name) {
 			return false
 		}
 	}

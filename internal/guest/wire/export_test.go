@@ -11,6 +11,8 @@ import (
 	_ "github.com/hotcell-sandbox/hotcell/test/seeded"
 )
 
+var glob = Glob(doublestar.MatchUnvalidated)
+
 func TestSelectsAndReaches(t *testing.T) {
 	for _, c := range []struct {
 		pattern, name    string
@@ -29,7 +31,7 @@ func TestSelectsAndReaches(t *testing.T) {
 		{"x[1].txt", "x[1].txt", true, true},
 		{"x[1].txt", "x1.txt", true, true},
 	} {
-		if selects, reaches := Selects(c.pattern, c.name), Reaches(c.pattern, c.name); selects != c.selects || reaches != c.reaches {
+		if selects, reaches := glob.Selects(c.pattern, c.name), glob.Reaches(c.pattern, c.name); selects != c.selects || reaches != c.reaches {
 			t.Errorf("%q and %q: selects %v, reaches %v; want %v, %v", c.pattern, c.name, selects, reaches, c.selects, c.reaches)
 		}
 	}
@@ -38,7 +40,7 @@ func TestSelectsAndReaches(t *testing.T) {
 // wantPathTo fails if a walk would turn back before it came to a selected file.
 func wantPathTo(t rapid.TB, pattern, file string) {
 	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
-		if !Selects(pattern, dir) && !Reaches(pattern, dir) {
+		if !glob.Selects(pattern, dir) && !glob.Reaches(pattern, dir) {
 			t.Fatalf("%q selects %q, but does not lead into %q", pattern, file, dir)
 		}
 	}
@@ -55,7 +57,7 @@ func TestEverySelectedFileIsReached(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pattern := path.Clean(strings.Join(rapid.SliceOfN(pieces, 1, 7).Draw(t, "pattern"), ""))
 		for _, file := range files {
-			if Selects(pattern, file) {
+			if glob.Selects(pattern, file) {
 				wantPathTo(t, pattern, file)
 			}
 		}
@@ -67,7 +69,7 @@ func FuzzReaches(f *testing.F) {
 	f.Add("?/{a,b/c}", "x/b/c/d")
 	f.Fuzz(func(t *testing.T, pattern, file string) {
 		pattern, file = path.Clean(pattern), path.Join("/", file)[1:]
-		if len(pattern) < 24 && len(file) < 48 && doublestar.ValidatePattern(pattern) && Selects(pattern, file) {
+		if len(pattern) < 24 && len(file) < 48 && doublestar.ValidatePattern(pattern) && glob.Selects(pattern, file) {
 			wantPathTo(t, pattern, file)
 		}
 	})

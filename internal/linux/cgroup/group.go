@@ -19,6 +19,10 @@ const (
 	CPUReserve    = 0.25
 )
 
+// commandsReserve is for the commands of a lasting workload that is at its limit. On v1
+// they join it all the same, and would leave the agent no thread.
+const commandsReserve = 300
+
 // Limits bounds a group. For CPUs and IO, zero is no bound.
 type Limits struct {
 	Memory, Pids int64

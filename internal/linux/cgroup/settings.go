@@ -48,7 +48,11 @@ func (g *Group) amounts() (all []setting) {
 		set(Memory, workloadLeaf, "memory.swappiness", "0", nil)
 	}
 	const mostPids = 4 << 20 // the kernel refuses more
-	set(Pids, "", "pids.max", number(min(g.limits.Pids+PidsReserve, mostPids)), nil)
+	reserve := int64(PidsReserve)
+	if g.limits.Lasting {
+		reserve += commandsReserve
+	}
+	set(Pids, "", "pids.max", number(min(g.limits.Pids+reserve, mostPids)), nil)
 	set(Pids, workloadLeaf, "pids.max", number(g.limits.Pids), nil)
 	return all
 }

@@ -6,11 +6,10 @@
 package disk
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -30,16 +29,15 @@ type Disk struct {
 // New makes a disk, kept in the host folder dir, with room for at least the given
 // bytes and inodes. It takes only as much of the host's disk as has been written.
 func New(dir string, size, inodes int64) (*Disk, error) {
-	file, err := os.CreateTemp(dir, "disk-")
+	const bookkeeping = 32 << 20
+	total := (size + size/32 + inodes*inodeSize + bookkeeping) / BlockSize * BlockSize
+	file, err := sparseFile(dir, total)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	const inodeSize, bookkeeping = 256, 32 << 20
-	if err := errors.Join(os.Remove(file.Name()), file.Truncate(size+size/32+inodes*inodeSize+bookkeeping)); err != nil {
-		return nil, err
-	}
-	if err := format(file, inodes, inodeSize); err != nil {
+	blank, err := blankFor(dir, total, inodes)
+	if err != nil {
 		return nil, err
 	}
 	device, err := attach(file)
@@ -47,10 +45,18 @@ func New(dir string, size, inodes int64) (*Disk, error) {
 		return nil, fmt.Errorf("no loop device: %w", err)
 	}
 	defer device.Close()
+	// To the device and not the file, so that the mount finds them in its cache.
+	for offset, block := range blank {
+		if _, err := device.WriteAt(block, offset); err != nil {
+			return nil, err
+		}
+	}
 	d := new(Disk)
 	if d.Mount, err = mount(device.Name()); err != nil {
 		return nil, fmt.Errorf("cannot mount ext4: %w", err)
 	}
+	// Or its first file would load the bitmaps of every group. It works without this too.
+	_ = os.WriteFile("/sys/fs/ext4/"+filepath.Base(device.Name())+"/mb_prefetch", []byte("1"), 0)
 	var fs unix.Statfs_t
 	if err := unix.Fstatfs(d.Mount, &fs); err != nil {
 		d.Close()
@@ -58,22 +64,6 @@ func New(dir string, size, inodes int64) (*Disk, error) {
 	}
 	d.Free = int64(fs.Bavail) * fs.Bsize
 	return d, nil
-}
-
-func format(file *os.File, inodes, inodeSize int64) error {
-	program, err := exec.LookPath("mke2fs")
-	if err != nil {
-		program = "/sbin/mke2fs" // which many a PATH leaves out
-	}
-	// Nothing here outlives a crash, so it needs no journal and no spare superblocks.
-	mkfs := exec.Command(program, "-q", "-F", "-t", "ext4", "-m", "0", "-b", strconv.Itoa(BlockSize),
-		"-I", strconv.FormatInt(inodeSize, 10), "-N", strconv.FormatInt(inodes, 10),
-		"-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0", "/proc/self/fd/3")
-	mkfs.ExtraFiles = []*os.File{file}
-	if output, err := mkfs.CombinedOutput(); err != nil {
-		return fmt.Errorf("mke2fs failed: %w %s", err, bytes.Join(bytes.Fields(output), []byte(" ")))
-	}
-	return nil
 }
 
 func attach(file *os.File) (*os.File, error) {
@@ -110,7 +100,12 @@ func mount(device string) (int, error) {
 		return 0, err
 	}
 	defer unix.Close(fs)
-	if err := errors.Join(unix.FsconfigSetString(fs, "source", device), unix.FsconfigSetFlag(fs, "noinit_itable"), unix.FsconfigCreate(fs)); err != nil {
+	// Nothing is read ahead, which an idle sandbox would pay for, or is made durable.
+	err = errors.Join(unix.FsconfigSetString(fs, "source", device), unix.FsconfigSetString(fs, "inode_readahead_blks", "0"))
+	for _, flag := range [...]string{"noinit_itable", "no_prefetch_block_bitmaps", "nobarrier", "nombcache"} {
+		err = errors.Join(err, unix.FsconfigSetFlag(fs, flag))
+	}
+	if err := errors.Join(err, unix.FsconfigCreate(fs)); err != nil {
 		return 0, err
 	}
 	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -95,11 +96,24 @@ func (j *Job[Request, Result]) Run(s Scheme, request Request, in io.Reader) (res
 	return o.Result, cmp.Or(unread, err, unreaped)
 }
 
+var launching sync.Mutex
+
+// Turn is held from the clone of a child whose maps the helpers will write, until its exec.
+// A child that changes its id while it shares this process's memory makes the process
+// non-dumpable, and a helper that has capabilities but is not root could then not open
+// the next child's maps.
+func Turn() (end func()) {
+	launching.Lock()
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // if it fails, a helper says why
+	return launching.Unlock
+}
+
 // start executes this program in a user namespace with the scheme's maps. It keeps
 // the caller's id, and gains rights over the files of the rest.
 func (s Scheme) start(argv []string, stdin, stdout *os.File) (*spawn.Process, error) {
 	defer stdin.Close()
 	defer stdout.Close()
+	defer Turn()()
 	script := &spawn.Script{Flags: unix.CLONE_NEWUSER}
 	script.Prctl("ask to die with hotcell", unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
 	// A Ctrl-C is hotcell's to handle, and a cleanup must outlast it.

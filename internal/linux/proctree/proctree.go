@@ -8,6 +8,7 @@ package proctree
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -38,33 +39,37 @@ func Find(pid int) (Process, bool) {
 	return parseStat(pid, stat)
 }
 
-// Tree returns root, and then all its descendants. Where the kernel lists children, the
-// cost follows the tree and not the host.
+// Tree returns root, and then all its descendants. While the tree holds still, the cost
+// follows its size and not the host's.
 func Tree(root int) (tree []Process, _ error) {
-	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
-		return searchTree(root)
-	}
 	// One that is orphaned meanwhile may be listed under two parents.
 	seen := map[int]bool{}
 	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
-		if p, ok := Find(queue[0]); ok && !seen[p.Pid] {
-			seen[p.Pid], tree, queue = true, append(tree, p), append(queue, childrenOf(p.Pid)...)
+		p, found := Find(queue[0])
+		children, whole := childrenOf(queue[0])
+		// When a process or a thread ends, its children move to where they may be missed.
+		if !found || !whole {
+			return searchTree(root)
+		} else if !seen[p.Pid] {
+			seen[p.Pid], tree, queue = true, append(tree, p), append(queue, children...)
 		}
 	}
 	return tree, nil
 }
 
-func childrenOf(pid int) (children []int) {
+func childrenOf(pid int) (children []int, whole bool) {
 	dir := "/proc/" + strconv.Itoa(pid) + "/task/"
-	threads, _ := os.ReadDir(dir) // one that has ended has none
-	for _, thread := range threads {
-		list, _ := os.ReadFile(dir + thread.Name() + "/children")
+	threads, err := os.ReadDir(dir)
+	for i := 0; i < len(threads) && err == nil; i++ {
+		var list []byte
+		list, err = os.ReadFile(dir + threads[i].Name() + "/children")
 		for word := range bytes.FieldsSeq(list) {
 			child, _ := strconv.Atoi(string(word))
 			children = append(children, child)
 		}
 	}
-	return children
+	after, _ := os.ReadDir(dir) // if it has ended, they differ
+	return children, err == nil && slices.EqualFunc(threads, after, func(a, b os.DirEntry) bool { return a.Name() == b.Name() })
 }
 
 func searchTree(root int) ([]Process, error) {

@@ -119,7 +119,13 @@ func (p *Process) Await() error {
 		_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&p.sharing)), futexWait, 1, 0, 0, 0)
 	}
 	p.closePipe()
-	return p.script.failure()
+	failure := p.script.failure()
+	// A child may live long, and a step that the caller keeps must not keep the rest.
+	for step := p.script.first; step != nil; {
+		step, step.next = step.next, nil
+	}
+	p.script = new(Script)
+	return failure
 }
 
 func (p *Process) closePipe() {

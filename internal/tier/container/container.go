@@ -154,6 +154,9 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
+	// A sandbox may last long, and what was written into it is large.
+	w.root.entries = nil
+	w.plan.Image.ForgetContent()
 	return channel, nil
 }
 
@@ -163,6 +166,9 @@ func (w *wall) launch(launch local.Launch) (io.ReadWriteCloser, error) {
 		if err := w.makeFolder(c.folder); err != nil {
 			return nil, err
 		}
+	}
+	if w.ids.scheme.Kind == owners.Subordinate {
+		defer owners.Turn()()
 	}
 	channel, err := w.Start(launch)
 	if err != nil {

@@ -80,6 +80,8 @@ func (r *root) build(s *spawn.Script) {
 	realFolder(s, "proc", 0o555)
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "proc", "proc", noSetuidOrDevices|unix.MS_NOEXEC)
 	s.WriteFile("forbid nested user namespaces", "proc/sys/user/max_user_namespaces", "0", 0)
+	// They count against hotcell's own user too, who has 128 by default.
+	s.WriteFile("limit inotify", "proc/sys/user/max_inotify_instances", "32", 0)
 	s.Call("change the root", unix.SYS_PIVOT_ROOT, ".", ".")
 	s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
 	s.Call("enter the root", unix.SYS_CHDIR, "/")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
+	_ "github.com/hotcell-sandbox/hotcell/internal/guest/agent/late" // This program is executed as the agent.
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
