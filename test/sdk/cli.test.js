@@ -20,7 +20,7 @@ it(`the CLI manages a sandbox of ${setting('SERVER_USER')}'s server`, () => {
   const id = String(cli(['sandbox', 'create', '--detach', 'base']).match(/\b[a-z0-9]{26}\b/)?.[0])
   assert.equal(cli(['sandbox', 'exec', id, 'tr a-z A-Z; curl -s public.lab.test; exit 3'], { input: 'piped\n', status: 3 }), 'PIPED\n')
   assert.match(cli(['sandbox', 'logs', id]), /denied public.lab.test[^]*ended: exit status 3/)
-  assert.equal(JSON.parse(cli(['sandbox', 'metrics', '--format', 'json', id]).split('\n')[0]).memTotal, 2 ** 31)
+  assert.match(cli(['sandbox', 'metrics', id]), /Memory: +\d+ \/ 2048 /)
 
   cli(['sandbox', 'pause', id])
   assert.match(cli(['sandbox', 'list', '--state', 'paused']), new RegExp(id))

@@ -28,7 +28,8 @@ describe('commands', { concurrency: 4 }, () => {
     const root = hasRoot ? '0' : '1000'
     assert.equal(await output(sandbox, 'id -un; sudo id -u; echo in | sudo -E cat; sudo sh -c "exit 7"; echo $?'), `user\n${root}\nin\n7`)
     assert.equal((await sandbox.commands.run('echo $(id -u) $HOME', { user: 'root' })).stdout, `${root} /root\n`)
-    assert.equal(await output(sandbox, 'sudo touch /root/f; sudo chmod 0 /root/f; cat /root/f; sudo cat /root/f && echo read'), 'cat: /root/f: Permission denied\nread')
+    const read = await output(sandbox, `sudo sh -c 'umask 77; echo mine >/root/f'; cat /root/f; sudo cat /root/f`)
+    assert.equal(read, `${hasRoot ? 'cat: /root/f: Permission denied' : 'mine'}\nmine`)
   })
 
   it('take input, and can be listed, left and found again', async (t) => {

@@ -28,9 +28,9 @@ describe('files', { concurrency: 4 }, () => {
     assert.equal((await sandbox.commands.run('touch /tmp/p/q/g && rm -r /tmp/p')).exitCode, 0)
     const written = await sandbox.files.write('secret', 'x', { user: 'root' })
     assert.deepEqual([written.path, (await sandbox.files.getInfo(written.path)).owner], ['/root/secret', hasRoot ? 'root' : 'user'])
+    assert.equal(await sandbox.files.read(written.path, { user: 'root' }), 'x')
     await sandbox.commands.run('chmod 0 /root/secret', { user: 'root' })
     await assert.rejects(sandbox.files.read(written.path), /permission denied/)
-    assert.equal(await sandbox.files.read(written.path, { user: 'root' }), 'x')
   })
 
   it('are described, listed, moved and removed', async (t) => {

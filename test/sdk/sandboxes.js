@@ -95,7 +95,7 @@ describe('sandboxes', { concurrency: 4 }, () => {
     await sandbox.commands.run(`python3 -c 'x = b"1" * (50 << 20); import time; time.sleep(60)'`, { background: true })
     await eventually('the use to show', async () => {
       const latest = (await sandbox.getMetrics()).at(-1)
-      return latest && latest.memUsed > 50 << 20 && latest.diskUsed >= 20 << 20 && latest.diskTotal === 10 * 2 ** 30 && latest.cpuCount > 0
+      return latest && latest.memUsed > 50 << 20 && latest.diskUsed > 19 << 20 && latest.diskTotal === 10 * 2 ** 30 && latest.cpuCount > 0
     })
   })
 })

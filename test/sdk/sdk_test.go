@@ -36,7 +36,7 @@ func TestClients(t *testing.T) {
 		t.Run(client.name, func(t *testing.T) {
 			t.Parallel()
 			harness.Each(t, func(t *testing.T, c *harness.Caller) {
-				closed := c.Serve("--template", "small="+c.Write("small.toml", "[env]\nMODE = 'small'\n[limits]\nmemory = '128m'\n"))
+				closed := c.Serve("--best-effort", "--template", "small="+c.Write("small.toml", "[env]\nMODE = 'small'\n[limits]\nmemory = '128m'\n"))
 				second := *c
 				second.State += "-open"
 				open := second.Serve("--internet")

@@ -1,0 +1,215 @@
+//go:build linux
+
+package serve_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
+	"github.com/hotcell-sandbox/hotcell/test/harness"
+)
+
+// built returns the ids of the sandboxes that a server has, used or not.
+func built(c *harness.Caller) (ids []string) {
+	records, _ := os.ReadDir(filepath.Join(c.State, "runs"))
+	for _, record := range records {
+		ids = append(ids, record.Name())
+	}
+	return ids
+}
+
+// residue returns all that a server has on record as its own.
+func residue(t *testing.T, c *harness.Caller) (paths []string) {
+	t.Helper()
+	for _, id := range built(c) {
+		var record struct{ Residue []tier.Residue }
+		text, err := os.ReadFile(filepath.Join(c.State, "runs", id))
+		harness.Must(t, errors.Join(err, json.Unmarshal(text, &record)))
+		for _, r := range record.Residue {
+			paths = append(paths, r.Path)
+		}
+	}
+	return paths
+}
+
+// alive counts the host's processes that have a word in their command line.
+func alive(word string) (count int) {
+	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range lines {
+		if line, _ := os.ReadFile(path); bytes.Contains(line, []byte(word)) {
+			count++
+		}
+	}
+	return count
+}
+
+// spin leaves a process that counts in a file, and has the sandbox's id in its command line.
+func (b *sandbox) spin() {
+	b.expect("setsid sh -c 'while :; do echo >>count; sleep 0.01; done' "+b.ID+" & until [ -s count ]; do sleep 0.01; done", 0, "")
+}
+
+func TestARestartDestroysWhatACrashLeft(t *testing.T) {
+	each(t, func(t *testing.T, c *harness.Caller) {
+		s, u := serve(t, c, "--pool", "0")
+		running, paused := u.create(hotcell.Options{}), u.create(hotcell.Options{})
+		running.spin()
+		paused.spin()
+		harness.Must(t, paused.Pause(t.Context()))
+		owned := residue(t, c)
+		if len(owned) == 0 || alive(running.ID) == 0 || alive(paused.ID) == 0 {
+			t.Fatal("there is nothing to leave behind")
+		}
+		harness.Must(t, s.Cmd.Process.Kill())
+		s.Wait()
+
+		s = c.Serve("--pool", "0")
+		harness.Contains(t, s.Stderr(), "the last server died with sandboxes in use (2): destroyed what was left")
+		for _, path := range owned {
+			if _, err := os.Stat(path); err == nil {
+				t.Errorf("%s is left", path)
+			}
+		}
+		u = as(t, s, u.key)
+		for _, b := range []*sandbox{running, paused} {
+			eventually(t, "the workload to go", func() bool { return alive(b.ID) == 0 })
+			u.call("GET /sandboxes/"+b.ID, "").expect(t, 404, "not found")
+			u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").expect(t, 200, `"outcome":"failed"`)
+		}
+		u.call("GET /hotcell/v1/runs", "").expect(t, 200, "the server died")
+	})
+}
+
+func TestPause(t *testing.T) {
+	each(t, func(t *testing.T, c *harness.Caller) {
+		s, u := serve(t, c, "--pool", "0")
+		b := u.create(hotcell.Options{})
+		b.spin()
+		size := func() int {
+			out, _ := b.run("wc -c <count")
+			n, _ := strconv.Atoi(strings.TrimSpace(out))
+			return n
+		}
+		// By the host's own view of the workload.
+		switches := func() (all string) {
+			tree, err := proctree.Tree(s.Cmd.Process.Pid)
+			harness.Must(t, err)
+			for _, p := range tree {
+				if line, _ := os.ReadFile(fmt.Sprint("/proc/", p.Pid, "/cmdline")); bytes.Contains(line, []byte(b.ID)) {
+					status, _ := os.ReadFile(fmt.Sprint("/proc/", p.Pid, "/status"))
+					_, counts, _ := strings.Cut(string(status), "\nvoluntary_ctxt_switches")
+					all += counts
+				}
+			}
+			return all
+		}
+		before := size()
+		harness.Must(t, b.Pause(t.Context()))
+		eventually(t, "the workload to stand still", func() bool {
+			first := switches()
+			time.Sleep(200 * time.Millisecond)
+			return first != "" && first == switches()
+		})
+		if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"true"}}); !errors.Is(err, hotcell.ErrNotFound) {
+			t.Errorf("a command in a paused sandbox gave %v", err)
+		}
+		_, err := u.Connect(t.Context(), b.ID, 0)
+		harness.Must(t, err)
+		eventually(t, "it to go on", func() bool { return size() > before+3 })
+
+		harness.Must(t, errors.Join(b.Pause(t.Context()), b.Kill(t.Context())))
+		if alive(b.ID) > 0 || len(built(c)) > 0 {
+			t.Error("a paused sandbox outlived its kill")
+		}
+		u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").expect(t, 200, `"state":"paused"`).expect(t, 200, `"state":"collected"`)
+	})
+}
+
+func TestSIGTERMDrains(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c, "--drain", "10m")
+	first, second := u.create(hotcell.Options{}), u.create(hotcell.Options{})
+	second.spin()
+	harness.Must(t, s.Cmd.Process.Signal(syscall.SIGTERM))
+	eventually(t, "the drain", func() bool { return request(t, "GET", s.URL+"/health", "").status == 503 })
+	u.call("POST /v2/sandboxes", "").expect(t, 503, "shutting down")
+	first.expect("echo still served", 0, "still served\n")
+	harness.Must(t, first.Kill(t.Context()))
+	second.expect("true", 0, "")
+
+	harness.Must(t, s.Cmd.Process.Signal(syscall.SIGTERM))
+	if code := s.Wait(); code != 0 || alive(second.ID) > 0 || len(built(c)) > 0 {
+		t.Errorf("the server ended with %d, and left %v", code, built(c))
+	}
+	as(t, c.Serve(), u.key).call("GET /hotcell/v1/runs", "").expect(t, 200, "the server was shut down")
+}
+
+func TestThePool(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c, "--max-sandboxes", "3")
+	other := as(t, s, s.NewKey("other"))
+	// fromPool makes and kills a sandbox, and reports whether it had been built beforehand.
+	fromPool := func(u *tenant) bool {
+		before := built(c)
+		b := u.create(hotcell.Options{Env: map[string]string{"BOUND": "late"}})
+		b.expect("ls -A; touch used; echo $BOUND", 0, "late\n")
+		harness.Must(t, b.Kill(t.Context()))
+		r, err := u.Receipt(t.Context(), b.ID)
+		harness.Must(t, err)
+		return slices.Contains(before, r.ID)
+	}
+	eventually(t, "a sandbox from the pool", func() bool { return fromPool(u) })
+	eventually(t, "the pool to refill", func() bool { return len(built(c)) > 0 })
+	if fromPool(other) {
+		t.Error("a tenant was given a sandbox from another's pool")
+	}
+	// Unused ones make way, until there is truly no room.
+	held := []*sandbox{other.create(hotcell.Options{}), other.create(hotcell.Options{}), other.create(hotcell.Options{})}
+	u.call("POST /v2/sandboxes", "").expect(t, 429, "3 sandboxes")
+	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 429, "3 sandboxes")
+	harness.Must(t, held[0].Kill(t.Context()))
+	u.create(hotcell.Options{})
+}
+
+func TestNothingPilesUp(t *testing.T) {
+	s, u := serve(t, once(t), "--pool", "0")
+	descriptors := func(pid int) int {
+		open, _ := os.ReadDir(fmt.Sprint("/proc/", pid, "/fd"))
+		return len(open)
+	}
+	b := u.create(hotcell.Options{})
+	tree, err := proctree.Tree(s.Cmd.Process.Pid)
+	harness.Must(t, err)
+	server, agent := descriptors(tree[0].Pid), descriptors(tree[1].Pid)
+	for range 30 {
+		b.expect("sudo true", 0, "")
+		harness.Must(t, b.Upload(t.Context(), "f", strings.NewReader("x")))
+		harness.Must(t, u.create(hotcell.Options{}).Kill(t.Context()))
+	}
+	// A few are the database's and the client's.
+	eventually(t, "descriptors to be closed", func() bool { return descriptors(tree[0].Pid) < server+15 && descriptors(tree[1].Pid) <= agent })
+}
+
+func TestALostAgentEndsItsSandbox(t *testing.T) {
+	s, u := serve(t, once(t), "--pool", "0")
+	b := u.create(hotcell.Options{})
+	tree, err := proctree.Tree(s.Cmd.Process.Pid)
+	harness.Must(t, errors.Join(err, syscall.Kill(tree[1].Pid, syscall.SIGKILL)))
+	eventually(t, "the receipt", func() bool {
+		r, err := u.Receipt(t.Context(), b.ID)
+		return err == nil && r.Outcome == "failed"
+	})
+	u.call("GET /v2/sandboxes", "").expect(t, 200, "[]")
+}
