@@ -42,7 +42,8 @@ func Main(m *testing.M) int {
 
 // Build builds hotcell at path, with extra variables for the go command.
 func Build(path string, env ...string) error {
-	build := exec.Command("go", "build", "-o", path, "github.com/hotcell-sandbox/hotcell/cmd/hotcell")
+	// Without debugging information, the link takes half as long.
+	build := exec.Command("go", "build", "-ldflags=-s", "-o", path, "github.com/hotcell-sandbox/hotcell/cmd/hotcell")
 	build.Env = append(os.Environ(), env...)
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build hotcell: %w\n%s", err, output)

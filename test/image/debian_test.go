@@ -61,6 +61,7 @@ func TestDebianFromARegistry(t *testing.T) {
 			harness.Equal(t, "the stderr of a second run", run(ref).Stderr, "")
 		}
 		installsAPackage(t, c, byTag)
+		servesATemplate(t, c, byTag)
 	})
 }
 
@@ -81,6 +82,23 @@ func installsAPackage(t *testing.T, c *caller, ref string) {
 		}
 	}
 	c.in(ref, "test ! -e /usr/bin/greet; ! id greeter").Expect(t, 0, "")
+}
+
+// servesATemplate runs what E2B's clients do: a login shell, whose profile sets the PATH.
+func servesATemplate(t *testing.T, c *caller, ref string) {
+	s := c.Serve("--template", "base="+ref, "--pool", "0")
+	defer s.Stop()
+	c.Env = append(c.Env, "E2B_API_URL="+s.URL, "E2B_API_KEY="+s.Key)
+	sandbox := func(args ...string) harness.Result {
+		return c.Start(c.Command(append([]string{"sandbox"}, args...)...))()
+	}
+	// Twice, since a launch changes the process that makes it.
+	for range 2 {
+		id := strings.TrimSpace(sandbox("create").Stdout)
+		sandbox("cp", c.Write("sent", "sent\n"), id+":").Expect(t, 0, "")
+		sandbox("exec", id, "bash", "-lc", "echo $PWD $(id -un) $(sudo id -un); sudo mv sent /etc; cat /etc/sent").
+			Expect(t, 0, lines("/home/user user "+c.byIDs("root", "user"), "sent"))
+	}
 }
 
 // aptRepository has one package, which ships a system user's file and adds a user.

@@ -32,7 +32,12 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	c := harness.New(t)
 	temp := ownTemp(t, c)
 	sources, replace := map[string]string{}, map[string]string{}
-	for _, e := range edits {
+	// Verify does not use the server, which would double the time of each build.
+	for _, file := range []string{"serve", "flags_serve", "key", "sandbox", "sandbox_exec", "sandbox_cp"} {
+		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
+		replace[path] = ""
+	}
+	for _, e := range append(edits, edit{"cli/cli.go", "serveCommand(), keyCommand(), sandboxCommand(&code),", ""}) {
 		path, _ := filepath.Abs("../../internal/" + e.file)
 		if sources[path] == "" {
 			source, _ := os.ReadFile(path)
@@ -48,7 +53,7 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	}
 	overlay, _ := json.Marshal(map[string]any{"Replace": replace})
 	mutant := filepath.Join(temp, "mutant")
-	if err := harness.Build(mutant, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -ldflags=-s -overlay="+c.Write("overlay.json", string(overlay))); err != nil {
+	if err := harness.Build(mutant, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -overlay="+c.Write("overlay.json", string(overlay))); err != nil {
 		t.Fatal(err)
 	}
 	cmd := c.Command(append([]string{"verify", "--json"}, args...)...)

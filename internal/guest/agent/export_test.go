@@ -94,7 +94,7 @@ func TestExportStaysOnItsFilesystem(t *testing.T) {
 	writeFile(t, dir+"/input", "text", 0o644)
 	var stream bytes.Buffer
 	// No file is on device 0, so each looks mounted from elsewhere.
-	e := &exporter{Selection: wire.Selection{Patterns: []string{"."}, MaxEntries: 9, MaxDepth: 9, MaxBytes: 9}, out: &stream}
+	e := &exporter{glob: glob, Selection: wire.Selection{Patterns: []string{"."}, MaxEntries: 9, MaxDepth: 9, MaxBytes: 9}, out: &stream}
 	check(t, e.walk(unix.AT_FDCWD, dir, ".", 1))
 	if got := describe(t, &stream); !slices.Equal(got, []string{"input:lent"}) || e.MaxBytes != 9 {
 		t.Errorf("got %q", got)
