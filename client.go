@@ -130,7 +130,7 @@ func (c *Client) call(ctx context.Context, method, path string, in, out any) (ne
 			return "", err
 		}
 	}
-	reply, err := c.send(ctx, method, path, c.header("application/json"), bytes.NewReader(body)) //nolint:bodyclose // decode closes it.
+	reply, err := c.send(ctx, method, path, c.header("application/json"), bytes.NewReader(body))
 	if err != nil {
 		return "", err
 	}

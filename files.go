@@ -22,7 +22,7 @@ func (s *Sandbox) Upload(ctx context.Context, path string, content io.Reader) er
 		return err
 	})
 	defer done()
-	reply, err := s.client.send(ctx, http.MethodPost, "/files?path="+url.QueryEscape(path), header, body) //nolint:bodyclose // decode closes it.
+	reply, err := s.client.send(ctx, http.MethodPost, "/files?path="+url.QueryEscape(path), header, body)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ const maxFilled = 16 << 10
 const shortestMasked = 4
 
 // A secret's placeholder is these two around its name.
-const beforeSecret, afterSecret = "${e2b.secrets.", "}"
+const beforeSecret, afterSecret = "${e2b.secrets.", "}" //nolint:gosec // It is no secret itself.
 
 // headers are those that a grant sets.
 type headers struct {

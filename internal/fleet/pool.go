@@ -127,11 +127,12 @@ func (f *Fleet) refill(of shape, s *shelf) {
 			f.mu.Lock()
 			f.transit--
 			f.changed.Broadcast()
-			if err != nil {
+			switch {
+			case err != nil:
 				s.want = 0
-			} else if f.draining || s.want == 0 {
+			case f.draining || s.want == 0:
 				f.discard(session)
-			} else {
+			default:
 				s.ready = append(s.ready, session)
 			}
 			f.mu.Unlock()

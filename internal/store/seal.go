@@ -77,7 +77,7 @@ func (s *Store) seal(ctx context.Context, tx *sql.Tx, tenant, name, value string
 	if err != nil {
 		return "", err
 	}
-	return sealFormat + base64.StdEncoding.EncodeToString(sealer.Seal(nil, nil, []byte(value), place(tenant, name))), nil //nolint:gosec // This cipher draws its own nonce.
+	return sealFormat + base64.StdEncoding.EncodeToString(sealer.Seal(nil, nil, []byte(value), place(tenant, name))), nil
 }
 
 func (s *Store) unseal(ctx context.Context, tenant, name, sealed string) (string, error) {

@@ -28,7 +28,7 @@ type Secret struct {
 	Created, Updated time.Time
 }
 
-const selectSecrets = `SELECT id, name, version, metadata, created, updated FROM secrets WHERE tenant = $1 `
+const selectSecrets = `SELECT id, name, version, metadata, created, updated FROM secrets WHERE tenant = $1 ` //nolint:gosec // It is no secret itself.
 
 func scanSecret(row scanner) (s Secret, err error) {
 	var metadata []byte

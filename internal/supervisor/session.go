@@ -238,11 +238,12 @@ func (s *Session) sleep(d time.Duration, until <-chan struct{}) bool {
 		state, live, resumed := s.state, s.live.Done(), s.resumed
 		s.mu.Unlock()
 		began, over := time.Now(), time.After(d)
-		if errors.Is(state, ErrGone) {
+		switch {
+		case errors.Is(state, ErrGone):
 			return false
-		} else if state != nil {
+		case state != nil:
 			live, over = nil, nil
-		} else {
+		default:
 			resumed = nil
 		}
 		select {

@@ -10,12 +10,14 @@ package run_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +37,13 @@ const (
 	mib      = 1 << 20
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+func TestMain(m *testing.M) {
+	// Those that run side by side mostly wait. The command line still wins.
+	if err := flag.Set("test.parallel", fmt.Sprint(runtime.NumCPU()+1)); err != nil {
+		panic(err)
+	}
+	os.Exit(harness.Main(m))
+}
 
 // mostlyWaits lets a test run beside others like it, except under emulation.
 func mostlyWaits(t *testing.T) {

@@ -95,11 +95,12 @@ func eachFile(r *http.Request, write func(name string, content io.Reader) error)
 	parts := multipart.NewReader(body, parameters["boundary"])
 	for count, files := 0, 0; count < mostParts; count++ {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped one is a body that was cut short.
+		switch {
+		case err == io.EOF: // a wrapped one is a body that was cut short
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return invalid("the upload is not well-formed multipart: %.200v", err)
-		} else if part.FormName() != "file" {
+		case part.FormName() != "file":
 			continue
 		}
 		name := cmp.Or(given, rest.FileName(part))

@@ -76,7 +76,7 @@ func (u *upload) receive(f *fleet.Fleet, r *http.Request) error {
 	}
 	for count := 0; count+len(u.folders) <= mostParts; count++ {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped one is a body that was cut short.
+		if err == io.EOF { // a wrapped one is a body that was cut short
 			// The server notices a client that leaves only once the body has ended.
 			_, err := io.Copy(io.Discard, io.LimitReader(r.Body, 4096))
 			return err

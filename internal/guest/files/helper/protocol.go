@@ -113,7 +113,7 @@ func Send(to io.Writer, content io.Reader) (readErr, writeErr error) {
 			_, writeErr = to.Write(piece[:prefix+n])
 		}
 	}
-	if readErr == io.EOF && writeErr == nil { //nolint:errorlint // A wrapped one is a failure.
+	if readErr == io.EOF && writeErr == nil { // a wrapped one is a failure
 		_, writeErr = to.Write(make([]byte, prefix))
 		return nil, writeErr
 	}
