@@ -46,7 +46,10 @@ func (c *Caller) Serve(flags ...string) *Server {
 		return s.Cmd.ProcessState.ExitCode()
 	})
 	c.t.Cleanup(func() {
-		if s.Stop(); c.t.Failed() {
+		if s.Stop(); strings.Contains(s.Stderr(), "goroutine ") {
+			c.t.Error("the server panicked, or has a race")
+		}
+		if c.t.Failed() {
 			c.t.Logf("the server said:\n%.4000s", s.Stderr())
 		}
 	})
