@@ -86,7 +86,7 @@ func (p *Process) run(kills int64) {
 	s := p.session
 	defer s.release(p.inside)
 	if !p.Command.Stdin && p.Command.Terminal == nil {
-		_ = p.CloseStdin() // if the agent is lost, the wait says so
+		_ = p.inside.Stdin.CloseWrite() // if the agent is lost, the wait says so
 	}
 	var work sync.WaitGroup
 	work.Go(func() { p.pass(1, p.inside.Stdout) })
@@ -202,8 +202,12 @@ func (p *Process) Write(ctx context.Context, data []byte) error {
 
 // CloseStdin ends the process's input. It is safe to repeat.
 func (p *Process) CloseStdin() error {
-	_ = p.inside.Stdin.CloseWrite() // it fails only if the input has ended already
-	return p.ready()
+	// Not afterwards, when the end of its input may have ended the process.
+	err := p.ready()
+	if err == nil {
+		_ = p.inside.Stdin.CloseWrite() // it fails only if the input has ended already
+	}
+	return err
 }
 
 // Signal signals the process and all that it has started.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -61,6 +62,24 @@ func TestCommandsBehaveAsUnderRun(t *testing.T) {
 			t.Errorf("%d bytes came back of %d", echoed.Len(), len(content))
 		}
 	})
+}
+
+func TestClosingStdinSucceedsThoughItEndsTheCommand(t *testing.T) {
+	s, u := serve(t, once(t))
+	b := u.create(hotcell.Options{})
+	headers := b.headers()
+	for i := range 30 {
+		start := fmt.Sprintf(`{"process": {"cmd": "cat"}, "tag": "cat%d"}`, i)
+		r, err := http.NewRequestWithContext(t.Context(), "POST", s.URL+"/process.Process/Start", strings.NewReader(fmt.Sprintf("\x00\x00\x00\x00%c%s", len(start), start)))
+		harness.Must(t, err)
+		r.Host, r.Header = b.Host(49983), http.Header{"X-Access-Token": {headers[5]}, "Content-Type": {"application/connect+json"}}
+		stream, err := http.DefaultTransport.RoundTrip(r)
+		harness.Must(t, err)
+		request(t, "POST", s.URL+"/process.Process/CloseStdin", fmt.Sprintf(`{"process": {"tag": "cat%d"}}`, i), headers...).expect(t, 200, "{}")
+		events, err := io.ReadAll(stream.Body)
+		harness.Must(t, errors.Join(err, stream.Body.Close()))
+		harness.Contains(t, string(events), "exit status 0")
+	}
 }
 
 func TestATreeEndsWithItsCommand(t *testing.T) {
