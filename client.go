@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -81,7 +82,9 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	}
 	request.Header = header
 	reply, err := c.http.Do(request)
-	if err != nil || reply.StatusCode/100 == 2 {
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+		return nil, fmt.Errorf("cannot reach the server: %w: start `hotcell serve`, or set E2B_API_URL to where it is", failure)
+	} else if err != nil || reply.StatusCode/100 == 2 {
 		return reply, err
 	}
 	return nil, refusalOf(reply)

@@ -8,11 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"connectrpc.com/connect"
+
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 )
 
-// maxKept bounds the bodies that the server keeps at once for one tenant's requests.
-const maxKept = 512 << 20
+// maxKept bounds the bodies that the server keeps at once for one tenant's requests. A
+// small one passes all the same, so that the tenant can still end what holds the rest.
+const maxKept, smallBody = 512 << 20, 64 << 10
 
 // A ledger counts those bytes, by tenant.
 type ledger struct{ tenants sync.Map }
@@ -37,9 +40,9 @@ func (l *ledger) charge(tenant string, r *http.Request) *keptBody {
 
 func (b *keptBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.read += int64(n); b.total.Add(int64(n)) > maxKept {
+	if b.read += int64(n); b.total.Add(int64(n)) > maxKept && b.read > smallBody {
 		b.refusal = rest.Errorf(http.StatusTooManyRequests, "a tenant's requests may hold %d MiB at once: let some finish", maxKept>>20)
-		return 0, b.refusal
+		return 0, connect.NewError(connect.CodeResourceExhausted, b.refusal) // for a sandbox's services
 	}
 	return n, err
 }

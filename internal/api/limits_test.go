@@ -39,21 +39,27 @@ func TestEachCallerHasItsOwnPace(t *testing.T) {
 
 func TestATenantsBodiesAreBoundedTogether(t *testing.T) {
 	var l ledger
-	read := func(tenant string) (*keptBody, error) {
-		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("body"))
+	read := func(tenant string, size int) (*keptBody, error) {
+		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", size)))
 		body := l.charge(tenant, r)
 		_, err := io.ReadAll(r.Body)
 		return body, err
 	}
-	first, _ := read("ann")
-	first.total.Add(maxKept - 5)
-	second, err := read("ann")
-	if _, others := read("bob"); rest.Status(err) != http.StatusTooManyRequests || others != nil {
+	const large = smallBody + 1
+	first, _ := read("ann", large)
+	first.total.Add(maxKept - large - 1)
+	second, err := read("ann", large)
+	if _, others := read("bob", large); rest.Status(err) != http.StatusTooManyRequests || others != nil {
 		t.Errorf("past the bound a tenant got %v, and another %v", err, others)
 	}
-	first.release()
-	second.release()
-	if _, err := read("ann"); err != nil {
+	small, err := read("ann", smallBody)
+	if err != nil {
+		t.Errorf("a small body got %v", err)
+	}
+	for _, body := range []*keptBody{first, second, small} {
+		body.release()
+	}
+	if _, err := read("ann", large); err != nil {
 		t.Error(err)
 	}
 }

@@ -37,7 +37,7 @@ func Processors(limits contract.Limits) int {
 }
 
 // Samples returns the record of the last hour of work, oldest first, which ends with
-// the present.
+// the present unless the session is paused.
 func (s *Session) Samples() []Sample {
 	s.sample()
 	s.metering.Lock()
@@ -46,6 +46,10 @@ func (s *Session) Samples() []Sample {
 }
 
 func (s *Session) sample() {
+	// The agent's work for this would look like a workload that runs while it is paused.
+	if s.State() != nil {
+		return
+	}
 	inside, err := s.b.agent.Measure()
 	s.metering.Lock()
 	defer s.metering.Unlock()

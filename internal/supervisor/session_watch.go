@@ -24,8 +24,8 @@ const (
 	diskWork, diskRest    = 20 * time.Millisecond, 10 * time.Second
 )
 
-// mostSheds is how many processes in a row may be killed for want of memory, from here,
-// before the whole sandbox is.
+// mostSheds is how many checks in a row may find too much memory in use. Each kills a
+// process, and the last the whole sandbox.
 const mostSheds = 5
 
 // A watch is the state of a session's meters.
@@ -39,6 +39,8 @@ type watch struct {
 	metering          sync.Mutex
 	samples           []Sample
 	sampled, measured time.Time
+	// measuredAlive is set if there was a process at the last measurement.
+	measuredAlive bool
 	// worked is when the workload was last seen to, with the figures that showed it.
 	worked         time.Time
 	workedCPU      time.Duration
@@ -103,12 +105,13 @@ func (s *Session) watchEvery(period time.Duration) {
 	}
 }
 
-// rest ends the watch, unless a process has been started. It takes a cgroup to know that
+// rest ends the watch, unless there is a process. It takes a cgroup to know that
 // there is none: one that keeps forking and exiting can slip through a look at /proc.
 func (s *Session) rest(launched int64) bool {
+	empty := !s.watched(contract.LimitPids) && s.b.wall.Now().Pids == 0
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watching = s.watched(contract.LimitPids) || s.running > 0 || s.launched.Load() != launched
+	s.watching = !empty || s.running > 0 || s.launched.Load() != launched
 	return !s.watching
 }
 
@@ -125,11 +128,12 @@ func (s *Session) check(launched int64) (busy bool, outcome receipt.Outcome, rea
 		s.worked, s.workedCPU, s.workedLaunches = time.Now(), now.CPUTime, launched
 	}
 	fresh := time.Since(s.worked) < diskAfter
-	if since := time.Since(s.measured); fresh && since >= diskPeriod || now.Pids > 0 && since >= diskRest {
-		s.measured = time.Now()
+	// Also once after the last process, however little it did.
+	if since := time.Since(s.measured); fresh && since >= diskPeriod || now.Pids > 0 && since >= diskRest || now.Pids == 0 && s.measuredAlive {
+		s.measured, s.measuredAlive = time.Now(), now.Pids > 0
 		s.b.meters.sampleHost(s.b.wall)
 	}
-	if busy = fresh || now.Pids > 0; busy && s.State() == nil && time.Since(s.sampled) >= samplePeriod {
+	if busy = fresh || now.Pids > 0 && s.State() == nil; busy && time.Since(s.sampled) >= samplePeriod {
 		s.sampled = time.Now()
 		go s.sample() // it asks the agent, for which no limit may wait
 	}
@@ -159,7 +163,7 @@ func (s *Session) holdMemory(now tier.Reading) bool {
 	s.shed.Add(1)
 	s.b.wall.Shed()
 	s.shedInARow++
-	return s.shedInARow <= mostSheds
+	return s.shedInARow < mostSheds
 }
 
 // runsWhilePaused catches a workload that has undone a pause by signals, as with a timer.

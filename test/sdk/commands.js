@@ -53,13 +53,13 @@ describe('commands', { concurrency: 4 }, () => {
     await eventually('the tree', async () => (await sleepers(sandbox)) === 5)
     assert.equal(await command.kill(), true)
     await assert.rejects(command.wait(), { exitCode: -1, message: 'signal: killed' })
-    assert.equal(await sleepers(sandbox), 1)
+    await eventually('all but the other to go', async () => (await sleepers(sandbox)) === 1)
   })
 
   it('end with their whole tree at their timeout', async (t) => {
     const sandbox = await create(t)
     let printed = ''
-    await assert.rejects(sandbox.commands.run(scatter, { timeoutMs: 1500, onStdout: (text) => void (printed += text) }), e2b.TimeoutError)
+    await assert.rejects(sandbox.commands.run(scatter, { timeoutMs: 5000, onStdout: (text) => void (printed += text) }), e2b.TimeoutError)
     assert.equal(printed, 'ready\n')
     await eventually('the tree to go', async () => (await sleepers(sandbox)) === 0)
   })

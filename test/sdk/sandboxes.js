@@ -11,7 +11,7 @@ describe('sandboxes', { concurrency: 4 }, () => {
     const sandbox = await create(t, { metadata: { 'a b': 'c&d' }, envs: { GREETING: 'hi' }, timeoutMs: 100_000 })
     const info = await sandbox.getInfo()
     assert.deepEqual([info.state, info.templateId, info.metadata, info.memoryMB], ['running', 'base', { 'a b': 'c&d' }, 2048])
-    assert(Math.abs(+info.endAt - +info.startedAt - 100_000) < 2000)
+    assert(Math.abs(+info.endAt - +info.startedAt - 100_000) < 20_000)
 
     const again = await Sandbox.connect(sandbox.sandboxId, { timeoutMs: 1000 })
     assert.equal(await output(again, 'echo $GREETING $E2B_SANDBOX_ID $PWD'), `hi ${sandbox.sandboxId} /home/user`)

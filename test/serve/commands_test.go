@@ -70,7 +70,7 @@ func TestClosingStdinSucceedsThoughItEndsTheCommand(t *testing.T) {
 	headers := b.headers()
 	for i := range 30 {
 		start := fmt.Sprintf(`{"process": {"cmd": "cat"}, "tag": "cat%d"}`, i)
-		r, err := http.NewRequestWithContext(t.Context(), "POST", s.URL+"/process.Process/Start", strings.NewReader(fmt.Sprintf("\x00\x00\x00\x00%c%s", len(start), start)))
+		r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+"/process.Process/Start", strings.NewReader(fmt.Sprintf("\x00\x00\x00\x00%c%s", len(start), start)))
 		harness.Must(t, err)
 		r.Host, r.Header = b.Host(49983), http.Header{"X-Access-Token": {headers[5]}, "Content-Type": {"application/connect+json"}}
 		stream, err := http.DefaultTransport.RoundTrip(r)
@@ -131,12 +131,16 @@ func TestAFullDisk(t *testing.T) {
 	each(t, func(t *testing.T, c *harness.Caller) {
 		_, u := limited(t, c, "memory = '64m'\ndisk = '40m'")
 		b := u.create(hotcell.Options{})
-		err := b.Upload(t.Context(), "big", io.LimitReader(zeros{}, 60<<20))
+		if _, exit := b.run("head -c 30M /dev/zero >big; fallocate -l 1M reserved"); (exit.Code == 0) != (c.UID == 0) {
+			t.Errorf("fallocate, which a watcher cannot keep up with, gave %+v", exit)
+		}
+		_, _ = b.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", "head -c 30M /dev/zero >more"}})
+		err := b.Upload(t.Context(), "last", bytes.NewReader(make([]byte, 100<<10)))
 		if c.UID == 0 { // whose scratch is a filesystem
 			if refusal, _ := errors.AsType[*hotcell.Error](err); refusal == nil || refusal.Status != 507 {
 				t.Fatalf("the upload gave %v", err)
 			}
-			b.expect("rm big && echo room >f && cat f", 0, "room\n")
+			b.expect("rm big more && echo room >f && cat f", 0, "room\n")
 			return
 		}
 		eventually(t, "the watcher", func() bool {
@@ -144,13 +148,6 @@ func TestAFullDisk(t *testing.T) {
 			return err == nil && r.Outcome == "disk"
 		})
 	})
-}
-
-type zeros struct{}
-
-func (zeros) Read(p []byte) (int, error) {
-	clear(p)
-	return len(p), nil
 }
 
 func TestAStalledClientHoldsUpNobody(t *testing.T) {

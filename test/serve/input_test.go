@@ -24,12 +24,12 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		status      int
 		part        string
 	}{
-		{create, "\uFEFF{\r\n\"timeout\": 5\r\n}\r\n", 201, "sandboxID"},
+		{create, "\uFEFF{\r\n\"timeout\": 5.0\r\n}\r\n", 201, "sandboxID"},
 		{create, `{"templateID": "base:default", "unknown": 1, "mcp": null, "network": null}`, 201, `"templateID":"base"`},
 		{create, "{", 400, "JSON"},
 		{create, "[]", 400, "JSON object"},
 		{create, strings.Repeat("[", 100_000), 400, "depth"},
-		{create, `"` + strings.Repeat("a", 3<<20), 413, "2 MiB"},
+		{create, `"` + strings.Repeat("a", 2<<20), 413, "2 MiB"},
 		{create, `{"timeout": -1}`, 400, "timeout"},
 		{create, `{"envVars": {"A=B": "c"}}`, 400, "has an ="},
 		{create, `{"metadata": {"a": "` + strings.Repeat("a", 70_000) + `"}}`, 400, "64 KiB"},
@@ -47,6 +47,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{create, `{"volumeMounts": [{}]}`, 400, "volumeMounts"},
 		{"POST /sandboxes/" + b.ID + "/timeout", "{}", 400, "no timeout"},
 		{"POST /sandboxes/" + b.ID + "/pause", `{"memory": false}`, 400, "freezing"},
+		{"PUT /sandboxes/" + b.ID + "/network", `{"allowPublicTraffic": false}`, 400, "cannot be changed"},
 		{"POST /sandboxes/" + b.ID + "/fork", "", 501, "cannot fork"},
 		{"GET /sandboxes/" + b.ID + "/metrics?start=soon", "", 400, "start"},
 		{"GET /v2/sandboxes?limit=101", "", 400, "limit"},
@@ -72,7 +73,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 	request(t, "GET", s.URL+"/files?path=/proc/1/environ&username=root", "", b.headers()...).expect(t, 403, "permission denied")
 	request(t, "POST", s.URL+"/files?path=f", "x", append(b.headers(), "Content-Encoding", "gzip")...).expect(t, 400, "gzip")
 	request(t, "POST", s.URL+"/filesystem.Filesystem/Remove", "{}", b.headers()...).expect(t, 400, "no path")
-	request(t, "POST", s.URL+"/process.Process/SendInput", `"`+strings.Repeat("a", 9<<20), b.headers()...).expect(t, 429, "resource_exhausted")
+	request(t, "POST", s.URL+"/process.Process/SendInput", `"`+strings.Repeat("a", 8<<20), b.headers()...).expect(t, 429, "resource_exhausted")
 	request(t, "POST", s.URL, "unread", "Host", b.Host(8000)).expect(t, 502, "not open")
 	if said := s.Stderr(); strings.Contains(said, "panic") {
 		t.Error(said)

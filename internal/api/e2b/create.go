@@ -5,6 +5,7 @@ package e2b
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -48,15 +49,24 @@ type newSandbox struct {
 	} `json:"iam"`
 }
 
-// seconds is a length of time as it is sent.
-type seconds uint32
+// seconds is a length of time as it is sent. Python may well write 60.0.
+type seconds float64
+
+// UnmarshalJSON takes any length, and cuts it to a year, which no sandbox lasts.
+func (s *seconds) UnmarshalJSON(text []byte) error {
+	if json.Unmarshal(text, (*float64)(s)) != nil || *s < 0 {
+		return errors.New("a timeout is a number of seconds, and not negative")
+	}
+	*s = min(*s, 365*24*60*60)
+	return nil
+}
 
 // or returns the length, or otherwise if none was sent.
 func (s *seconds) or(otherwise time.Duration) time.Duration {
 	if s == nil {
 		return otherwise
 	}
-	return time.Duration(*s) * time.Second
+	return time.Duration(float64(*s) * float64(time.Second))
 }
 
 func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error) {

@@ -95,6 +95,9 @@ func setNetwork(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error 
 	if err := rest.Decode(r, &body); err != nil {
 		return err
 	}
+	if body.AllowPublicTraffic != nil || body.MaskRequestHost != "" || body.HTTPSPorts != nil {
+		return malformed("allowPublicTraffic, maskRequestHost and httpsPorts cannot be changed: set them when the sandbox is created")
+	}
 	asked, err := body.outbound(nil)
 	if err == nil {
 		err = b.SetNetwork(asked)

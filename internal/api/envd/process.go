@@ -45,6 +45,10 @@ func (processes) Start(ctx context.Context, request *process.StartRequest, strea
 	if err != nil {
 		return c.fail(err)
 	}
+	// Its caller left before it had started, and so can have no hold on it.
+	if errors.Is(c.request.Context().Err(), context.Canceled) {
+		_ = p.Signal(int(syscall.SIGKILL)) // it may have ended
+	}
 	return c.endStream(c.follow(ctx, p, listener, stream))
 }
 

@@ -74,6 +74,9 @@ func Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Session, t Targ
 			t.fail(w, s, err)
 		},
 		ModifyResponse: func(reply *http.Response) error {
+			if reply.StatusCode == http.StatusSwitchingProtocols && r.ContentLength != 0 {
+				return errors.New("it switched protocols on a request with a body")
+			}
 			hangUp(reply.Header)
 			return nil
 		},

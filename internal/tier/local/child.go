@@ -237,6 +237,10 @@ func (c *Child) Filters(policy seccomp.Policy, agentOnly ...uint32) []byte {
 	for _, number := range agentOnly {
 		policy[number] = seccomp.Rule{Otherwise: seccomp.Allow}
 	}
+	if c.session && c.Agent.FileSize > 0 {
+		// Its scratch is watched, and this would fill the host's disk between two looks.
+		policy[unix.SYS_FALLOCATE] = seccomp.Rule{Otherwise: seccomp.Fail(unix.EOPNOTSUPP)}
+	}
 	if c.session {
 		// Or a process could leave its command's tree.
 		c.Agent.Filter = seccomp.WithholdLimit(proctree.CommandLimit, agentOnly...)
