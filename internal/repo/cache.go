@@ -69,7 +69,10 @@ type entry struct{ dir *os.File }
 
 func (e *entry) path(name string) string { return filepath.Join(e.dir.Name(), name) }
 
-func (e *entry) release() error { return e.dir.Close() }
+// release unlocks first, since a child that is just being started has a copy of the descriptor.
+func (e *entry) release() error {
+	return errors.Join(unix.Flock(int(e.dir.Fd()), unix.LOCK_UN), e.dir.Close())
+}
 
 func (e *entry) finished() bool {
 	_, finished := entrySize(e.dir.Name())

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotcell-sandbox/hotcell/contract"
 )
 
@@ -86,4 +88,23 @@ func TestACancelStopsAFetch(t *testing.T) {
 	}
 	s.before.Store(nil)
 	w.checkout(s.url, "", w.later)
+}
+
+func TestACopyOfItsDescriptorDoesNotKeepAnEntry(t *testing.T) {
+	c, err := openCache(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	e, err := c.use(t.Context(), "entry")
+	if err != nil {
+		t.Fatal(err)
+	}
+	duplicate, err := unix.FcntlInt(e.dir.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err = errors.Join(err, e.release()); err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(duplicate)
+	if !c.remove(e.dir.Name()) {
+		t.Error("it is still locked")
+	}
 }
