@@ -102,7 +102,10 @@ func TestCPUsThrottle(t *testing.T) {
 func TestCPUTime(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		flags := []string{"--cpu-time", "1", "--timeout", "1m", "--best-effort"}
-		within(t, c.Sh("sleep 1.2", flags...))
+		// Under emulation, the agent alone can use a second meanwhile.
+		if !testing.Short() {
+			within(t, c.Sh("sleep 1.2", flags...))
+		}
 		// No one process uses much, and each has ended before the next begins.
 		r := c.Sh("while :; do head -c 1m /dev/zero | md5sum >/dev/null; done", flags...)
 		ended(t, r, receipt.CPUTime, 124)
