@@ -152,9 +152,7 @@ func (f *Fleet) Close(ctx context.Context) error {
 	for spare := f.spare(); spare != nil; spare = f.spare() {
 		f.discard(spare)
 	}
-	f.mu.Unlock()
 	defer context.AfterFunc(ctx, f.stop)()
-	f.mu.Lock()
 	for f.held > 0 {
 		f.changed.Wait()
 	}

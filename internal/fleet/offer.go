@@ -125,10 +125,7 @@ func (o *Offer) admitImage(c *contract.Contract) error {
 	if len(c.Tool) > 0 {
 		return errors.New("a tool is a path of the host, so only a template can name one")
 	}
-	name := c.Image
-	if name == "" {
-		name = Base
-	}
+	name := cmp.Or(c.Image, Base)
 	_, template, err := o.Template(name)
 	if err != nil {
 		return notOffered(fmt.Sprintf("the image %.100q", name), "--offer-image or --template")
