@@ -97,12 +97,7 @@ func lacks(t *testing.T, what, text, part string) {
 	}
 }
 
-// eventually waits for something that another process brings about.
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
+	harness.Eventually(t, patience, what, done)
 }

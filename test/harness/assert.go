@@ -5,6 +5,7 @@ package harness
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 // Must ends the test at an error.
@@ -29,6 +30,16 @@ func Contains(t testing.TB, text string, parts ...string) {
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("no %q in %.2000q", part, text)
+		}
+	}
+}
+
+// Eventually waits, for as long as patience, for something that another process brings about.
+func Eventually(t testing.TB, patience time.Duration, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
 		}
 	}
 }

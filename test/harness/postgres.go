@@ -45,9 +45,5 @@ func (c *Caller) StartPostgres(address string, flags ...string) {
 			t.Logf("postgres: %s", r.Stderr)
 		}
 	})
-	for deadline := time.Now().Add(time.Minute); as("pg_isready", "-h", c.Dir, "-U", "tester").Run() != nil; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("PostgreSQL did not start")
-		}
-	}
+	Eventually(t, time.Minute, "PostgreSQL", func() bool { return as("pg_isready", "-h", c.Dir, "-U", "tester").Run() == nil })
 }

@@ -165,12 +165,7 @@ while True:
 ' & until [ -e listening ]; do sleep 0.02; done`, 0, "")
 }
 
-// eventually waits for something that another process brings about.
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
+	harness.Eventually(t, time.Minute, what, done)
 }
