@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"gocloud.dev/blob"
 )
 
 // Abandon removes what the Keep of a run that is known to be dead left half written.
@@ -24,7 +22,7 @@ func (s *Store) Abandon(ctx context.Context, tenant, runID string) error {
 	unfinished, err := s.unfinishedContent(ctx, t, run, pending)
 	// The announcement goes last, so that this can be tried again.
 	for _, prefix := range []string{t.runs() + runID + jsonSuffix + ".", pending} {
-		objects, unlisted := s.list(ctx, prefix)
+		objects, unlisted := s.bucket.List(ctx, prefix)
 		unfinished, err = append(unfinished, objects...), errors.Join(err, unlisted)
 	}
 	for i := 0; i < len(unfinished) && err == nil; i++ {
@@ -34,21 +32,21 @@ func (s *Store) Abandon(ctx context.Context, tenant, runID string) error {
 }
 
 // unfinishedContent returns the partial writes of a run's items that can be no other's.
-func (s *Store) unfinishedContent(ctx context.Context, t space, run Run, own string) (found []*blob.ListObject, err error) {
+func (s *Store) unfinishedContent(ctx context.Context, t space, run Run, own string) (found []Object, err error) {
 	mine, shards := map[string]bool{}, map[string]bool{}
 	for _, item := range run.Items {
 		mine[item.SHA256], shards[t.shard(item.SHA256[:2])] = true, true
 	}
-	var candidates []*blob.ListObject
+	var candidates []Object
 	for shard := range shards {
-		objects, err := s.list(ctx, shard)
+		objects, err := s.bucket.List(ctx, shard)
 		if err != nil {
 			return nil, err
 		}
 		candidates = append(candidates, objects...)
 	}
 	// Only now, since a Keep announces itself before it writes.
-	others, err := s.list(ctx, t.pending())
+	others, err := s.bucket.List(ctx, t.pending())
 	for _, other := range others {
 		if other.Key != own && strings.HasSuffix(other.Key, jsonSuffix) {
 			theirs, unread := s.readManifest(ctx, other.Key)

@@ -62,7 +62,7 @@ func (s *Store) put(ctx context.Context, key string, item Item, open func(Item) 
 		return err
 	}
 	// The size shows a file that a power cut left short.
-	if there, err := s.bucket.Attributes(ctx, key); err == nil && there.Size == item.Size {
+	if size, err := s.bucket.Size(ctx, key); err == nil && size == item.Size {
 		return nil
 	}
 	content, err := open(item)
@@ -70,8 +70,8 @@ func (s *Store) put(ctx context.Context, key string, item Item, open func(Item) 
 		return err
 	}
 	defer content.Close()
-	return s.write(ctx, key, func(w io.Writer) error {
-		// The struct hides the writer's ReadFrom, which copies a kilobyte at a time.
+	return s.bucket.Write(ctx, key, func(w io.Writer) error {
+		// The struct hides the writer's ReadFrom, which has a smaller buffer.
 		_, err := io.CopyBuffer(struct{ io.Writer }{w}, verify(content, item), buffer)
 		return err
 	})

@@ -44,6 +44,14 @@ type Run struct {
 	Items   []Item    `json:"items"`
 }
 
+// Size returns that of all its items.
+func (r Run) Size() (size int64) {
+	for _, item := range r.Items {
+		size += item.Size
+	}
+	return size
+}
+
 type plainItem Item
 
 // A storedItem has the path in base64 too, if JSON cannot hold it.

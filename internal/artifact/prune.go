@@ -9,8 +9,6 @@ import (
 	"path"
 	"strings"
 	"time"
-
-	"gocloud.dev/blob"
 )
 
 const (
@@ -30,7 +28,7 @@ type Pruned struct {
 func (s *Store) PruneIfDue(ctx context.Context, now time.Time) error {
 	var last time.Time
 	// A time far in the future comes from a clock that has since been put right.
-	if text, err := s.bucket.ReadAll(ctx, prunedKey); err == nil && json.Unmarshal(text, &last) == nil && now.Sub(last).Abs() < pruneEvery {
+	if text, err := s.readAll(ctx, prunedKey); err == nil && json.Unmarshal(text, &last) == nil && now.Sub(last).Abs() < pruneEvery {
 		return nil
 	}
 	_, err := s.Prune(ctx, now)
@@ -44,7 +42,7 @@ func (s *Store) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 	// fails, and then pruning matters most.
 	stampErr := s.writeJSON(ctx, prunedKey, now)
 	p := pruner{Store: s, now: now}
-	tenants, err := s.list(ctx, tenantsPrefix)
+	tenants, err := s.bucket.List(ctx, tenantsPrefix)
 	for _, tenant := range tenants {
 		if tenant.IsDir {
 			err = errors.Join(err, p.prune(ctx, space(tenant.Key)))
@@ -100,7 +98,7 @@ func (p *pruner) prune(ctx context.Context, t space) error {
 func (p *pruner) mark(ctx context.Context, t space) error {
 	// Keep writes to runs before it clears pending, so this order misses neither.
 	for _, prefix := range []string{t.pending(), t.runs()} {
-		objects, err := p.list(ctx, prefix)
+		objects, err := p.bucket.List(ctx, prefix)
 		if err != nil {
 			return err
 		}
@@ -117,7 +115,7 @@ func (p *pruner) mark(ctx context.Context, t space) error {
 	return nil
 }
 
-func (p *pruner) markManifest(ctx context.Context, t space, object *blob.ListObject, finished bool) error {
+func (p *pruner) markManifest(ctx context.Context, t space, object Object, finished bool) error {
 	run, err := Run{}, errDamaged
 	if strings.HasSuffix(object.Key, jsonSuffix) {
 		run, err = p.readManifest(ctx, object.Key)
@@ -140,9 +138,9 @@ func (p *pruner) markManifest(ctx context.Context, t space, object *blob.ListObj
 }
 
 // findUnused lists shard by shard, so that a busy Keep seldom disturbs a listing.
-func (p *pruner) findUnused(ctx context.Context, t space) (unused []*blob.ListObject, err error) {
+func (p *pruner) findUnused(ctx context.Context, t space) (unused []Object, err error) {
 	for shard := range 256 {
-		objects, err := p.list(ctx, t.shard(fmt.Sprintf("%02x", shard)))
+		objects, err := p.bucket.List(ctx, t.shard(fmt.Sprintf("%02x", shard)))
 		for _, object := range objects {
 			if isUnfinished(object.Key) {
 				err = errors.Join(err, p.removeIfAbandoned(ctx, object))
@@ -157,7 +155,7 @@ func (p *pruner) findUnused(ctx context.Context, t space) (unused []*blob.ListOb
 	return unused, nil
 }
 
-// isUnfinished reports whether a key among the content is a write of fileblob's that
+// isUnfinished reports whether a key among the content is a write that
 // has not ended. No digest or run's id has a second dot.
 func isUnfinished(key string) bool { return strings.Count(path.Base(key), ".") > 1 }
 
@@ -167,21 +165,21 @@ func digestOf(key string) string {
 }
 
 func (p *pruner) removeAbandoned(ctx context.Context, prefix string) error {
-	objects, err := p.list(ctx, prefix)
+	objects, err := p.bucket.List(ctx, prefix)
 	for _, object := range objects {
 		err = errors.Join(err, p.removeIfAbandoned(ctx, object))
 	}
 	return err
 }
 
-func (p *pruner) removeIfAbandoned(ctx context.Context, object *blob.ListObject) error {
+func (p *pruner) removeIfAbandoned(ctx context.Context, object Object) error {
 	if object.IsDir || p.now.Sub(object.ModTime) < abandoned {
 		return nil
 	}
 	return p.removeCounted(ctx, object)
 }
 
-func (p *pruner) removeCounted(ctx context.Context, object *blob.ListObject) error {
+func (p *pruner) removeCounted(ctx context.Context, object Object) error {
 	err := p.remove(ctx, object.Key)
 	if err == nil {
 		p.Files++
@@ -192,13 +190,13 @@ func (p *pruner) removeCounted(ctx context.Context, object *blob.ListObject) err
 
 // readDoomed returns the digests whose content a Prune may yet delete.
 func (s *Store) readDoomed(ctx context.Context, t space) (map[string]bool, error) {
-	objects, err := s.list(ctx, t.doomed())
+	objects, err := s.bucket.List(ctx, t.doomed())
 	if err != nil {
 		return nil, err
 	}
 	doomed := map[string]bool{}
 	for _, object := range objects {
-		data, err := s.bucket.ReadAll(ctx, object.Key)
+		data, err := s.readAll(ctx, object.Key)
 		if err != nil && !isMissing(err) {
 			return nil, err
 		}

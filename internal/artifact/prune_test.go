@@ -25,7 +25,7 @@ func TestExpiry(t *testing.T) {
 	f.keep("old", past, "own", "shared")
 	f.keep("new", future, "shared")
 	f.check(f.Keep(t.Context(), "other", "theirs", past, exports("shared"), openPath))
-	if _, err := f.read(LocalTenant, digest("own")); !errors.Is(err, ErrNotFound) {
+	if _, err := f.read(localTenant, digest("own")); !errors.Is(err, ErrNotFound) {
 		t.Errorf("before a prune: got %v", err)
 	}
 	if got, want := f.prune(time.Now()), (Pruned{Runs: 2, Files: 2, Bytes: 9}); got != want {
@@ -51,9 +51,9 @@ func TestAbandonTakesOnlyADeadRunsOwn(t *testing.T) {
 	for _, key := range []string{local.runs() + "dead.json", local.pending() + "dead.json", local.blob(digest("own")), local.blob(digest("shared"))} {
 		f.plant(key+".1.tmp", "")
 	}
-	f.check(f.Abandon(t.Context(), LocalTenant, "dead"))
+	f.check(f.Abandon(t.Context(), localTenant, "dead"))
 	f.wantFiles("dead2.json", digest("shared")+".1.tmp")
-	f.check(f.Abandon(t.Context(), LocalTenant, "dead2"))
+	f.check(f.Abandon(t.Context(), localTenant, "dead2"))
 	f.wantFiles()
 }
 
@@ -66,7 +66,7 @@ func TestACrashsLeftoversGoAfterADay(t *testing.T) {
 	f.plant(local.doomed()+"d.json", "[]")
 	f.plant(local.blob(digest("b"))+".1.tmp", "")
 	f.plant(prunedKey+".1.tmp", "")
-	if runs, err := f.List(t.Context(), LocalTenant); len(runs) > 0 || err != nil {
+	if runs, err := f.List(t.Context(), localTenant); len(runs) > 0 || err != nil {
 		t.Errorf("got %v, %v", runs, err)
 	}
 	if got := f.prune(time.Now()); got != (Pruned{}) {
@@ -89,7 +89,7 @@ func TestANewerManifestStopsAPrune(t *testing.T) {
 func TestAPruneInTheMiddleOfAKeep(t *testing.T) {
 	f := newFixture(t)
 	f.keep("old", past, "reused")
-	f.check(f.Keep(t.Context(), LocalTenant, "new", future, exports("reused", "a", "b"), func(item Item) (io.ReadCloser, error) {
+	f.check(f.Keep(t.Context(), localTenant, "new", future, exports("reused", "a", "b"), func(item Item) (io.ReadCloser, error) {
 		f.prune(time.Now())
 		return openPath(item)
 	}))
@@ -143,8 +143,7 @@ func TestAKeepAtEachStepOfAPrune(t *testing.T) {
 
 func TestKeepsAndPrunesAtOnce(t *testing.T) {
 	f := newFixture(t)
-	other, err := OpenFolder(f.dir)
-	f.check(err)
+	other := InFolder(f.dir)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	done := make(chan error)
@@ -153,7 +152,7 @@ func TestKeepsAndPrunesAtOnce(t *testing.T) {
 		for err == nil && ctx.Err() == nil {
 			_, err = other.Prune(context.WithoutCancel(ctx), time.Now())
 		}
-		done <- errors.Join(err, other.Close())
+		done <- err
 	}()
 	for i := range 100 {
 		f.keep("old", past, fmt.Sprint(i), fmt.Sprint(i+1), fmt.Sprint(i+2))

@@ -16,7 +16,7 @@ func (s *Store) List(ctx context.Context, tenant string) ([]Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, err := s.list(ctx, t.runs())
+	objects, err := s.bucket.List(ctx, t.runs())
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *Store) Run(ctx context.Context, tenant, runID string) (Run, error) {
 }
 
 func (s *Store) readManifest(ctx context.Context, key string) (Run, error) {
-	data, err := s.bucket.ReadAll(ctx, key)
+	data, err := s.readAll(ctx, key)
 	if err != nil {
 		return Run{}, err
 	}
@@ -87,7 +87,7 @@ func (s *Store) OpenIn(ctx context.Context, tenant string, run Run, sha256 strin
 			continue
 		}
 		for _, key := range []string{t.ownCopy(sha256, run.ID), t.blob(sha256)} {
-			if content, err := s.bucket.NewReader(ctx, key, nil); err == nil {
+			if content, err := s.bucket.Open(ctx, key); err == nil {
 				return verify(content, item), nil
 			} else if !isMissing(err) {
 				return nil, err

@@ -19,16 +19,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
-
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/fileblob"
-	"gocloud.dev/gcerrors"
 )
-
-// LocalTenant owns the runs of the command line.
-const LocalTenant = "local"
 
 // ErrNotFound is the answer for what never was, has expired, or is another tenant's.
 var ErrNotFound = errors.New("no such artifact, or it has expired")
@@ -39,24 +31,19 @@ const (
 )
 
 // A Store holds artifacts. Any number of goroutines and processes may use one.
-type Store struct{ bucket *blob.Bucket }
+type Store struct{ bucket Bucket }
 
-// New returns a store that owns bucket.
-func New(bucket *blob.Bucket) *Store { return &Store{bucket} }
+// InFolder returns the store in a local folder, which is made when it is first written.
+func InFolder(dir string) *Store { return &Store{folder(dir)} }
 
-// OpenFolder returns a store in a local folder, which it makes if need be.
-func OpenFolder(dir string) (*Store, error) {
-	bucket, err := fileblob.OpenBucket(dir, &fileblob.Options{
-		CreateDir: true, DirFileMode: 0o700, NoTempDir: true, Metadata: fileblob.MetadataDontWrite,
-	})
+// Erase removes all that is a tenant's.
+func (s *Store) Erase(ctx context.Context, tenant string) error {
+	t, err := spaceOf(tenant)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the artifact store: %w", err)
+		return err
 	}
-	return New(bucket), nil
+	return s.remove(ctx, string(t))
 }
-
-// Close closes the bucket.
-func (s *Store) Close() error { return s.bucket.Close() }
 
 // A space is the prefix of one tenant's keys.
 type space string
@@ -88,61 +75,25 @@ func IsDigest(text string) bool {
 	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
 }
 
-// write stores what fill writes, or nothing if it fails.
-func (s *Store) write(ctx context.Context, key string, fill func(io.Writer) error) error {
-	ctx, abort := context.WithCancel(ctx)
-	defer abort()
-	w, err := s.bucket.NewWriter(ctx, key, &blob.WriterOptions{ContentType: "application/octet-stream", BeforeWrite: makePrivate})
+func (s *Store) readAll(ctx context.Context, key string) ([]byte, error) {
+	content, err := s.bucket.Open(ctx, key)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := fill(w); err != nil {
-		abort()
-		_ = w.Close() // It reports the abort.
-		return err
-	}
-	return w.Close()
-}
-
-// makePrivate overrules the umask, if the bucket is a folder.
-func makePrivate(as func(any) bool) error {
-	var file *os.File
-	if as(&file) {
-		return file.Chmod(0o600)
-	}
-	return nil
+	defer content.Close()
+	return io.ReadAll(content)
 }
 
 func (s *Store) writeAll(ctx context.Context, key string, data []byte) error {
-	return s.write(ctx, key, func(w io.Writer) error {
+	return s.bucket.Write(ctx, key, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})
 }
 
-func (s *Store) list(ctx context.Context, prefix string) ([]*blob.ListObject, error) {
-	// Pages grow, since each is allocated whole, and fileblob reads the folder again for each.
-	pageSize := 256
-	var all []*blob.ListObject
-	for token, retries := blob.FirstPageToken, 0; len(token) > 0; {
-		page, next, err := s.bucket.ListPage(ctx, token, pageSize, &blob.ListOptions{Prefix: prefix, Delimiter: "/"})
-		// fileblob fails if another process renames a file during the listing.
-		if isMissing(err) && retries < 100 {
-			retries++
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		all, token, pageSize = append(all, page...), next, min(16*pageSize, 1<<16)
-	}
-	return all, nil
-}
-
 func (s *Store) remove(ctx context.Context, key string) error {
-	if err := s.bucket.Delete(ctx, key); !isMissing(err) {
+	if err := s.bucket.Remove(ctx, key); !isMissing(err) {
 		return err
 	}
 	return nil
 }
-
-func isMissing(err error) bool { return gcerrors.Code(err) == gcerrors.NotFound }

@@ -29,10 +29,7 @@ type fixture struct {
 
 func newFixture(t testing.TB) *fixture {
 	f := &fixture{TB: t, dir: filepath.Join(t.TempDir(), "store")}
-	var err error
-	f.Store, err = OpenFolder(f.dir)
-	f.check(err)
-	t.Cleanup(func() { f.check(f.Close()) })
+	f.Store = InFolder(f.dir)
 	return f
 }
 
@@ -58,7 +55,7 @@ func openPath(item Item) (io.ReadCloser, error) {
 
 func (f *fixture) keep(runID string, expires time.Time, contents ...string) {
 	f.Helper()
-	f.check(f.Keep(f.Context(), LocalTenant, runID, expires, exports(contents...), openPath))
+	f.check(f.Keep(f.Context(), localTenant, runID, expires, exports(contents...), openPath))
 }
 
 func (f *fixture) read(tenant, sha256 string) (string, error) {
@@ -74,7 +71,7 @@ func (f *fixture) read(tenant, sha256 string) (string, error) {
 func (f *fixture) wantKept(contents ...string) {
 	f.Helper()
 	for _, want := range contents {
-		if got, err := f.read(LocalTenant, digest(want)); got != want || err != nil {
+		if got, err := f.read(localTenant, digest(want)); got != want || err != nil {
 			f.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
@@ -100,13 +97,15 @@ func (f *fixture) wantFiles(want ...string) {
 
 func (f *fixture) plant(key, text string) { f.check(f.writeAll(f.Context(), key, []byte(text))) }
 
-const local = space(tenantsPrefix + LocalTenant + "/")
+const localTenant = "local"
+
+const local = space(tenantsPrefix + localTenant + "/")
 
 func TestContentIsStoredOnce(t *testing.T) {
 	f := newFixture(t)
 	t.Setenv("TMPDIR", "/dev/null")
 	f.keep("one", future, "a", "", "a")
-	f.check(f.Keep(t.Context(), LocalTenant, "two", future, exports("a"), func(Item) (io.ReadCloser, error) {
+	f.check(f.Keep(t.Context(), localTenant, "two", future, exports("a"), func(Item) (io.ReadCloser, error) {
 		return nil, errors.New("it was read again")
 	}))
 	f.keep("nothing", future)
@@ -143,7 +142,7 @@ func TestABadItemLosesNoOther(t *testing.T) {
 	f := newFixture(t)
 	items := exports("first", "changed", "short", "endless", "missing", "malformed", "last")
 	items[1].Path, items[2].Size, items[5].SHA256 = "CHANGED", 9, "../x"
-	err := f.Keep(t.Context(), LocalTenant, "one", future, items, func(item Item) (io.ReadCloser, error) {
+	err := f.Keep(t.Context(), localTenant, "one", future, items, func(item Item) (io.ReadCloser, error) {
 		switch item.Path {
 		case "endless":
 			return endless{io.NopCloser(nil)}, nil
@@ -163,7 +162,7 @@ func TestACancelKeepsWhatWasStored(t *testing.T) {
 	f := newFixture(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	err := f.Keep(ctx, LocalTenant, "one", future, exports("a", "b"), func(item Item) (io.ReadCloser, error) {
+	err := f.Keep(ctx, localTenant, "one", future, exports("a", "b"), func(item Item) (io.ReadCloser, error) {
 		if item.Path == "b" {
 			cancel()
 		}
@@ -180,7 +179,7 @@ func TestDamageIsNoticed(t *testing.T) {
 	f.keep("one", future, "abc")
 	for _, damaged := range []string{"abd", "abcd", "ab"} {
 		f.plant(local.blob(digest("abc")), damaged)
-		if _, err := f.read(LocalTenant, digest("abc")); !errors.Is(err, ErrMismatch) {
+		if _, err := f.read(localTenant, digest("abc")); !errors.Is(err, ErrMismatch) {
 			t.Errorf("%s: got %v", damaged, err)
 		}
 	}
@@ -191,7 +190,7 @@ func TestDamageIsNoticed(t *testing.T) {
 func TestManifestV1(t *testing.T) {
 	f := newFixture(t)
 	items := []Item{{Patch, "", 1, digest("a")}, {Export, "dir/b\xff", 1, digest("b")}}
-	f.check(f.Keep(t.Context(), LocalTenant, "run-1", future, items, func(item Item) (io.ReadCloser, error) {
+	f.check(f.Keep(t.Context(), localTenant, "run-1", future, items, func(item Item) (io.ReadCloser, error) {
 		return openPath(Item{Path: map[Kind]string{Patch: "a", Export: "b"}[item.Kind]})
 	}))
 	want, err := os.ReadFile("testdata/manifest-v1.json")
@@ -199,7 +198,7 @@ func TestManifestV1(t *testing.T) {
 	if got, err := os.ReadFile(f.dir + "/v1/tenants/local/runs/run-1.json"); string(got) != string(want) {
 		t.Errorf("got %s, %v", got, err)
 	}
-	runs, err := f.List(t.Context(), LocalTenant)
+	runs, err := f.List(t.Context(), localTenant)
 	if diff := cmp.Diff([]Run{{1, "run-1", future, items}}, runs); diff != "" {
 		t.Error(err, diff)
 	}

@@ -1,0 +1,102 @@
+package artifact
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// A Bucket is what any object store gives. A key that is not there is [fs.ErrNotExist].
+type Bucket interface {
+	// Write stores what fill writes, or nothing if it fails. Until then, a listing may show
+	// a key that adds two dotted parts to this one.
+	Write(ctx context.Context, key string, fill func(io.Writer) error) error
+	Open(ctx context.Context, key string) (io.ReadCloser, error)
+	Size(ctx context.Context, key string) (int64, error)
+	// List returns, in order, the keys that have no slash after a prefix, and the folders.
+	List(ctx context.Context, prefix string) ([]Object, error)
+	// Remove removes a key or, if that ends in a slash, all beneath it.
+	Remove(ctx context.Context, key string) error
+}
+
+// An Object is an entry of a listing. A folder's key ends in a slash.
+type Object struct {
+	Key     string
+	Size    int64
+	ModTime time.Time
+	IsDir   bool
+}
+
+// A folder is a bucket on the local disk. A library for buckets would be initialized at
+// every start of hotcell, for a twentieth of a short run's time.
+type folder string
+
+func (f folder) path(key string) string { return filepath.Join(string(f), key) }
+
+func (f folder) Write(_ context.Context, key string, fill func(io.Writer) error) error {
+	dir, name := filepath.Split(f.path(key))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, name+".*.tmp")
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fill(file), file.Close()); err == nil {
+		err = os.Rename(file.Name(), dir+name)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name()) // a prune tries again
+	}
+	return err
+}
+
+func (f folder) Open(_ context.Context, key string) (io.ReadCloser, error) {
+	return os.Open(f.path(key))
+}
+
+func (f folder) Size(_ context.Context, key string) (int64, error) {
+	info, err := os.Stat(f.path(key))
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f folder) List(ctx context.Context, prefix string) (objects []Object, _ error) {
+	dir, start := path.Split(prefix)
+	entries, err := os.ReadDir(f.path(dir))
+	if err != nil && !isMissing(err) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), start) {
+			continue
+		}
+		switch info, err := entry.Info(); {
+		case isMissing(err): // another process has renamed or removed it
+		case err != nil:
+			return nil, err
+		case info.IsDir():
+			objects = append(objects, Object{Key: dir + entry.Name() + "/", IsDir: true})
+		default:
+			objects = append(objects, Object{Key: dir + entry.Name(), Size: info.Size(), ModTime: info.ModTime()})
+		}
+	}
+	return objects, context.Cause(ctx)
+}
+
+func (f folder) Remove(_ context.Context, key string) error {
+	if strings.HasSuffix(key, "/") {
+		return os.RemoveAll(f.path(key))
+	}
+	return os.Remove(f.path(key))
+}
+
+func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
