@@ -1,9 +1,9 @@
 package contract
 
 import (
-	"cmp"
-	"encoding"
 	"slices"
+
+	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
 
 // topKeys are the keys at the top of a contract.
@@ -13,190 +13,130 @@ var topKeys = []string{
 	"env", "network", "secret", "limits", "best-effort",
 }
 
-func decode(root *node) (*Contract, error) {
+func decode(root *document.Node) (*Contract, error) {
 	// A newer format has keys that this one lacks, so its version is the real news.
-	for _, member := range root.children {
-		if member.key == "version" {
-			if _, err := member.version(); err != nil {
+	for _, member := range root.Children {
+		if member.Key == "version" {
+			if _, err := decodeVersion(member); err != nil {
 				return nil, err
 			}
 		}
 	}
 	c := new(Contract)
-	if err := root.eachMember("the contract", c.decodeMember); err != nil {
+	if err := root.EachMember("the contract", c.decodeMember); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Contract) decodeMember(n *node) (err error) {
-	switch n.key {
+func (c *Contract) decodeMember(n *document.Node) (err error) {
+	switch n.Key {
 	case "$schema":
-		err = n.expect(n.key, kindString)
+		err = n.Expect(n.Key, document.String)
 	case "version":
-		c.Version, err = n.version()
+		c.Version, err = decodeVersion(n)
 	case "tier":
-		err = n.unmarshal(n.key, &c.Tier)
+		err = n.Unmarshal(n.Key, &c.Tier)
 	case "image":
-		c.Image, err = n.filled(quote(HostImage))
+		c.Image, err = decodeFilled(n, quote(HostImage))
 	case "command":
-		c.Command, err = n.strings()
+		c.Command, err = n.Strings()
 	case "user":
-		err = n.unmarshal(n.key, &c.User)
+		err = n.Unmarshal(n.Key, &c.User)
 	case "tty":
-		c.TTY, err = n.boolean()
+		c.TTY, err = n.Boolean()
 	case "tool":
-		c.Tool, err = n.strings()
+		c.Tool, err = n.Strings()
 	case "input":
-		c.Input, err = n.inputs()
+		c.Input, err = decodeInputs(n)
 	case "workspace":
-		c.Workspace, err = n.filled("an empty working directory")
+		c.Workspace, err = decodeFilled(n, "an empty working directory")
 	case "exclude":
-		c.Exclude, err = n.strings()
+		c.Exclude, err = n.Strings()
 	case "repo":
-		c.Repo, err = n.filled("an empty working directory")
+		c.Repo, err = decodeFilled(n, "an empty working directory")
 	case "retention":
-		c.Retention, err = n.retention()
+		c.Retention, err = decodeRetention(n)
 	case "export":
-		c.Export, err = n.strings()
+		c.Export, err = n.Strings()
 	case "env":
-		err = n.eachMember(n.key, c.decodeEnvVar)
+		err = n.EachMember(n.Key, c.decodeEnvVar)
 	case "network":
-		err = n.eachMember(n.key, c.Network.decodeMember)
+		err = n.EachMember(n.Key, c.Network.decodeMember)
 	case "secret":
-		err = n.eachMember(n.key, c.decodeSecret)
+		err = n.EachMember(n.Key, c.decodeSecret)
 	case "limits":
-		err = n.eachMember(n.key, c.Limits.decodeMember)
+		err = n.EachMember(n.Key, c.Limits.decodeMember)
 	case "best-effort":
-		c.BestEffort, err = n.boolean()
+		c.BestEffort, err = n.Boolean()
 	default:
 		err = unknownKey(n, "")
 	}
 	return err
 }
 
-func (c *Contract) decodeEnvVar(n *node) error {
+func (c *Contract) decodeEnvVar(n *document.Node) error {
 	if c.Env == nil {
 		c.Env = map[string]string{}
 	}
-	c.Env[n.key] = n.text
-	return n.expect("env variable "+quote(n.key), kindString)
+	c.Env[n.Key] = n.Text
+	return n.Expect("env variable "+quote(n.Key), document.String)
 }
 
-func (l *Limits) decodeMember(n *node) error {
-	if !slices.Contains(AllLimits(), Limit(n.key)) {
+func (l *Limits) decodeMember(n *document.Node) error {
+	if !slices.Contains(AllLimits(), Limit(n.Key)) {
 		return unknownKey(n, limitsPrefix)
 	}
-	if n.kind != kindNumber && n.kind != kindString {
-		return n.expect(limitsPrefix+n.key, kindString+" or "+kindNumber)
+	if n.Kind != document.Number && n.Kind != document.String {
+		return n.Expect(limitsPrefix+n.Key, document.String+" or "+document.Number)
 	}
-	if err := l.Set(Limit(n.key), n.text); err != nil {
-		return errorAt(n.offset, "%s%s: %w", limitsPrefix, n.key, err)
-	}
-	return nil
-}
-
-// expect refuses a value of another kind. The error calls the value name.
-func (n *node) expect(name string, want kind) error {
-	if n.kind == want {
-		return nil
-	}
-	fix := ""
-	switch {
-	case n.kind == kindNull:
-		fix = "; give it a value or leave it out"
-	case want == kindList:
-		fix = `; write it as ["first", "second"]`
-	case want == kindString && n.kind != kindList && n.kind != kindTable:
-		fix = "; put it in quotes"
-	case n.kind == kindString && want != kindTable:
-		fix = "; write it without quotes"
-	}
-	return errorAt(n.offset, "%s must be %s, not %s%s", name, want, n.kind, fix)
-}
-
-func (n *node) eachMember(name string, decodeMember func(*node) error) error {
-	if err := n.expect(name, kindTable); err != nil {
-		return err
-	}
-	seen := map[string]bool{}
-	for _, member := range n.children {
-		if seen[member.key] {
-			return errorAt(member.offset, "key %s appears twice in %s; keep one", quote(member.key), name)
-		}
-		seen[member.key] = true
-		if err := decodeMember(member); err != nil {
-			return err
-		}
+	if err := l.Set(Limit(n.Key), n.Text); err != nil {
+		return document.ErrorAt(n.Offset, "%s%s: %w", limitsPrefix, n.Key, err)
 	}
 	return nil
 }
 
-func (n *node) unmarshal(name string, into encoding.TextUnmarshaler) error {
-	if err := n.expect(name, kindString); err != nil {
-		return err
-	}
-	if err := into.UnmarshalText([]byte(n.text)); err != nil {
-		return errorAt(n.offset, "%s: %w", name, err)
-	}
-	return nil
-}
-
-func (n *node) version() (int, error) {
-	if err := n.expect(n.key, kindNumber); err != nil {
+func decodeVersion(n *document.Node) (int, error) {
+	if err := n.Expect(n.Key, document.Number); err != nil {
 		return 0, err
 	}
 	var version Count
-	if version.UnmarshalText([]byte(n.text)) != nil {
-		return 0, errorAt(n.offset, "there is no contract version %s; write %d or leave it out", quote(n.text), Version)
+	if version.UnmarshalText([]byte(n.Text)) != nil {
+		return 0, document.ErrorAt(n.Offset, "there is no contract version %s; write %d or leave it out", quote(n.Text), Version)
 	}
 	if err := checkVersion(int64(version)); err != nil {
-		return 0, offsetError{n.offset, err}
+		return 0, document.ErrorAt(n.Offset, "%w", err)
 	}
 	return int(version), nil
 }
 
 // filled refuses an empty string, which would otherwise mean the default.
-func (n *node) filled(byDefault string) (string, error) {
-	if n.kind == kindString && n.text == "" {
-		return "", errorAt(n.offset, "%s is empty; name one, or leave it out for %s", n.key, byDefault)
+func decodeFilled(n *document.Node, byDefault string) (string, error) {
+	if n.Kind == document.String && n.Text == "" {
+		return "", document.ErrorAt(n.Offset, "%s is empty; name one, or leave it out for %s", n.Key, byDefault)
 	}
-	return n.text, n.expect(n.key, kindString)
+	return n.Text, n.Expect(n.Key, document.String)
 }
 
-func (n *node) retention() (Duration, error) {
-	if n.kind != kindNumber && n.kind != kindString {
-		return 0, n.expect(n.key, kindString+" or "+kindNumber)
+func decodeRetention(n *document.Node) (Duration, error) {
+	if n.Kind != document.Number && n.Kind != document.String {
+		return 0, n.Expect(n.Key, document.String+" or "+document.Number)
 	}
 	var d Duration
-	if d.UnmarshalText([]byte(n.text)) != nil || d == None {
-		return 0, errorAt(n.offset, "retention cannot be %s; write a duration above zero, such as 12h or 30d", quote(n.text))
+	if d.UnmarshalText([]byte(n.Text)) != nil || d == None {
+		return 0, document.ErrorAt(n.Offset, "retention cannot be %s; write a duration above zero, such as 12h or 30d", quote(n.Text))
 	}
 	return d, nil
 }
 
-func (n *node) boolean() (bool, error) { return n.text == "true", n.expect(n.key, kindBool) }
-
-func (n *node) strings() ([]string, error) {
-	var list []string
-	err := n.expect(n.key, kindList)
-	for _, item := range n.children {
-		if err = cmp.Or(err, item.expect("each item of "+n.key, kindString)); err != nil {
-			break
-		}
-		list = append(list, item.text)
-	}
-	return list, err
-}
-
-func (n *node) inputs() ([]Input, error) {
-	if _, err := n.strings(); err != nil {
+func decodeInputs(n *document.Node) ([]Input, error) {
+	if _, err := n.Strings(); err != nil {
 		return nil, err
 	}
 	var inputs []Input
-	for _, item := range n.children {
+	for _, item := range n.Children {
 		var in Input
-		if err := item.unmarshal(n.key, &in); err != nil {
+		if err := item.Unmarshal(n.Key, &in); err != nil {
 			return nil, err
 		}
 		inputs = append(inputs, in)

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"net/netip"
 	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
 
-func (w *Network) decodeMember(n *node) error {
-	switch n.key {
+func (w *Network) decodeMember(n *document.Node) error {
+	switch n.Key {
 	case "allow":
 		return w.decodeRules(n)
 	case "resolve":
@@ -16,98 +18,98 @@ func (w *Network) decodeMember(n *node) error {
 	return unknownKey(n, networkPrefix)
 }
 
-func (w *Network) decodeRules(n *node) error {
-	if n.kind != kindList {
-		return errorAt(n.offset, "network.allow must be a list of rules, not %s; in TOML, start each with [[network.allow]]", n.kind)
+func (w *Network) decodeRules(n *document.Node) error {
+	if n.Kind != document.List {
+		return document.ErrorAt(n.Offset, "network.allow must be a list of rules, not %s; in TOML, start each with [[network.allow]]", n.Kind)
 	}
-	for _, item := range n.children {
-		if item.kind == kindString {
-			return errorAt(item.offset, "a rule must be a table of keys, not a string; give it as the rule's host key")
+	for _, item := range n.Children {
+		if item.Kind == document.String {
+			return document.ErrorAt(item.Offset, "a rule must be a table of keys, not a string; give it as the rule's host key")
 		}
 		var rule Rule
-		if err := item.eachMember("a rule", rule.decodeMember); err != nil {
+		if err := item.EachMember("a rule", rule.decodeMember); err != nil {
 			return err
 		}
 		if err := rule.Validate(); err != nil {
-			return errorAt(item.offset, "network.allow: %w", err)
+			return document.ErrorAt(item.Offset, "network.allow: %w", err)
 		}
 		w.Allow = append(w.Allow, rule)
 	}
 	return nil
 }
 
-func (r *Rule) decodeMember(n *node) (err error) {
-	switch n.key {
+func (r *Rule) decodeMember(n *document.Node) (err error) {
+	switch n.Key {
 	case "host":
-		r.Host, err = n.text, n.expect(n.key, kindString)
+		r.Host, err = n.Text, n.Expect(n.Key, document.String)
 	case "ports":
-		r.Ports, err = n.ports()
+		r.Ports, err = decodePorts(n)
 	case "methods":
-		r.Methods, err = n.presentStrings()
+		r.Methods, err = decodePresentStrings(n)
 	case "paths":
-		r.Paths, err = n.presentStrings()
+		r.Paths, err = decodePresentStrings(n)
 	case "secret":
-		r.Secret, err = n.filledString()
+		r.Secret, err = decodeFilledString(n)
 	default:
 		err = unknownKey(n, rulePrefix)
 	}
 	return err
 }
 
-func (w *Network) decodeResolve(table *node) error {
+func (w *Network) decodeResolve(table *document.Node) error {
 	spelled := map[string]string{}
-	return table.eachMember("network.resolve", func(n *node) error {
-		name := "network.resolve " + quoteHost(n.key)
-		if n.kind == kindTable {
-			return errorAt(n.offset, "%s must be an address, not %s; put a name that has dots in quotes", name, n.kind)
+	return table.EachMember("network.resolve", func(n *document.Node) error {
+		name := "network.resolve " + quoteHost(n.Key)
+		if n.Kind == document.Table {
+			return document.ErrorAt(n.Offset, "%s must be an address, not %s; put a name that has dots in quotes", name, n.Kind)
 		}
-		if err := n.expect(name, kindString); err != nil {
+		if err := n.Expect(name, document.String); err != nil {
 			return err
 		}
-		address, err := ParseAddress(n.text)
-		if err = cmp.Or(addResolvedName(spelled, n.key), err); err != nil {
-			return errorAt(n.offset, "%s: %w", name, err)
+		address, err := ParseAddress(n.Text)
+		if err = cmp.Or(addResolvedName(spelled, n.Key), err); err != nil {
+			return document.ErrorAt(n.Offset, "%s: %w", name, err)
 		}
 		if w.Resolve == nil {
 			w.Resolve = map[string]netip.Addr{}
 		}
-		w.Resolve[n.key] = address
+		w.Resolve[n.Key] = address
 		return nil
 	})
 }
 
-func (c *Contract) decodeSecret(n *node) error {
-	if err := checkVariable(n.key); err != nil {
-		return errorAt(n.offset, "a key in secret %w", err)
+func (c *Contract) decodeSecret(n *document.Node) error {
+	if err := checkVariable(n.Key); err != nil {
+		return document.ErrorAt(n.Offset, "a key in secret %w", err)
 	}
-	name := secretPrefix + n.key
-	if n.kind == kindString {
-		return errorAt(n.offset, "%s must be a table of keys, not a string; a contract never holds the value, so name its env, file or command", name)
+	name := secretPrefix + n.Key
+	if n.Kind == document.String {
+		return document.ErrorAt(n.Offset, "%s must be a table of keys, not a string; a contract never holds the value, so name its env, file or command", name)
 	}
 	var secret Secret
-	if err := n.eachMember(name, func(member *node) error { return secret.decodeMember(member, name+".") }); err != nil {
+	if err := n.EachMember(name, func(member *document.Node) error { return secret.decodeMember(member, name+".") }); err != nil {
 		return err
 	}
-	if err := secret.validate(n.key); err != nil {
-		return offsetError{n.offset, err}
+	if err := secret.validate(n.Key); err != nil {
+		return document.ErrorAt(n.Offset, "%w", err)
 	}
 	if c.Secret == nil {
 		c.Secret = map[string]Secret{}
 	}
-	c.Secret[n.key] = secret
+	c.Secret[n.Key] = secret
 	return nil
 }
 
-func (s *Secret) decodeMember(n *node, prefix string) (err error) {
-	switch n.key {
+func (s *Secret) decodeMember(n *document.Node, prefix string) (err error) {
+	switch n.Key {
 	case "env":
-		s.Env, err = n.filledString()
+		s.Env, err = decodeFilledString(n)
 	case "file":
-		s.File, err = n.filledString()
+		s.File, err = decodeFilledString(n)
 	case "command":
-		s.Command, err = n.presentStrings()
+		s.Command, err = decodePresentStrings(n)
 	case "headers":
-		s.Headers, err = n.presentStrings()
+		s.Headers, err = decodePresentStrings(n)
 	default:
 		err = unknownKey(n, prefix)
 	}
@@ -115,31 +117,31 @@ func (s *Secret) decodeMember(n *node, prefix string) (err error) {
 }
 
 // presentStrings keeps an empty list apart from a missing one, which is nil.
-func (n *node) presentStrings() ([]string, error) {
-	list, err := n.strings()
+func decodePresentStrings(n *document.Node) ([]string, error) {
+	list, err := n.Strings()
 	return append([]string{}, list...), err
 }
 
 // filledString refuses an empty string, which would read as a missing key.
-func (n *node) filledString() (string, error) {
-	if n.kind == kindString && strings.TrimSpace(n.text) == "" {
-		return "", errorAt(n.offset, "%s is empty; fill it in or leave it out", n.key)
+func decodeFilledString(n *document.Node) (string, error) {
+	if n.Kind == document.String && strings.TrimSpace(n.Text) == "" {
+		return "", document.ErrorAt(n.Offset, "%s is empty; fill it in or leave it out", n.Key)
 	}
-	return n.text, n.expect(n.key, kindString)
+	return n.Text, n.Expect(n.Key, document.String)
 }
 
-func (n *node) ports() ([]uint16, error) {
-	if n.kind != kindList {
-		return nil, errorAt(n.offset, "ports must be a list, not %s; write it as [443, 8443]", n.kind)
+func decodePorts(n *document.Node) ([]uint16, error) {
+	if n.Kind != document.List {
+		return nil, document.ErrorAt(n.Offset, "ports must be a list, not %s; write it as [443, 8443]", n.Kind)
 	}
 	ports := []uint16{}
-	for _, item := range n.children {
-		if err := item.expect("each item of ports", kindNumber); err != nil {
+	for _, item := range n.Children {
+		if err := item.Expect("each item of ports", document.Number); err != nil {
 			return nil, err
 		}
-		port, err := parsePort(strings.TrimSuffix(item.text, ".0")) // Some JSON writers add it.
+		port, err := parsePort(strings.TrimSuffix(item.Text, ".0")) // Some JSON writers add it.
 		if err != nil {
-			return nil, offsetError{item.offset, err}
+			return nil, document.ErrorAt(item.Offset, "%w", err)
 		}
 		ports = append(ports, port)
 	}

@@ -1,17 +1,14 @@
 package contract
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
-)
 
-const maxFileBytes = 1 << 20
+	"github.com/hotcell-sandbox/hotcell/internal/document"
+)
 
 // Load reads a contract from a file: JSON if the name ends in .json, otherwise
 // TOML. Relative paths of inputs, tools and secrets' files are taken from the
@@ -26,7 +23,7 @@ func Load(path string) (*Contract, error) {
 		return nil, fmt.Errorf("cannot read the contract: %w", err)
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the contract: %w", err)
 	}
@@ -48,51 +45,12 @@ func Load(path string) (*Contract, error) {
 // ParseTOML reads a contract in TOML, as strictly as [Load] does, and leaves its
 // paths as they are. Use it rather than a TOML library, which would overlook a
 // misspelled key and take timeout = 30 for nanoseconds.
-func ParseTOML(data []byte) (*Contract, error) { return parse(data, readTOML) }
+func ParseTOML(data []byte) (*Contract, error) { return document.Decode(data, document.TOML, decode) }
 
 // ParseJSON reads a contract in JSON, as strictly as [Load] does, and leaves its
 // paths as they are. Use it rather than encoding/json, which would overlook a
 // misspelled or repeated key.
-func ParseJSON(data []byte) (*Contract, error) { return parse(data, readJSON) }
-
-func parse(data []byte, read func([]byte) (*node, error)) (*Contract, error) {
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("the contract is larger than %s; pass large data as an input", Size(maxFileBytes))
-	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	// Otherwise a script in a multi-line string would keep its carriage returns.
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	if err := checkEncoding(data); err != nil {
-		return nil, withLine(data, err)
-	}
-	root, err := read(data)
-	if err != nil {
-		return nil, withLine(data, err)
-	}
-	c, err := decode(root)
-	if err != nil {
-		return nil, withLine(data, err)
-	}
-	return c, nil
-}
-
-// checkEncoding comes first because encoding/json would replace a bad byte, and
-// so change a path or an argument without a word.
-func checkEncoding(data []byte) error {
-	if len(data) >= 2 {
-		if head := string(data[:2]); head == "\xff\xfe" || head == "\xfe\xff" || strings.Count(head, "\x00") == 1 {
-			return errors.New("the contract looks like UTF-16; save it as UTF-8")
-		}
-	}
-	for offset := 0; offset < len(data); {
-		r, size := utf8.DecodeRune(data[offset:])
-		if r == utf8.RuneError && size == 1 {
-			return errorAt(offset, "byte %#x is not UTF-8; save the contract as UTF-8", data[offset])
-		}
-		offset += size
-	}
-	return nil
-}
+func ParseJSON(data []byte) (*Contract, error) { return document.Decode(data, document.JSON, decode) }
 
 // isDescriptorPath reports whether path names an open descriptor, whose folder
 // says nothing about where the contract came from.

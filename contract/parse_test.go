@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
 
 func readSample(t testing.TB, name string) string {
@@ -157,7 +159,7 @@ func TestRefusedDocuments(t *testing.T) {
 }
 
 func TestHugeDocumentsAreRefusedBriefly(t *testing.T) {
-	const nearlyAll = maxFileBytes - 100
+	const nearlyAll = document.MaxBytes - 100
 	var manyKeys strings.Builder
 	for i := 0; manyKeys.Len() < nearlyAll; i++ {
 		manyKeys.WriteString("k" + strconv.Itoa(i) + "=1\n")
@@ -167,7 +169,7 @@ func TestHugeDocumentsAreRefusedBriefly(t *testing.T) {
 		parse      func([]byte) (*Contract, error)
 		text, want string
 	}{
-		{ParseTOML, strings.Repeat("\n", maxFileBytes+1), "larger than 1MiB"},
+		{ParseTOML, strings.Repeat("\n", document.MaxBytes+1), "larger than 1MiB"},
 		{ParseTOML, "a = " + strings.Repeat("[", nearlyAll), "nested"},
 		{ParseTOML, strings.Repeat("a.", nearlyAll/2) + "a = 1", "more than 8192 keys"},
 		{ParseTOML, manyKeys.String(), "more than 8192 keys"},

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
 
 const (
@@ -29,28 +31,28 @@ type knownKey struct{ prefix, name string }
 
 // unknownKey names the known key that is nearest to n's. The prefix is that of
 // the table which n is in.
-func unknownKey(n *node, prefix string) error {
-	if slices.Contains(flagsOnly, n.key) {
-		return errorAt(n.offset, "unknown key %s; a contract does not say where results go, so pass --%s", quote(prefix+n.key), n.key)
+func unknownKey(n *document.Node, prefix string) error {
+	if slices.Contains(flagsOnly, n.Key) {
+		return document.ErrorAt(n.Offset, "unknown key %s; a contract does not say where results go, so pass --%s", quote(prefix+n.Key), n.Key)
 	}
-	known, distance := nearestKey(n.key, prefix)
-	problem, nearest := "unknown key "+quote(prefix+n.key), known.prefix+known.name
+	known, distance := nearestKey(n.Key, prefix)
+	problem, nearest := "unknown key "+quote(prefix+n.Key), known.prefix+known.name
 	switch {
-	case distance > max(1, len(n.key)/3):
-		return errorAt(n.offset, "%s; the nearest known key is %q, and hotcell schema lists them all", problem, nearest)
+	case distance > max(1, len(n.Key)/3):
+		return document.ErrorAt(n.Offset, "%s; the nearest known key is %q, and hotcell schema lists them all", problem, nearest)
 	case prefix != "" && known.prefix == "":
 		// In TOML, every key below a header belongs to that table.
-		return errorAt(n.offset, "%s; did you mean %q, at the top of the file before any table?", problem, nearest)
-	case prefix+n.key == nearest:
-		return errorAt(n.offset, "%s; put %q inside a %s table", problem, known.name, strings.TrimSuffix(known.prefix, "."))
+		return document.ErrorAt(n.Offset, "%s; did you mean %q, at the top of the file before any table?", problem, nearest)
+	case prefix+n.Key == nearest:
+		return document.ErrorAt(n.Offset, "%s; put %q inside a %s table", problem, known.name, strings.TrimSuffix(known.prefix, "."))
 	}
-	return errorAt(n.offset, "%s; did you mean %q?", problem, nearest)
+	return document.ErrorAt(n.Offset, "%s; did you mean %q?", problem, nearest)
 }
 
 // nearestKey searches every table, since a right key in the wrong table is as
 // common as a misspelling. On a tie, the table with the given prefix wins.
 func nearestKey(key, prefix string) (nearest knownKey, distance int) {
-	key = strings.ReplaceAll(strings.ToLower(key[:min(len(key), maxQuoted)]), "_", "-")
+	key = strings.ReplaceAll(strings.ToLower(key[:min(len(key), document.MaxQuoted)]), "_", "-")
 	distance = math.MaxInt
 	for _, known := range knownKeys(prefix) {
 		d := levenshtein.ComputeDistance(strings.TrimPrefix(key, known.prefix), known.name)

@@ -184,6 +184,11 @@ func (l *Limits) Named(name Limit) bool { return l.amount(name) != 0 && !l.Lifte
 // Lifted reports whether a limit is [None].
 func (l *Limits) Lifted(name Limit) bool { return l.amount(name) == None }
 
+// Exceeds reports whether a limit allows more than a bound does. Only a bound that is named counts.
+func (l *Limits) Exceeds(name Limit, bound *Limits) bool {
+	return bound.Named(name) && (l.Lifted(name) || l.amount(name) > bound.amount(name))
+}
+
 func (l *Limits) amount(name Limit) float64 {
 	if row := name.row(); row != nil {
 		return row.field(l).amount()

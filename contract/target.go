@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
 
 const presetPrefix = "preset:"
@@ -124,7 +126,7 @@ func parsePreset(name string) (Target, error) {
 	if slices.Contains(presets, name) {
 		return Target{Preset: name}, nil
 	}
-	typed := name[:min(len(name), maxQuoted)]
+	typed := name[:min(len(name), document.MaxQuoted)]
 	nearest := slices.MinFunc(presets, func(a, b string) int {
 		return levenshtein.ComputeDistance(typed, a) - levenshtein.ComputeDistance(typed, b)
 	})

@@ -1,4 +1,4 @@
-package contract
+package document
 
 import (
 	"bytes"
@@ -10,9 +10,9 @@ import (
 
 const jsonSpace = " \t\r\n"
 
-// readJSON goes token by token, since only that shows repeated keys and where
+// JSON reads a document. It goes token by token, since only that shows repeated keys and where
 // each value is.
-func readJSON(data []byte) (*node, error) {
+func JSON(data []byte) (*Node, error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	root, err := readJSONValue(decoder, 0)
@@ -20,51 +20,51 @@ func readJSON(data []byte) (*node, error) {
 		return nil, explainJSON(data, err)
 	}
 	if rest := bytes.TrimLeft(data[decoder.InputOffset():], jsonSpace); len(rest) > 0 {
-		return nil, errorAt(len(data)-len(rest), "there is more after the end of the contract; remove it, or check the braces")
+		return nil, ErrorAt(len(data)-len(rest), "there is more after the end of the JSON; remove it, or check the braces")
 	}
 	return root, nil
 }
 
-func readJSONValue(decoder *json.Decoder, depth int) (*node, error) {
+func readJSONValue(decoder *json.Decoder, depth int) (*Node, error) {
 	token, err := decoder.Token()
 	if err != nil {
 		return nil, err
 	}
-	n := &node{kind: kindNull, offset: int(decoder.InputOffset())}
+	n := &Node{Kind: Null, Offset: int(decoder.InputOffset())}
 	switch token := token.(type) {
 	case string:
-		n.kind, n.text = kindString, token
+		n.Kind, n.Text = String, token
 	case json.Number:
-		n.kind, n.text = kindNumber, token.String()
+		n.Kind, n.Text = Number, token.String()
 	case bool:
-		n.kind, n.text = kindBool, strconv.FormatBool(token)
+		n.Kind, n.Text = Bool, strconv.FormatBool(token)
 	case json.Delim:
-		n.kind = kindList
+		n.Kind = List
 		if token == '{' {
-			n.kind = kindTable
+			n.Kind = Table
 		}
 		return n, readJSONChildren(decoder, n, depth+1)
 	}
 	return n, nil
 }
 
-func readJSONChildren(decoder *json.Decoder, parent *node, depth int) error {
+func readJSONChildren(decoder *json.Decoder, parent *Node, depth int) error {
 	if depth > maxDepth {
-		return errTooDeep(parent.offset)
+		return errTooDeep(parent.Offset)
 	}
 	for decoder.More() {
 		child, err := readJSONValue(decoder, depth)
 		if err != nil {
 			return err
 		}
-		if parent.kind == kindTable {
+		if parent.Kind == Table {
 			key := child
 			if child, err = readJSONValue(decoder, depth); err != nil {
 				return err
 			}
-			child.key, child.offset = key.text, key.offset
+			child.Key, child.Offset = key.Text, key.Offset
 		}
-		parent.children = append(parent.children, child)
+		parent.Children = append(parent.Children, child)
 	}
 	_, err := decoder.Token() // The closing bracket.
 	return err
@@ -72,14 +72,14 @@ func readJSONChildren(decoder *json.Decoder, parent *node, depth int) error {
 
 func explainJSON(data []byte, err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errorAt(len(bytes.TrimRight(data, jsonSpace)), "the JSON ends too soon; check for a missing brace, bracket or quote")
+		return ErrorAt(len(bytes.TrimRight(data, jsonSpace)), "the JSON ends too soon; check for a missing brace, bracket or quote")
 	}
 	if _, placed := errors.AsType[offsetError](err); placed {
 		return err
 	}
 	// A Decoder's offsets skip what Token has read, and Unmarshal's do not.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		return errorAt(max(int(syntax.Offset)-1, 0), "not valid JSON: %w", syntax)
+		return ErrorAt(max(int(syntax.Offset)-1, 0), "not valid JSON: %w", syntax)
 	}
 	return err
 }

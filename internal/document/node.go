@@ -1,4 +1,4 @@
-package contract
+package document
 
 import (
 	"bytes"
@@ -9,27 +9,28 @@ import (
 // maxDepth bounds nesting, well above the five levels that a contract has.
 const maxDepth = 16
 
-// A kind is a type of value, in the words that an error uses for it.
-type kind string
+// A Kind is a type of value, in the words that an error uses for it.
+type Kind string
 
+// The kinds.
 const (
-	kindString kind = "a string"
-	kindNumber kind = "a number"
-	kindBool   kind = "true or false"
-	kindList   kind = "a list"
-	kindTable  kind = "a table of keys"
-	kindNull   kind = "null"
-	kindDate   kind = "a date or a time"
+	String Kind = "a string"
+	Number Kind = "a number"
+	Bool   Kind = "true or false"
+	List   Kind = "a list"
+	Table  Kind = "a table of keys"
+	Null   Kind = "null"
+	Date   Kind = "a date or a time"
 )
 
-// A node is a value in a TOML or JSON document. Both formats are read into
+// A Node is a value in a TOML or JSON document. Both formats are read into
 // nodes, so that one decoder gives them the same rules and the same errors.
-type node struct {
-	kind     kind
-	offset   int     // Where the value, or its key, is in the document.
-	key      string  // Set on the members of a table.
-	text     string  // A scalar's value. A number is in decimal.
-	children []*node // In the document's order.
+type Node struct {
+	Kind     Kind
+	Offset   int     // Where the value, or its key, is in the document.
+	Key      string  // Set on the members of a table.
+	Text     string  // A scalar's value. A number is in decimal.
+	Children []*Node // In the document's order.
 }
 
 // An offsetError is an error at a place in the document.
@@ -38,12 +39,13 @@ type offsetError struct {
 	error
 }
 
-func errorAt(offset int, format string, args ...any) error {
+// ErrorAt returns an error to which [Decode] adds the line.
+func ErrorAt(offset int, format string, args ...any) error {
 	return offsetError{offset, fmt.Errorf(format, args...)}
 }
 
 func errTooDeep(offset int) error {
-	return errorAt(offset, "values are nested more than %d deep; a contract needs only five levels", maxDepth)
+	return ErrorAt(offset, "values are nested more than %d deep; none needs more than five levels", maxDepth)
 }
 
 // withLine puts the line number in front of an error that has a place.

@@ -1,4 +1,4 @@
-package contract
+package document
 
 import (
 	"errors"
@@ -12,12 +12,12 @@ import (
 
 // maxTOMLKeys is checked before go-toml looks for repeated keys, which takes
 // time that grows with the square of their number.
-const maxTOMLKeys = 2 * maxEnvVars
+const maxTOMLKeys = 8192
 
-// readTOML makes two passes: the syntax tree tells where each value is, and the
+// TOML reads a document. It makes two passes: the syntax tree tells where each value is, and the
 // library's decoder applies TOML's rules, such as those on repeated keys.
-func readTOML(data []byte) (*node, error) {
-	reader := tomlReader{tables: map[tomlKey]*node{}}
+func TOML(data []byte) (*Node, error) {
+	reader := tomlReader{tables: map[tomlKey]*Node{}}
 	root, err := reader.read(data)
 	if err != nil {
 		return nil, err
@@ -34,28 +34,28 @@ func readTOML(data []byte) (*node, error) {
 }
 
 type tomlKey struct {
-	parent *node
+	parent *Node
 	name   string
 }
 
 type tomlReader struct {
-	tables map[tomlKey]*node // Headers and dotted keys come back to a table.
+	tables map[tomlKey]*Node // Headers and dotted keys come back to a table.
 	keys   int
 }
 
 // read stops quietly at a syntax error, which the second pass reports.
-func (r *tomlReader) read(data []byte) (*node, error) {
+func (r *tomlReader) read(data []byte) (*Node, error) {
 	var parser unstable.Parser
 	parser.Reset(data)
-	root := &node{kind: kindTable}
+	root := &Node{Kind: Table}
 	section := root
 	for parser.NextExpression() {
 		var err error
 		if expression := parser.Expression(); expression.Kind == unstable.KeyValue {
 			err = r.assign(section, expression, 0)
 		} else if section, err = r.descend(root, expression); err == nil && expression.Kind == unstable.ArrayTable {
-			element := &node{kind: kindTable, offset: keyOffset(expression)}
-			section.kind, section.children = kindList, append(section.children, element)
+			element := &Node{Kind: Table, Offset: keyOffset(expression)}
+			section.Kind, section.Children = List, append(section.Children, element)
 			section = element
 		}
 		if err != nil {
@@ -72,27 +72,27 @@ func keyOffset(expression *unstable.Node) int {
 }
 
 // descend returns the node that an expression's dotted key names.
-func (r *tomlReader) descend(table *node, expression *unstable.Node) (*node, error) {
+func (r *tomlReader) descend(table *Node, expression *unstable.Node) (*Node, error) {
 	for parts := expression.Key(); parts.Next(); {
-		if table.kind == kindList && len(table.children) > 0 {
+		if table.Kind == List && len(table.Children) > 0 {
 			// A header that goes through an array of tables means its last one.
-			table = table.children[len(table.children)-1]
+			table = table.Children[len(table.Children)-1]
 		}
 		key := tomlKey{table, string(parts.Node().Data)}
 		offset := int(parts.Node().Raw.Offset)
 		if r.keys++; r.keys > maxTOMLKeys {
-			return nil, errorAt(offset, "there are more than %d keys; pass large data as an input", maxTOMLKeys)
+			return nil, ErrorAt(offset, "there are more than %d keys; keep large data in a file of its own", maxTOMLKeys)
 		}
 		if r.tables[key] == nil {
-			r.tables[key] = &node{kind: kindTable, key: key.name, offset: offset}
-			table.children = append(table.children, r.tables[key])
+			r.tables[key] = &Node{Kind: Table, Key: key.name, Offset: offset}
+			table.Children = append(table.Children, r.tables[key])
 		}
 		table = r.tables[key]
 	}
 	return table, nil
 }
 
-func (r *tomlReader) assign(table *node, keyValue *unstable.Node, depth int) error {
+func (r *tomlReader) assign(table *Node, keyValue *unstable.Node, depth int) error {
 	member, err := r.descend(table, keyValue)
 	if err != nil {
 		return err
@@ -100,35 +100,35 @@ func (r *tomlReader) assign(table *node, keyValue *unstable.Node, depth int) err
 	return r.fill(member, keyValue.Value(), depth+1)
 }
 
-func (r *tomlReader) fill(n *node, value *unstable.Node, depth int) error {
+func (r *tomlReader) fill(n *Node, value *unstable.Node, depth int) error {
 	if depth > maxDepth {
-		return errTooDeep(n.offset)
+		return errTooDeep(n.Offset)
 	}
 	switch value.Kind {
 	case unstable.String:
-		n.kind, n.text = kindString, string(value.Data)
+		n.Kind, n.Text = String, string(value.Data)
 	case unstable.Bool:
-		n.kind, n.text = kindBool, string(value.Data)
+		n.Kind, n.Text = Bool, string(value.Data)
 	case unstable.Integer, unstable.Float:
-		n.kind, n.text = kindNumber, tomlDecimal(string(value.Data))
+		n.Kind, n.Text = Number, tomlDecimal(string(value.Data))
 	case unstable.InlineTable:
-		n.kind = kindTable
+		n.Kind = Table
 		for members := value.Children(); members.Next(); {
 			if err := r.assign(n, members.Node(), depth); err != nil {
 				return err
 			}
 		}
 	case unstable.Array:
-		n.kind = kindList
+		n.Kind = List
 		for items := value.Children(); items.Next(); {
-			item := &node{offset: max(n.offset, int(items.Node().Raw.Offset))}
-			n.children = append(n.children, item)
+			item := &Node{Offset: max(n.Offset, int(items.Node().Raw.Offset))}
+			n.Children = append(n.Children, item)
 			if err := r.fill(item, items.Node(), depth+1); err != nil {
 				return err
 			}
 		}
 	default:
-		n.kind = kindDate
+		n.Kind = Date
 	}
 	return nil
 }
