@@ -81,6 +81,7 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 		return nil, err
 	}
 	request.Header = header
+	label(request)
 	reply, err := c.http.Do(request)
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return nil, fmt.Errorf("cannot reach the server: %w: start `hotcell serve`, or set E2B_API_URL to where it is", failure)

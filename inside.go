@@ -25,6 +25,7 @@ func (s *Sandbox) header() http.Header {
 
 // Do implements [connect.HTTPClient].
 func (in inside) Do(request *http.Request) (*http.Response, error) {
+	label(request)
 	if maps.Copy(request.Header, in.header()); in.user != "" {
 		request.SetBasicAuth(string(in.user), "")
 	}

@@ -5,6 +5,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/e2b"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
 	"github.com/hotcell-sandbox/hotcell/internal/api/native"
+	"github.com/hotcell-sandbox/hotcell/internal/api/operator"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -29,17 +31,36 @@ type handler struct {
 	kept    ledger
 }
 
-// Routes returns all that are behind an API key.
+// Routes returns all that are behind a tenant's key.
 func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
 	return slices.Concat(e2b.Routes(f, exposed), native.Routes(f))
 }
 
 func newHandler(f *fleet.Fleet, exposed bool) *handler {
 	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), envd: envd.New()}
-	for _, route := range append(Routes(f, exposed), rest.Route{Pattern: "/", Handle: noRoute}) {
-		h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route) })
+	add := func(routes []rest.Route, may func(store.Key) error) {
+		for _, route := range routes {
+			h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route, may) })
+		}
 	}
+	add(Routes(f, exposed), isTenants)
+	add(operator.Routes(f), isOperators)
+	add([]rest.Route{{Pattern: "/", Handle: noRoute}}, func(store.Key) error { return nil })
 	return h
+}
+
+func isTenants(key store.Key) error {
+	if key.Operator {
+		return rest.Errorf(http.StatusForbidden, "this is the operator's key, which has no sandboxes: use a tenant's")
+	}
+	return nil
+}
+
+func isOperators(key store.Key) error {
+	if !key.Operator {
+		return rest.Errorf(http.StatusForbidden, "this route takes the operator's key: make one with `hotcell key create --operator`")
+	}
+	return nil
 }
 
 func noRoute(_ http.ResponseWriter, r *http.Request, _ string) error {
@@ -51,7 +72,7 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 	defer w.finish()
 	switch to, err := addressOf(r); {
 	case err != nil:
-		turnAway(w, err)
+		h.turnAway(w, r, suspect{}, err)
 	case to != nil:
 		h.serveSandbox(w, r, to)
 	case r.URL.Path == "/files" && r.URL.Query().Has("signature"):
@@ -63,58 +84,54 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// turnAway answers a request that has shown no right to be here, and hangs up.
-func turnAway(w http.ResponseWriter, err error) {
-	w.Header().Set("Connection", "close")
-	rest.Fail(w, err)
-}
-
 func (h *handler) serveHealth(w http.ResponseWriter) {
-	if h.fleet.Draining() {
-		turnAway(w, rest.Errorf(http.StatusServiceUnavailable, "the server is shutting down"))
-		return
-	}
 	w.Header().Set("Connection", "close")
-	_ = rest.Reply(w, http.StatusOK, map[string]string{"status": "ok"}) // it always encodes
-}
-
-type tenantKey struct{}
-
-func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
-	key, err := h.fleet.Store.Authenticate(r.Context(), strings.TrimSpace(r.Header.Get("X-API-Key")))
-	if errors.Is(err, store.ErrNotFound) {
-		err = rest.Errorf(http.StatusUnauthorized, "X-API-Key is missing, unknown or revoked: make a key with `hotcell key create --tenant NAME`")
-	} else if err != nil {
-		h.fleet.Say("cannot check a key: " + err.Error())
-		err = rest.Errorf(http.StatusServiceUnavailable, "the server cannot check keys just now: try again later")
-	}
-	if err != nil {
-		turnAway(w, err)
-		return
-	}
-	done, err := h.pace.admit("tenant " + key.Tenant)
-	if err != nil {
+	if err := h.fleet.Health(); err != nil {
 		rest.Fail(w, err)
 		return
 	}
-	defer done()
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	h.keyed.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tenantKey{}, key.Tenant)))
+	_ = rest.Reply(w, http.StatusOK, map[string]string{"status": "ok"}) // it always encodes
 }
 
-func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.Route) {
-	tenant := r.Context().Value(tenantKey{}).(string)
-	body := h.kept.charge(tenant, r)
-	defer body.release()
-	err := route.Handle(w, r, tenant)
-	if err == nil {
+type keyKey struct{}
+
+func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
+	// Prometheus sends a key as a bearer's token.
+	_, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	key, err := h.fleet.Store.Authenticate(r.Context(), strings.TrimSpace(cmp.Or(r.Header.Get("X-API-Key"), bearer)))
+	if errors.Is(err, store.ErrNotFound) {
+		err = rest.Errorf(http.StatusUnauthorized, "X-API-Key is missing, unknown or revoked: make a key with `hotcell key create --tenant NAME`")
+	} else if err != nil {
+		h.fleet.Logger.Error("cannot check a key", "error", err)
+		err = rest.Errorf(http.StatusServiceUnavailable, "the server cannot check keys just now: try again later")
+	}
+	if err != nil {
+		h.turnAway(w, r, suspect{}, err)
 		return
-	} else if body.refusal != nil {
-		err = body.refusal
 	}
-	if rest.Status(err) == http.StatusInternalServerError && r.Context().Err() == nil {
-		h.fleet.Say(route.Pattern + ": " + err.Error())
+	r, malformed := withCaller(r, key.ID)
+	done, err := h.pace.admit("tenant "+key.Tenant, maxOfTenant)
+	if err == nil {
+		defer done()
 	}
-	rest.Fail(w, err)
+	if err = cmp.Or(err, malformed); err != nil {
+		h.refuse(w, r, suspect{tenant: key.Tenant}, err)
+		return
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	h.keyed.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), keyKey{}, key)))
+}
+
+func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.Route, may func(store.Key) error) {
+	key := r.Context().Value(keyKey{}).(store.Key)
+	body := h.kept.charge(key.Tenant, r)
+	defer body.release()
+	err := may(key)
+	if err == nil {
+		err = route.Handle(w, r, key.Tenant)
+	}
+	if err != nil {
+		h.refuse(w, r, suspect{key.Tenant, r.PathValue("id")}, cmp.Or(body.refusal, err))
+	}
 }

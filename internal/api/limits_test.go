@@ -20,7 +20,7 @@ func TestEachCallerHasItsOwnPace(t *testing.T) {
 		var p pacer
 		admitted := func(caller string, tries int, finish bool) (count int) {
 			for range tries {
-				if done, err := p.admit(caller); err == nil && finish {
+				if done, err := p.admit(caller, maxInFlight); err == nil && finish {
 					done()
 					count++
 				} else if err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 )
 
@@ -17,6 +18,8 @@ const (
 	maxRate     = 1000
 	maxBurst    = 5000
 	maxInFlight = 1024
+	// A tenant also has those that wait for room.
+	maxOfTenant = maxInFlight + admission.MostEach
 )
 
 // A pacer bounds the requests of each of any number of callers.
@@ -33,7 +36,7 @@ type pace struct {
 }
 
 // admit counts a request, until done is called.
-func (p *pacer) admit(caller string) (done func(), err error) {
+func (p *pacer) admit(caller string, most int) (done func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.callers[caller]
@@ -42,8 +45,8 @@ func (p *pacer) admit(caller string) (done func(), err error) {
 		c = &pace{Limiter: rate.NewLimiter(maxRate, maxBurst)}
 		p.callers[caller] = c
 	}
-	if c.inFlight >= maxInFlight || !c.Allow() {
-		return nil, rest.Errorf(http.StatusTooManyRequests, "%s may have %d requests a second, and %d at once: slow down", caller, maxRate, maxInFlight)
+	if c.inFlight >= most || !c.Allow() {
+		return nil, rest.Errorf(http.StatusTooManyRequests, "%s may have %d requests a second, and %d at once: slow down", caller, maxRate, most)
 	}
 	c.inFlight++
 	return func() {

@@ -14,6 +14,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/ports"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
 // An address is a port of a sandbox.
@@ -47,16 +48,19 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 	b := h.fleet.Find(to.id)
 	switch {
 	case b == nil:
+		h.record(r, suspect{}, http.StatusBadGateway, errors.New(ports.NotFound))
 		w.Header().Set("Connection", "close")
 		ports.Fail(w, http.StatusBadGateway, to.id, ports.NotFound)
 	case to.port == fleet.CommandPort:
 		h.serveCommands(w, r, b)
 	case (h.exposed || b.Inbound.Private || to.port == fleet.InterpreterPort) && !same(r.Header.Get("E2B-Traffic-Access-Token"), b.TrafficToken):
+		err := errors.New("this port needs the sandbox's trafficAccessToken, in the header E2B-Traffic-Access-Token")
+		h.record(r, suspect{b.Tenant, b.ID}, http.StatusForbidden, err)
 		w.Header().Set("Connection", "close")
-		ports.Fail(w, http.StatusForbidden, b.ID, "this port needs the sandbox's trafficAccessToken, in the header E2B-Traffic-Access-Token")
+		ports.Fail(w, http.StatusForbidden, b.ID, err.Error())
 	default:
 		// Apart from its commands, which a flood of visitors must not crowd out.
-		h.enter(w, b, "ports of sandbox ", func() {
+		h.enter(w, r, b, "ports of sandbox ", func() {
 			ports.Serve(w, r, b.Session, ports.Target{
 				Sandbox: b.ID, Port: to.port, Tokens: []string{b.AccessToken, b.TrafficToken},
 				TLS:  slices.Contains(b.Inbound.TLSPorts, to.port),
@@ -74,26 +78,32 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 		err = errors.New("X-Access-Token is missing, or is not this sandbox's: connect to it to get one")
 	}
 	if err != nil {
-		turnAway(w, rest.Errorf(http.StatusUnauthorized, "%v", err))
+		h.turnAway(w, r, suspect{b.Tenant, b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", err))
+		return
+	} else if r, err = withCaller(r, ""); err != nil {
+		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
 		return
 	}
 	if !envd.PassesOn(r) {
 		defer h.kept.charge(b.Tenant, r).release()
 	}
-	h.enter(w, b, "sandbox ", func() { h.envd.Serve(w, r, b.Session) })
+	h.enter(w, r, b, "sandbox ", func() {
+		h.envd.Serve(w, r, b.Session, func(status int, err error) { h.record(r, suspect{b.Tenant, b.ID}, status, err) })
+	})
 }
 
 // enter serves a request that has a right to the sandbox, waking it if need be.
-func (h *handler) enter(w http.ResponseWriter, b *fleet.Sandbox, kind string, serve func()) {
-	done, err := h.pace.admit(kind + b.ID)
+func (h *handler) enter(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox, kind string, serve func()) {
+	done, err := h.pace.admit(kind+b.ID, maxInFlight)
 	if err != nil {
-		rest.Fail(w, err)
+		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
 		return
 	}
 	defer done()
 	if b.Wake() {
 		serve()
 	} else {
+		h.record(r, suspect{b.Tenant, b.ID}, http.StatusBadGateway, supervisor.ErrPaused)
 		ports.Fail(w, http.StatusBadGateway, b.ID, ports.NotFound)
 	}
 }
@@ -101,9 +111,9 @@ func (h *handler) enter(w http.ResponseWriter, b *fleet.Sandbox, kind string, se
 // serveSigned finds the sandbox for a signed URL, which does not name one.
 func (h *handler) serveSigned(w http.ResponseWriter, r *http.Request) {
 	// The search takes a hash for each sandbox, and anyone can ask for it.
-	done, err := h.pace.admit("address " + peerOf(r.RemoteAddr).String())
+	done, err := h.pace.admit("address "+peerOf(r.RemoteAddr).String(), maxInFlight)
 	if err != nil {
-		turnAway(w, err)
+		h.turnAway(w, r, suspect{}, err)
 		return
 	}
 	var signer *fleet.Sandbox
@@ -114,7 +124,7 @@ func (h *handler) serveSigned(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if done(); signer == nil {
-		turnAway(w, rest.Errorf(http.StatusUnauthorized, "%v", envd.ErrSignature))
+		h.turnAway(w, r, suspect{}, rest.Errorf(http.StatusUnauthorized, "%v", envd.ErrSignature))
 		return
 	}
 	h.serveCommands(w, r, signer)

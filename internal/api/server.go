@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -31,9 +32,6 @@ type Server struct {
 	listener net.Listener
 }
 
-// Exposed reports whether others than this host can connect to a listener.
-func Exposed(listener net.Listener) bool { return !peerOf(listener.Addr().String()).IsLoopback() }
-
 // NewServer returns a server that will speak TLS if secure is set.
 func NewServer(f *fleet.Fleet, listener net.Listener, secure *tls.Config) *Server {
 	s := &Server{listener: &countingListener{Listener: listener, open: map[netip.Addr]int{}}}
@@ -42,18 +40,18 @@ func NewServer(f *fleet.Fleet, listener net.Listener, secure *tls.Config) *Serve
 		s.listener = tls.NewListener(s.listener, secure)
 	}
 	s.http = http.Server{
-		Handler: newHandler(f, Exposed(listener)), MaxHeaderBytes: maxHeaderBytes, DisableGeneralOptionsHandler: true,
-		ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience, ErrorLog: log.New(faults(f.Say), "", 0),
+		Handler: newHandler(f, !peerOf(listener.Addr().String()).IsLoopback()), MaxHeaderBytes: maxHeaderBytes, DisableGeneralOptionsHandler: true,
+		ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience, ErrorLog: log.New(faults{f.Logger}, "", 0),
 	}
 	return s
 }
 
 // faults passes on the server's own, and not what any stranger can cause.
-type faults func(line string)
+type faults struct{ *slog.Logger }
 
-func (say faults) Write(line []byte) (int, error) {
+func (f faults) Write(line []byte) (int, error) {
 	if !strings.HasPrefix(string(line), "http: TLS handshake error") {
-		say(strings.TrimSpace(string(line)))
+		f.Error(strings.TrimSpace(string(line)))
 	}
 	return len(line), nil
 }

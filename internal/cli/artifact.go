@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 )
 
@@ -27,13 +28,13 @@ func artifactCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: withArtifacts(func(command *cobra.Command, store *artifact.Store, args []string) error {
 			if len(args) == 0 {
-				runs, err := store.List(command.Context(), artifact.LocalTenant)
+				runs, err := store.List(command.Context(), audit.LocalTenant)
 				if err != nil {
 					return err
 				}
 				return printReport(command.OutOrStdout(), asJSON, runs, artifactRunsText)
 			}
-			run, err := store.Run(command.Context(), artifact.LocalTenant, args[0])
+			run, err := store.Run(command.Context(), audit.LocalTenant, args[0])
 			if err != nil {
 				return err
 			}
@@ -76,11 +77,7 @@ func withArtifacts(do func(*cobra.Command, *artifact.Store, []string) error) fun
 		if err != nil {
 			return err
 		}
-		store, err := artifact.OpenFolder(dir.Artifacts())
-		if err != nil {
-			return err
-		}
-		defer store.Close()
+		store := artifact.InFolder(dir.Artifacts())
 		if err = do(command, store, args); errors.Is(err, artifact.ErrNotFound) {
 			return fmt.Errorf("%s: %w; 'hotcell artifact list' shows what is kept, and a run that changed and exported nothing has no entry", args[0], err)
 		}
@@ -91,9 +88,9 @@ func withArtifacts(do func(*cobra.Command, *artifact.Store, []string) error) fun
 func openArtifact(command *cobra.Command, store *artifact.Store, args []string) (io.ReadCloser, error) {
 	ctx := command.Context()
 	if digest := strings.ToLower(strings.TrimPrefix(args[0], "sha256:")); len(args) == 1 && artifact.IsDigest(digest) {
-		return store.Open(ctx, artifact.LocalTenant, digest)
+		return store.Open(ctx, audit.LocalTenant, digest)
 	}
-	run, err := store.Run(ctx, artifact.LocalTenant, args[0])
+	run, err := store.Run(ctx, audit.LocalTenant, args[0])
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +105,7 @@ func openArtifact(command *cobra.Command, store *artifact.Store, args []string) 
 	if i < 0 {
 		return nil, fmt.Errorf("run %s left no %s; 'hotcell artifact list %[1]s' shows what it left", run.ID, what)
 	}
-	return store.OpenIn(ctx, artifact.LocalTenant, run, run.Items[i].SHA256)
+	return store.OpenIn(ctx, audit.LocalTenant, run, run.Items[i].SHA256)
 }
 
 func artifactRunsText(text *strings.Builder, runs []artifact.Run) {

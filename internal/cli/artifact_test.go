@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 )
 
@@ -20,18 +21,14 @@ func TestArtifactCommand(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	store, err := artifact.OpenFolder(dir.Artifacts())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer store.Close()
+	store := artifact.InFolder(dir.Artifacts())
 	content := func(item artifact.Item) string { return "the " + string(item.Kind) }
 	items := []artifact.Item{{Kind: artifact.Export, Path: "a\x1b[2J"}, {Kind: artifact.Patch}}
 	for i, item := range items {
 		items[i].Size, items[i].SHA256 = int64(len(content(item))), fmt.Sprintf("%x", sha256.Sum256([]byte(content(item))))
 	}
 	for id, life := range map[string]time.Duration{"new": time.Hour, "old": -time.Hour} {
-		if err := store.Keep(t.Context(), artifact.LocalTenant, id, time.Now().Add(life), items, func(item artifact.Item) (io.ReadCloser, error) {
+		if err := store.Keep(t.Context(), audit.LocalTenant, id, time.Now().Add(life), items, func(item artifact.Item) (io.ReadCloser, error) {
 			return io.NopCloser(strings.NewReader(content(item))), nil
 		}); err != nil {
 			t.Fatal(err)

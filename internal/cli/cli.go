@@ -12,12 +12,11 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -33,8 +32,8 @@ func Main() (code int) {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
 	})
-	root.AddCommand(runCommand(&code), serveCommand(), keyCommand(), sandboxCommand(&code),
-		imageCommand(), artifactCommand(), doctorCommand(&code), verifyCommand(&code), schemaCommand(), probeCommand())
+	root.AddCommand(runCommand(&code), imageCommand(), artifactCommand(), doctorCommand(&code), verifyCommand(&code), schemaCommand(), probeCommand())
+	root.AddCommand(serverCommands(&code)...)
 	if err := root.Execute(); err != nil {
 		for line := range strings.Lines(err.Error()) {
 			if line = strings.TrimSpace(line); line != "" {
@@ -45,6 +44,9 @@ func Main() (code int) {
 	}
 	return code
 }
+
+// exitFound is the exit code of a check that has found something wrong.
+const exitFound = 1
 
 // group returns a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
@@ -61,20 +63,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 
 // say prints one line, which may quote a sandbox.
 func say(stderr io.Writer, message string) {
-	_, _ = io.WriteString(stderr, "hotcell: "+printable(message)+"\n") // there is nowhere else to report to
-}
-
-// printable escapes what a terminal would act on.
-func printable(text string) string {
-	var line []byte
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			line = append(line, string(r)...)
-		} else {
-			line = append(line, strings.Trim(strconv.QuoteRune(r), "'")...)
-		}
-	}
-	return string(line)
+	_, _ = io.WriteString(stderr, "hotcell: "+printable.Text(message)+"\n") // there is nowhere else to report to
 }
 
 func version() string {

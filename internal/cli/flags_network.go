@@ -3,15 +3,14 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/spelling"
 )
 
 // networkFlags are checked after parsing, unlike the other flags: pflag repeats a
@@ -49,15 +48,7 @@ func allowHost(c *contract.Contract, text string) error {
 }
 
 func pinName(c *contract.Contract, text string) error {
-	name, addressText, ok := strings.Cut(text, "=")
-	if !ok {
-		return errors.New("there is no =; write NAME=ADDR, such as db.example.com=192.0.2.1")
-	}
-	name, err := contract.NormalizeName(strings.TrimSpace(name))
-	if err != nil {
-		return err
-	}
-	address, err := contract.ParseAddress(addressText)
+	name, address, err := spelling.Pin(text)
 	if err != nil {
 		return err
 	}

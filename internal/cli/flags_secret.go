@@ -3,13 +3,13 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/spelling"
 )
 
 // A binding is one --secret flag.
@@ -43,19 +43,11 @@ func bindSecret(c *contract.Contract, text string) error {
 }
 
 func parseBinding(text string) (b binding, err error) {
-	if strings.Contains(text, "=") {
-		return b, errors.New("it takes no value, since a command line is not private; export VAR, and write VAR@HOST")
-	}
-	name, host, _ := strings.Cut(text, "@")
-	if name == "" || host == "" {
-		return b, errors.New("write VAR@HOST, with the name of a variable and not its value")
-	}
-	b.rule = contract.Rule{Host: host, Secret: name}
-	if err := b.rule.Validate(); err != nil {
+	if b.rule, err = spelling.Secret(text); err != nil {
 		return b, err
 	}
 	// Without a secret there are two default ports, so a single one was given.
-	plain, _ := contract.Rule{Host: host}.Target()
+	plain, _ := contract.Rule{Host: b.rule.Host}.Target()
 	b.hasPort = len(plain.Ports) == 1
 	b.target, err = b.rule.Target()
 	return b, err

@@ -5,6 +5,7 @@ package cli
 import (
 	"errors"
 	"os"
+	"sync"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
@@ -18,27 +19,31 @@ import (
 // openSupervisor returns a supervisor for this host, which meanwhile removes what
 // dead runs have left. Call done once its sandboxes have been collected.
 func openSupervisor() (s *supervisor.Supervisor, done func(), err error) {
-	return openSupervisorWith((*state.Dir).Sweep)
-}
-
-func openSupervisorWith(sweep func(*state.Dir) error) (s *supervisor.Supervisor, done func(), err error) {
 	dir, err := state.Open()
 	if err != nil {
 		return nil, nil, err
 	}
 	swept := make(chan error)
-	go func() { swept <- sweep(dir) }()
+	go func() { swept <- dir.Sweep() }()
+	s, leave := supervisorOf(dir)
+	return s, func() { leave(<-swept) }, nil
+}
+
+// supervisorOf sweeps nothing. leave reports its own failure along with an earlier one.
+func supervisorOf(dir *state.Dir) (s *supervisor.Supervisor, leave func(earlier error)) {
 	// Before any child is started: hotcell can step aside only if it is alone.
-	cgroups := cgroup.Own()
+	cgroups := ownCgroup()
 	s = &supervisor.Supervisor{State: dir, Tiers: hostTiers(cgroups), Fallback: process.Tier{Cgroups: cgroups}, Version: version()}
-	s.Images = func() (*store.Store, error) { return openImages(dir) }
+	s.Images = func() (*store.Store, error) { return openImages(dir, onStderr()) }
 	s.Progress = func(line string) { say(os.Stderr, line) }
-	return s, func() {
-		if err := errors.Join(<-swept, cgroups.Close()); err != nil {
+	return s, func(earlier error) {
+		if err := errors.Join(earlier, cgroups.Close()); err != nil {
 			say(os.Stderr, "cannot clean up: "+err.Error())
 		}
-	}, nil
+	}
 }
+
+var ownCgroup = sync.OnceValue(cgroup.Own)
 
 // hostTiers returns the tiers of this release, the default first.
 func hostTiers(cgroups *cgroup.Parent) []tier.Tier {

@@ -36,7 +36,7 @@ func withImages(run func(ctx context.Context, images *store.Store, args []string
 		if err != nil {
 			return err
 		}
-		images, err := openImages(dir)
+		images, err := openImages(dir, onStderr())
 		if err != nil {
 			return err
 		}

@@ -17,16 +17,18 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
 )
 
-// openImages opens the cache of images, which reports its work on stderr.
-func openImages(dir *state.Dir) (*store.Store, error) {
+// openImages opens the cache of images, which reports its work to show.
+func openImages(dir *state.Dir, show func(store.Event)) (*store.Store, error) {
 	options, err := store.OptionsFromEnv()
 	if err != nil {
 		return nil, err
 	}
-	options.Progress = (&progress{out: os.Stderr, columns: stderrColumns}).show
+	options.Progress = show
 	options.Owners, options.Private = container.Owners, dir.Home()
 	return store.Open(dir.Images(), options)
 }
+
+func onStderr() func(store.Event) { return (&progress{out: os.Stderr, columns: stderrColumns}).show }
 
 func stderrColumns() int {
 	columns, _, _ := term.GetSize(int(os.Stderr.Fd())) // 0 if it is no terminal

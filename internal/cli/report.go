@@ -7,13 +7,14 @@ import (
 	"io"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
 // printReport prints a report as JSON, or as the text that describe writes.
 func printReport[R any](out io.Writer, asJSON bool, report R, describe func(*strings.Builder, R)) error {
 	if asJSON {
-		encoder := json.NewEncoder(out)
+		encoder := json.NewEncoder(printable.JSON(out))
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(report)

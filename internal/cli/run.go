@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -19,6 +20,7 @@ import (
 type runOptions struct {
 	contractFlags
 	destinations
+	runID string
 }
 
 func runCommand(code *int) *cobra.Command {
@@ -35,16 +37,20 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
   hotcell run -t --tool node -- node`,
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, args []string) error {
-			if flags := command.Flags(); flags.Changed("workspace") && flags.Changed("repo") {
-				return errors.New("--workspace and --repo both say what the working directory starts as: keep one")
+			caller, err := o.caller()
+			if err != nil {
+				return err
 			}
 			c, err := o.contract(args)
-			if err == nil {
-				err = o.check(c)
+			if flags := command.Flags(); flags.Changed("workspace") && flags.Changed("repo") {
+				err = errors.New("--workspace and --repo both say what the working directory starts as: keep one")
+			} else if err == nil {
+				args, err = c.Command, o.check(c)
 			}
-			if err == nil {
-				*code, err = o.run(c)
+			if err != nil {
+				return recordRefusal(caller, args, err)
 			}
+			*code, err = o.run(c, caller)
 			return err
 		},
 	}
@@ -54,10 +60,11 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 	flags.StringVar(&o.out, "out", "out", "put the exports in `DIR`")
 	flags.StringVar(&o.patch, "patch", "", "write the changes to the workspace to `FILE`, for git apply")
 	flags.StringVar(&o.receipt, "receipt", "", "write the receipt to `FILE` too")
+	flags.StringVar(&o.runID, "run-id", "", "file the run under `ID` in the audit log (default $"+runIDVariable+", or the receipt's id)")
 	return command
 }
 
-func (o *runOptions) run(c *contract.Contract) (code int, err error) {
+func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, err error) {
 	// For one sandbox, hotcell mostly hands bytes from one descriptor to another. A
 	// single thread does that soonest, and is all that a workload can make it use.
 	if os.Getenv("GOMAXPROCS") == "" {
@@ -69,20 +76,26 @@ func (o *runOptions) run(c *contract.Contract) (code int, err error) {
 		return 0, err
 	}
 	defer closeHost()
+	defer exportSpans(s.State.Log)()
+	// Meanwhile, since the launch mostly waits for the kernel. The receipt reports a failure.
+	go s.State.Keys.Prepare() //nolint:errcheck // See above.
 	ctx, stop := signals.next()
-	sandbox, err := s.Provision(ctx, c, o.results())
+	sandbox, err := s.Provision(audit.WithCaller(ctx, caller), c, o.results())
 	if err != nil {
 		defer stop()
 		if signal, ok := errors.AsType[supervisor.Interrupted](context.Cause(ctx)); ok {
 			return receipt.ExitSignal + int(signal), nil
 		}
-		return 0, err
+		return 0, recordRefusal(caller, c.Command, err)
 	}
+	// Nothing else would end a run that is held after a suspected escape.
+	unhook := context.AfterFunc(ctx, s.Abandon)
 	streams := newStreams()
 	streams.say(sandbox.Messages())
 	stdio, restore := streams.attach(c.TTY)
 
 	sandbox.Run(ctx, stdio)
+	unhook()
 	stop()
 	signal, duringRun := errors.AsType[supervisor.Interrupted](context.Cause(ctx))
 	if duringRun {

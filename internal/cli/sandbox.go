@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/printable"
 )
 
 // A remote is the server that `hotcell sandbox` talks to.
@@ -32,7 +34,8 @@ func (r *remote) with(use func(context.Context, *cobra.Command, *hotcell.Client,
 		if err != nil {
 			return err
 		}
-		return use(command.Context(), command, client, args)
+		ctx := hotcell.WithTraceparent(hotcell.WithRunID(command.Context(), os.Getenv(runIDVariable)), os.Getenv(traceVariable))
+		return use(ctx, command, client, args)
 	}
 }
 
@@ -62,7 +65,7 @@ func describeSandboxes(text *strings.Builder, all []hotcell.Info) {
 		if b.State == "paused" {
 			ends = "-"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", printable(b.ID), printable(b.Template), printable(b.State), b.Started.Local().Format(time.DateTime), ends)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", printable.Text(b.ID), printable.Text(b.Template), printable.Text(b.State), b.Started.Local().Format(time.DateTime), ends)
 	}
 	_ = table.Flush() // a builder never fails
 }
@@ -85,7 +88,7 @@ func (r *remote) create() *cobra.Command {
 			o.Template, o.Timeout = strings.Join(args, ""), time.Duration(life)
 			sandbox, err := client.Create(ctx, o)
 			if err == nil {
-				_, err = fmt.Fprintln(command.OutOrStdout(), printable(sandbox.ID))
+				_, err = fmt.Fprintln(command.OutOrStdout(), printable.Text(sandbox.ID))
 			}
 			return err
 		}),

@@ -8,168 +8,191 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/config"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+	images "github.com/hotcell-sandbox/hotcell/internal/image/store"
+	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
 
-// firstTenant has the key that the first start makes.
-const firstTenant = "default"
+// A server is `hotcell serve`.
+type server struct {
+	path  string
+	flags config.Flags
+	room  fleet.Room
+
+	// settings are those in force.
+	settings atomic.Pointer[config.Server]
+	level    slog.LevelVar
+	fleet    *fleet.Fleet
+}
 
 func serveCommand() *cobra.Command {
-	var o serveFlags
+	s := new(server)
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve sandboxes to E2B's SDKs and to hotcell's own client",
 		Long: `Serve sandboxes to E2B's SDKs and to hotcell's own client. It prints the variables
 that they need, and at its first start makes a key. A caller can name nothing of
-this host that a flag does not offer. SIGTERM drains it, and SIGINT stops it.`,
+this host that is not offered. SIGTERM drains it, and SIGINT stops it.`,
 		Example: `  hotcell serve
   hotcell serve --internet --template base=python:3.13
-  hotcell serve --listen :7070 --tls-cert cert.pem --tls-key key.pem --template base=agent.toml`,
+  hotcell serve --config hotcell.toml`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return o.serve(command.OutOrStdout()) },
+		RunE: func(command *cobra.Command, _ []string) error { return s.serve(command.OutOrStdout()) },
 	}
-	o.register(command.Flags())
+	command.Flags().StringVar(&s.path, "config", "", "read settings from the TOML in `FILE`, and again at each SIGHUP; flags win")
+	s.flags.Register(command.Flags())
 	return command
 }
 
-func (o *serveFlags) serve(out io.Writer) (err error) {
-	signals := catchSignals()
-	secure, err := o.tls()
+func (s *server) serve(out io.Writer) (err error) {
+	signals, reloads := catchSignals(), make(chan os.Signal, 1)
+	if s.path != "" {
+		reloads = signals.divert(syscall.SIGHUP)
+	}
+	dir, err := state.Open()
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", o.listen)
+	host, leave := supervisorOf(dir) // the fleet sweeps, before it serves
+	defer leave(nil)
+	if s.room, err = fleet.Measure(ownCgroup().MemoryBound()); err != nil {
+		return err
+	}
+	settings, err := config.Load(s.path, &s.flags, s.room)
+	if err != nil {
+		return err
+	}
+	s.settings.Store(settings)
+	logger := s.logger(settings)
+	spans, err := telemetry.NewExporter(settings.Traces, version())
+	if err != nil {
+		return err
+	} else if spans != nil {
+		spans.Failed = func(err error) { logger.Warn("cannot export spans", "error", err) }
+		defer spans.Flush(supervisor.Grace)
+	}
+	listener, err := net.Listen("tcp", settings.Listen.String())
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	defer listener.Close()
-	config, err := o.config(api.Exposed(listener))
-	if err != nil {
-		return err
-	}
-	// The fleet sweeps, before it serves.
-	s, closeHost, err := openSupervisorWith(func(*state.Dir) error { return nil })
-	if err != nil {
-		return err
-	}
-	defer closeHost()
-	s.Fallback, s.Images, s.Strict = nil, sync.OnceValues(s.Images), !config.Offer.BestEffort
-	claim, err := s.State.Serve()
+	host.Fallback, host.Strict, host.Progress = nil, !settings.Fleet.Offer.BestEffort, func(line string) { logger.Info(line) }
+	host.Images = sync.OnceValues(func() (*images.Store, error) { return openImages(dir, logImages(logger)) })
+	claim, err := dir.Serve()
 	if err != nil {
 		return err
 	}
 	defer claim.Close()
-	records, err := store.Open(context.Background(), s.State.Home())
+	records, err := store.Open(context.Background(), dir.Home())
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	f, err := fleet.Open(context.Background(), s, records, config)
-	if err != nil {
+	if s.fleet, err = fleet.Open(context.Background(), host, records, &settings.Fleet, logger, spans); err != nil {
 		return err
 	}
-	if err := o.announce(f, out, listener, secure); err != nil {
-		return errors.Join(err, f.Close(context.Background()))
-	}
-	f.Warm(firstTenant, fleet.Base)
-	return o.run(f, api.NewServer(f, listener, secure), signals)
-}
-
-// announce says what this host can do, and how to reach the server.
-func (o *serveFlags) announce(f *fleet.Fleet, out io.Writer, listener net.Listener, secure *tls.Config) error {
-	ctx := context.Background()
-	limits, weaker, err := f.Try(ctx)
-	if err != nil {
-		return fmt.Errorf("cannot build a sandbox: %w", err)
-	}
-	if len(weaker) > 0 && !f.Offer.BestEffort {
-		return fmt.Errorf("off loopback, a weaker control must be accepted with --best-effort (`hotcell doctor` has the fixes):\n%s", strings.Join(weaker, "\n"))
-	}
-	for _, line := range weaker {
-		f.Say(line)
-	}
-	f.Say(fmt.Sprintf("%d sandboxes fit (bound by %s), of which %d can use all their %s of memory at once",
-		f.Most, o.room.Bound, min(int64(f.Most), o.room.Memory/int64(limits.Memory)), limits.Memory))
-	if api.Exposed(listener) && secure == nil {
-		f.Say("keys and tokens cross the network in the clear: pass --tls-cert and --tls-key, unless a proxy in front speaks TLS")
-	}
-	if len(f.Offer.TemplateNames()) == 0 {
-		f.Say("off loopback there is no template base: pass --template base=IMAGE, or --offer-image host")
-	}
-
-	var lines strings.Builder
-	keys, err := f.Store.Keys(ctx)
-	if err == nil && len(keys) == 0 {
-		var secret string
-		_, secret, err = f.Store.CreateKey(ctx, firstTenant)
-		fmt.Fprintf(&lines, "export E2B_API_KEY=%s\n", secret)
-	} else {
-		f.Say("E2B_API_KEY is shown only once: `hotcell key create --tenant " + firstTenant + "` makes another")
-	}
-	if err != nil {
+	s.fleet.Note(audit.Event{Action: "started", Subject: version(), SHA256: settings.SHA256})
+	defer func() { err = errors.Join(err, s.fleet.Finish()) }()
+	if err := s.announce(out, listener); err != nil {
+		s.fleet.Close(context.Background())
 		return err
 	}
-	url := o.url(listener, secure)
-	_, err = fmt.Fprintf(out, "%sexport E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%s\n", &lines, url, url)
-	return err
+	return s.run(api.NewServer(s.fleet, listener, s.tls()), signals, reloads)
 }
 
-// url is the server's, by a name that its certificate has, if it has one.
-func (o *serveFlags) url(listener net.Listener, secure *tls.Config) string {
-	address := listener.Addr().(*net.TCPAddr)
-	scheme, host := "http", address.IP.String()
-	if address.IP.IsUnspecified() {
-		host = "127.0.0.1"
+func (s *server) logger(settings *config.Server) *slog.Logger {
+	if s.level.Set(settings.LogLevel); settings.LogJSON {
+		return slog.New(slog.NewJSONHandler(printable.JSON(os.Stderr), &slog.HandlerOptions{Level: &s.level}))
 	}
-	if secure != nil {
-		leaf := secure.Certificates[0].Leaf
-		for _, name := range leaf.DNSNames {
-			if !strings.HasPrefix(name, "*") && leaf.VerifyHostname(host) != nil {
-				host = name
-			}
+	return slog.New(printable.Lines{To: os.Stderr, Level: &s.level})
+}
+
+// logImages reports the cache's notices, and the start of each stage of its work.
+func logImages(logger *slog.Logger) func(images.Event) {
+	return func(e images.Event) {
+		if e.Stage == images.Notice {
+			logger.Warn(e.Message)
+		} else if e.Done == 0 && e.Stage != images.Finished {
+			logger.Info(string(e.Stage)+" an image", "image", e.Image)
 		}
-		scheme = "https"
 	}
-	return scheme + "://" + net.JoinHostPort(host, fmt.Sprint(address.Port))
+}
+
+// tls is nil for a server that does not speak it. Each connection gets the newest certificate.
+func (s *server) tls() *tls.Config {
+	if s.settings.Load().Certificate == nil {
+		return nil
+	}
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.settings.Load().Certificate, nil },
+	}
+}
+
+// reload takes all of the new settings, or none.
+func (s *server) reload() {
+	next, err := config.Load(s.path, &s.flags, s.room)
+	if err == nil {
+		err = s.settings.Load().CheckChange(next)
+	}
+	if s.fleet.Rejected.Store(err != nil); err != nil {
+		s.fleet.Note(audit.Event{Action: "config-rejected", Reason: err.Error()})
+		s.fleet.Logger.Error("the old config stays in force: " + err.Error())
+		return
+	}
+	s.settings.Store(next)
+	s.level.Set(next.LogLevel)
+	s.fleet.Configure(&next.Fleet)
+	s.fleet.Note(audit.Event{Action: "config-reloaded", SHA256: next.SHA256})
+	s.warnOfStrangers()
+	s.fleet.Logger.Info("the config has been reloaded")
 }
 
 // run serves until a signal comes. After SIGTERM, sandboxes have until the end of the
 // drain, or the next signal, to finish.
-func (o *serveFlags) run(f *fleet.Fleet, server *api.Server, signals interrupts) error {
+func (s *server) run(front *api.Server, signals interrupts, reloads <-chan os.Signal) (err error) {
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve() }()
+	go func() { failed <- front.Serve() }()
 	var drain time.Duration
-	var err error
-	select {
-	case err = <-failed:
-	case signal := <-signals:
-		if signal == syscall.SIGTERM {
-			drain = o.drain
+	for serving := true; serving; {
+		select {
+		case <-reloads:
+			s.reload()
+		case err = <-failed:
+			serving = false
+		case signal := <-signals:
+			if serving = false; signal == syscall.SIGTERM {
+				drain = time.Duration(s.settings.Load().Drain)
+			}
 		}
 	}
-	if left := len(f.All()); left > 0 && drain > 0 {
-		say(os.Stderr, fmt.Sprintf("draining: waiting up to %v for sandboxes to end (%d now); another signal ends them", drain, left))
+	if left := len(s.fleet.All()); left > 0 && drain > 0 {
+		s.fleet.Logger.Info("draining: another signal ends the sandboxes at once", "sandboxes", left, "wait", drain.String())
 	}
 	ctx, stop := signals.next()
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, drain)
 	defer cancel()
-	err = errors.Join(err, f.Close(ctx))
+	s.fleet.Close(ctx)
 	ctx, cancel = context.WithTimeout(context.Background(), supervisor.Grace)
 	defer cancel()
-	server.Close(ctx)
+	front.Close(ctx)
 	return err
 }

@@ -28,6 +28,14 @@ func catchSignals() interrupts {
 	return caught
 }
 
+// divert gives one of the signals another meaning.
+func (interrupts) divert(sig os.Signal) chan os.Signal {
+	diverted := make(chan os.Signal, 1)
+	signal.Ignore(sig) // which undoes the earlier Notify, and never lets it kill
+	signal.Notify(diverted, sig)
+	return diverted
+}
+
 // next returns a context that the next signal cancels. Further signals that come
 // before stop is called are dropped, so that impatience does not cost the exports.
 func (caught interrupts) next() (ctx context.Context, stop func()) {

@@ -115,10 +115,16 @@ func (c *connection) serve(record *receipt.Decision) {
 	case !passable:
 		refusal = &denial{reason: "its rules are for HTTP requests, and this is not one"}
 	default:
-		if refusal = c.dialOnce(); refusal == nil {
-			c.log.add(record, c.tunnel(record, request, serverFirst))
+		var over func() bool
+		if over, refusal = c.log.open(c.ctx, record); refusal != nil {
+			break
+		} else if refusal = c.dialOnce(); refusal == nil {
+			err := c.tunnel(record, request, serverFirst)
+			over()
+			c.log.add(record, err)
 			return
 		}
+		over()
 	}
 	c.log.add(record, refusal)
 	if record.Via != receipt.TCP {

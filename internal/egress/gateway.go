@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,7 +60,7 @@ type Gateway struct {
 func New(ctx context.Context, sandbox string, c *contract.Contract) (_ *Gateway, err error) {
 	g := &Gateway{
 		open:   map[*connection]bool{},
-		log:    log{sandbox: sandbox},
+		log:    log{sandbox: sandbox, secrets: map[string]bool{}},
 		budget: budget{maxBytes: int64(c.Limits.NetBytes), maxRequests: int64(c.Limits.NetRequests)},
 		pace:   rate.NewLimiter(MaxRate, maxBurst),
 	}
@@ -130,11 +131,30 @@ type Report struct {
 	BytesReached, RequestsReached bool
 }
 
+// Secrets names those of the contract's rules, and those of a grant that have been used.
+func (g *Gateway) Secrets() []string {
+	g.log.mu.Lock()
+	defer g.log.mu.Unlock()
+	names := slices.AppendSeq([]string{}, maps.Keys(g.log.secrets))
+	for _, r := range g.policy.rules {
+		if r.secret != nil {
+			names = append(names, r.secret.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Revoke breaks off every connection, and takes no more. It does not wait.
+func (g *Gateway) Revoke() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.end()
+}
+
 // Close ends every connection. The channel to the guest must be closed first.
 func (g *Gateway) Close() *Report {
-	g.mu.Lock()
-	g.end()
-	g.mu.Unlock()
+	g.Revoke()
 	g.busy.Wait()
 
 	b := &g.budget

@@ -119,7 +119,7 @@ func (r Reach) rules(grant *Grant) (rules []*rule, err error) {
 	}
 	own := new(hostAddresses)
 	for _, host := range grant.Allow {
-		target, err := parseHost(host)
+		target, err := ParseHost(host)
 		if err == nil {
 			err = r.check(target.Range, own)
 		}
@@ -134,7 +134,7 @@ func (r Reach) rules(grant *Grant) (rules []*rule, err error) {
 	public := &rule{Target: contract.Target{Preset: internet}, text: "preset:" + internet, granted: true}
 	open := grant.Internet
 	for _, host := range grant.Deny {
-		switch target, err := parseHost(host); {
+		switch target, err := ParseHost(host); {
 		case err != nil:
 			return nil, fmt.Errorf("cannot deny a host: %w", err)
 		case target.Preset == internet:
@@ -151,9 +151,9 @@ func (r Reach) rules(grant *Grant) (rules []*rule, err error) {
 	return rules, nil
 }
 
-// parseHost reads a grant's host. All of IPv4 stands for all of IPv6 too, since E2B's
+// ParseHost reads a grant's host. All of IPv4 stands for all of IPv6 too, since E2B's
 // clients know only the one.
-func parseHost(host string) (contract.Target, error) {
+func ParseHost(host string) (contract.Target, error) {
 	if host = strings.TrimSpace(host); host == "*" || host == "0.0.0.0/0" {
 		return contract.Target{Preset: internet}, nil
 	}

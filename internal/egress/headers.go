@@ -40,7 +40,7 @@ func newHeaders(grant *Grant) (*headers, error) {
 	}
 	h := &headers{map[string]map[string]string{}, grant.Secret}
 	for host, given := range grant.Headers {
-		target, err := parseHost(host)
+		target, err := ParseHost(host)
 		if err != nil {
 			return nil, fmt.Errorf("cannot set headers: %w", err)
 		}

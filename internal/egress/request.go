@@ -83,6 +83,11 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := e.context(r)
 	defer cancel()
+	over, err := e.c.log.open(ctx, e.record)
+	if err != nil {
+		return err
+	}
+	defer over()
 	granted, secrets, err := e.c.policy.fill(ctx, e.c.to)
 	if err != nil {
 		return err

@@ -3,9 +3,11 @@
 package fleet
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,17 +20,9 @@ const (
 	idBlocks        = 4000
 )
 
-// Capacity is what the host has room for.
-type Capacity struct {
-	// Sandboxes is how many fit while they are idle, and Bound what runs out then.
-	Sandboxes int
-	Bound     string
-	// Memory is the host's, in bytes.
-	Memory int64
-}
-
-// Measure looks at the host.
-func Measure() (c Capacity, err error) {
+// Measure returns the host's memory, of which hotcell's cgroup allows at most so much, and
+// how many sandboxes fit while they are idle.
+func Measure(allowed int64) (c Room, err error) {
 	var files unix.Rlimit
 	var system unix.Sysinfo_t
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
@@ -36,7 +30,7 @@ func Measure() (c Capacity, err error) {
 	} else if err := unix.Sysinfo(&system); err != nil {
 		return c, err
 	}
-	c = Capacity{Sandboxes: idBlocks, Bound: "ids", Memory: int64(system.Totalram) * int64(system.Unit)}
+	c = Room{Sandboxes: idBlocks, Bound: "ids", Memory: min(int64(system.Totalram)*int64(system.Unit), allowed)}
 	lower := func(sandboxes int64, bound string) {
 		if sandboxes > 0 && sandboxes < int64(c.Sandboxes) {
 			c.Sandboxes, c.Bound = int(sandboxes), bound
@@ -44,8 +38,28 @@ func Measure() (c Capacity, err error) {
 	}
 	lower(c.Memory/memoryEach, "memory")
 	lower(int64(files.Cur)/descriptorsEach, "descriptors, `ulimit -Hn`")
-	allowed, _ := os.ReadFile("/proc/sys/user/max_user_namespaces") // without it, they are no bound
-	namespaces, _ := strconv.ParseInt(strings.TrimSpace(string(allowed)), 10, 64)
+	text, _ := os.ReadFile("/proc/sys/user/max_user_namespaces") // without it, they are no bound
+	namespaces, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	lower(namespaces, "user.max_user_namespaces")
 	return c, nil
+}
+
+// memoryGauge returns a function that says so if the host has less memory available than it
+// must. It is not for concurrent use.
+func memoryGauge(least int64) func() string {
+	var read time.Time
+	var low string
+	return func() string {
+		if least <= 0 || time.Since(read) < 100*time.Millisecond {
+			return low
+		}
+		var kibibytes int64
+		text, _ := os.ReadFile("/proc/meminfo") // without it, memory is no bound
+		_, line, _ := strings.Cut(string(text), "MemAvailable:")
+		read, low = time.Now(), ""
+		if _, err := fmt.Sscan(line, &kibibytes); err == nil && kibibytes<<10 < least {
+			low = "the server is short of memory: try again later"
+		}
+		return low
+	}
 }

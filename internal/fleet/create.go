@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -25,6 +27,8 @@ const (
 // idLength is that of a sandbox's id, in lower-case letters and digits. It cannot be
 // guessed, since on loopback it is all that a request to a port needs.
 const idLength = 26
+
+func newID() string { return strings.ToLower(rand.Text()[:idLength]) }
 
 // IsID reports whether text has the form of a sandbox's id.
 func IsID(text string) bool {
@@ -74,61 +78,84 @@ func (o *Order) check() error {
 	return nil
 }
 
-// shape returns the contract for a template on a tier.
-func (f *Fleet) shape(tenant, template string, tier contract.Tier) (shape, contract.Contract, error) {
-	template, c, err := f.Offer.Template(template)
+// shape returns the contract for a template on a tier, and what it will take.
+func (config *Config) shape(tenant, template string, tier contract.Tier) (shape, contract.Contract, admission.Amount, error) {
+	template, c, err := config.Offer.Template(template)
 	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
 		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
 	}
-	c.Tier = cmp.Or(c.Tier, tier, f.Tier)
-	c.BestEffort = c.BestEffort || f.BestEffort
-	return shape{tenant, template, c.Tier}, c, err
+	var need admission.Amount
+	if c.Tier = cmp.Or(c.Tier, tier); err == nil {
+		need, err = config.settle(tenant, template, &c, supervisor.WithSessionDefaults)
+	}
+	return shape{config, tenant, template, c.Tier}, c, need, err
 }
 
-// Create makes a sandbox for a tenant.
+// Limits returns those that a tenant's sandbox of a template would have, if it may have one.
+func (config *Config) Limits(tenant, template string) (contract.Limits, bool) {
+	_, c, _, err := config.shape(tenant, template, "")
+	return supervisor.WithSessionDefaults(c).Limits, err == nil
+}
+
+// Create makes a sandbox for a tenant, once there is room for it.
 func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbox, error) {
+	asked := time.Now()
 	if err := order.check(); err != nil {
 		return nil, err
 	}
-	of, c, err := f.shape(tenant, order.Template, order.Tier)
+	of, c, need, err := f.Config().shape(tenant, order.Template, order.Tier)
 	if err != nil {
 		return nil, err
 	}
-	grant, err := f.grant(tenant, of.tier, &order.Network)
+	grant, err := f.grant(of.config, tenant, of.tier, &order.Network)
+	if err != nil {
+		return nil, err
+	}
+	t := f.tenant(tenant)
+	ctx, cancel := until(ctx, t.ctx)
+	defer cancel()
+	release, err := f.admit(ctx, t, &c, need)
 	if err != nil {
 		return nil, err
 	}
 	session, err := f.obtain(ctx, of, &c)
 	if err != nil {
+		release()
 		return nil, err
 	}
 	b := &Sandbox{
-		Session: session, ID: strings.ToLower(rand.Text()[:idLength]), Tenant: tenant, Started: time.Now(),
-		AccessToken: rand.Text(), TrafficToken: rand.Text(), Order: order, fleet: f, network: order.Network,
+		Session: session, ID: session.Name(), Tenant: tenant, Started: time.Now(), AccessToken: rand.Text(), TrafficToken: rand.Text(),
+		Order: order, fleet: f, network: order.Network, internet: grant.Internet,
 	}
 	b.Template, b.Tier, b.Env = of.template, of.tier, nil
+	caller := audit.CallerOf(ctx)
 	if err = session.Grant(grant); err != nil {
 		err = &Refusal{Unenforceable, err}
 	} else {
-		err = f.Store.BeginRun(context.WithoutCancel(ctx), store.Run{ID: session.ID(), Tenant: tenant, Sandbox: b.ID, Template: b.Template, Started: b.Started})
+		err = f.Store.BeginRun(context.WithoutCancel(ctx), store.Run{ID: session.ID(), Tenant: tenant, Sandbox: b.ID, Template: b.Template, RunID: caller.Run, Started: b.Started})
 	}
 	if err != nil {
 		f.drop(session)
+		release()
 		return nil, err
 	}
-	b.begin(order.Env)
+	b.begin(t, caller, order.Env, release)
+	if grant.Internet || len(grant.Allow) > 0 {
+		b.recordGrant(ctx, &grant)
+	}
+	f.Metrics.Started(time.Since(asked))
 	return b, nil
 }
 
 // begin puts the sandbox in the fleet, until it ends.
-func (b *Sandbox) begin(callers map[string]string) {
+func (b *Sandbox) begin(t *tenant, caller audit.Caller, callers map[string]string, release func()) {
 	f, env := b.fleet, map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
 	maps.Copy(env, callers)
 	// Held so that the end, however soon, finds all of this done.
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var unhook func() bool
-	b.Begin(b.ID, env, func(r *receipt.Receipt, reason string) {
+	b.Begin(caller, env, func(r *receipt.Receipt, reason string) {
 		b.mu.Lock()
 		b.timer.Stop()
 		unhook()
@@ -138,10 +165,11 @@ func (b *Sandbox) begin(callers map[string]string) {
 		delete(f.sandboxes, b.ID)
 		f.mu.Unlock()
 		f.leave()
+		release()
 	})
 	b.timer = time.AfterFunc(time.Hour, b.expire)
 	b.setDeadline(b.Timeout)
-	unhook = context.AfterFunc(f.stopping, func() { b.End(receipt.Canceled, "the server was shut down") })
+	unhook = context.AfterFunc(t.ctx, func() { b.End(receipt.Canceled, context.Cause(t.ctx).Error()) })
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.sandboxes[b.ID] = b

@@ -5,49 +5,53 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
-	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
-
-// Config is the operator's word.
-type Config struct {
-	Offer Offer
-	// Tier is the wall of a sandbox whose template and caller name none.
-	Tier contract.Tier
-	// BestEffort accepts a weaker enforcer for every limit.
-	BestEffort bool
-	// Pool is the most unused sandboxes to keep of one tenant and shape.
-	Pool int
-	// Most bounds the sandboxes and runs together.
-	Most int
-	// Say takes a line for the operator.
-	Say func(line string)
-}
 
 // A Fleet is safe for concurrent use.
 type Fleet struct {
-	Config
 	Store     *store.Store
 	Artifacts *artifact.Store
+	Metrics   telemetry.Metrics
+	Logger    *slog.Logger
 	Opened    time.Time
+	// Rejected is set while the operator's latest config is not the one in force.
+	Rejected atomic.Bool
 
 	supervisor *supervisor.Supervisor
-	// stopping ends when the fleet is closed, and with it every download and run.
-	stopping context.Context
-	stop     context.CancelFunc
+	config     atomic.Pointer[Config]
+	log        *audit.Log
+	queue      admission.Queue
+	// admitting ends when the fleet begins to close. stopping ends when it has waited long
+	// enough, and with it every download and run.
+	admitting, stopping context.Context
+	drain, stop         context.CancelCauseFunc
+
+	upkeep       sync.WaitGroup
+	reconfigured chan struct{}
+	reported     int64
+	erasing      sync.Mutex
 
 	mu        sync.Mutex
+	tenants   map[string]*tenant
 	sandboxes map[string]*Sandbox
 	shelves   map[shape]*shelf
 	// held counts the sandboxes of every kind, from before they are built until they
@@ -55,61 +59,69 @@ type Fleet struct {
 	// when either falls.
 	held, transit int
 	changed       sync.Cond
-	draining      bool
 }
 
 // Open takes over a state directory, which no other server may be using. It first
-// destroys what an earlier one left there, and records why.
-func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, config Config) (_ *Fleet, err error) {
-	f := &Fleet{Config: config, Store: records, Opened: time.Now(), supervisor: s, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{}}
+// destroys what an earlier one left there, and records why. spans may be nil.
+func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, config *Config, logger *slog.Logger, spans *telemetry.Exporter) (*Fleet, error) {
+	f := &Fleet{
+		Store: records, Artifacts: artifact.InFolder(s.State.Artifacts()), Logger: logger, Opened: time.Now(), supervisor: s,
+		reconfigured: make(chan struct{}, 1), tenants: map[string]*tenant{}, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{},
+	}
 	f.changed.L = &f.mu
-	f.stopping, f.stop = context.WithCancel(context.Background())
-	cleanup := "destroyed what was left"
-	if err := errors.Join(s.State.Sweep(), f.removeUploads()); err != nil {
-		f.Say("cannot clean up after an earlier server: " + err.Error())
-		cleanup = "could not destroy all that was left"
+	f.stopping, f.stop = context.WithCancelCause(context.Background())
+	f.admitting, f.drain = context.WithCancelCause(f.stopping)
+	f.log = &audit.Log{
+		Append: func(entries []audit.Entry) error { return records.Append(entries, f.Config().SyncLog) },
+		Pace:   func(tenant string) int64 { return f.Config().Policies.Of(tenant).LogRate },
+		Observe: func(e *audit.Event) {
+			if f.Metrics.Observe(e); spans != nil {
+				spans.Observe(e)
+			}
+		},
 	}
-	lost, err := records.EndAbandoned(ctx, string(receipt.Failed), "the server died; the next one "+cleanup)
-	if err != nil {
+	s.State.Log = f.log
+	f.Configure(config)
+	if err := cmp.Or(s.State.Keys.Prepare(), f.recover(ctx)); err != nil {
 		return nil, err
-	} else if len(lost) > 0 {
-		f.Say(fmt.Sprintf("the last server died with sandboxes in use (%d): %s", len(lost), cleanup))
 	}
-	f.Artifacts, err = artifact.OpenFolder(s.State.Artifacts())
-	return f, err
+	f.upkeep.Go(f.keepUp)
+	f.upkeep.Go(f.tidy)
+	return f, nil
 }
 
 // Try builds a sandbox of the default tier and destroys it. It returns the limits that
 // a sandbox has by default, and a line for each control that is weaker on this host.
 func (f *Fleet) Try(ctx context.Context) (contract.Limits, []string, error) {
-	trial, err := f.supervisor.Open(ctx, &contract.Contract{Tier: f.Tier, BestEffort: true}, "", f.Offer.reach())
+	trial, err := f.supervisor.Open(ctx, &contract.Contract{Tier: f.Config().Tier, BestEffort: true}, newID(), supervisor.Results{})
 	if err != nil {
 		return contract.Limits{}, nil, err
 	}
 	return trial.Limits(), trial.Notices(), trial.Discard()
 }
 
-// admit takes room for one more sandbox, for which leave must be called. An unused one
-// makes way if need be.
-func (f *Fleet) admit() error {
+// makeRoom counts one more sandbox, which has been admitted, until leave is called. An unused
+// one makes way if need be.
+func (f *Fleet) makeRoom() error {
 	f.mu.Lock()
-	for f.held >= f.Most && f.transit > 0 && !f.draining {
+	full := func() bool { return f.held >= f.Config().Room.Sandboxes }
+	for full() && f.transit > 0 && f.admitting.Err() == nil {
 		f.changed.Wait()
 	}
-	if f.draining {
+	if f.admitting.Err() != nil {
 		f.mu.Unlock()
 		return errDraining()
-	} else if f.held < f.Most {
-		f.held++
-		f.mu.Unlock()
-		return nil
 	}
-	spare := f.spare()
-	f.mu.Unlock()
+	var spare *supervisor.Session
+	if full() {
+		spare = f.spare()
+	}
 	if spare == nil {
-		return refuse(Full, "the server has its %d sandboxes: kill one, or try again later", f.Most)
+		f.held++
 	}
-	f.destroy(spare)
+	if f.mu.Unlock(); spare != nil {
+		f.destroy(spare)
+	}
 	return nil
 }
 
@@ -118,12 +130,14 @@ func errDraining() error {
 }
 
 // unbuilt explains a failure to provision, and tells the operator of one that is the host's.
-func (f *Fleet) unbuilt(err error) error {
+func (f *Fleet) unbuilt(ctx context.Context, err error) error {
 	switch errno, _ := errors.AsType[syscall.Errno](err); {
-	case f.stopping.Err() != nil:
-		return errDraining()
+	case ctx.Err() != nil:
+		return interrupted(ctx)
+	case errors.Is(err, state.ErrContained):
+		return &Refusal{Unavailable, state.ErrContained}
 	case slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOSPC, syscall.ENOMEM, syscall.EAGAIN, syscall.EIO}, errno):
-		f.Say("cannot build a sandbox: " + err.Error())
+		f.Logger.Error("cannot build a sandbox", "error", err)
 		return refuse(Unavailable, "the host cannot build a sandbox just now (%v): try again later", errno)
 	default:
 		return &Refusal{Unenforceable, err}
@@ -137,33 +151,34 @@ func (f *Fleet) leave() {
 	f.changed.Broadcast()
 }
 
-// Draining reports whether the fleet has stopped taking work.
-func (f *Fleet) Draining() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.draining
-}
-
 // Close stops taking work and, until ctx ends, lets what is running finish. Then it
 // ends the rest, and returns once every sandbox is gone.
-func (f *Fleet) Close(ctx context.Context) error {
+func (f *Fleet) Close(ctx context.Context) {
+	f.drain(errDraining())
+	f.supervisor.Abandon()
+	f.clearShelves(func(shape) bool { return true })
+	stop := func() { f.stop(errors.New("the server was shut down")) }
+	defer context.AfterFunc(ctx, stop)()
 	f.mu.Lock()
-	f.draining = true
-	for spare := f.spare(); spare != nil; spare = f.spare() {
-		f.discard(spare)
-	}
-	defer context.AfterFunc(ctx, f.stop)()
-	for f.held > 0 {
+	for f.changed.Broadcast(); f.held > 0; {
 		f.changed.Wait()
 	}
 	f.mu.Unlock()
-	f.stop()
-	return f.Artifacts.Close()
+	stop()
+	f.upkeep.Wait()
 }
 
-// until returns a context that also ends with the fleet.
-func (f *Fleet) until(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(f.stopping, cancel)
-	return ctx, func() { stop(); cancel() }
+// Finish completes the log, once the fleet has been closed and no request is left.
+func (f *Fleet) Finish() error {
+	f.erasing.Lock()
+	defer f.erasing.Unlock()
+	f.mu.Lock()
+	tenants := slices.Collect(maps.Values(f.tenants))
+	f.mu.Unlock()
+	for _, t := range tenants {
+		t.refusals.Settle()
+	}
+	f.Note(audit.Event{Action: "stopped"})
+	f.reportHead()
+	return f.log.Err()
 }

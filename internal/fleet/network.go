@@ -5,8 +5,11 @@ package fleet
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 )
 
@@ -22,25 +25,36 @@ type Network struct {
 	Headers map[string]map[string]string
 }
 
-// OpensInternet reports whether a sandbox with the given tier and network gets it.
-func (f *Fleet) OpensInternet(tier contract.Tier, n *Network) bool {
-	return f.Offer.Internet && tier != contract.Process && (n.Internet == nil || *n.Internet)
-}
-
-func (f *Fleet) grant(tenant string, tier contract.Tier, n *Network) (egress.Grant, error) {
-	grant := egress.Grant{Allow: n.Allow, Internet: f.OpensInternet(tier, n), Deny: n.Deny, Headers: n.Headers}
+func (f *Fleet) grant(config *Config, tenant string, tier contract.Tier, n *Network) (egress.Grant, error) {
+	policy := config.Policies.Of(tenant)
+	grant := egress.Grant{Allow: n.Allow, Deny: n.Deny, Headers: n.Headers}
+	grant.Internet = config.Offer.Internet && policy.allowsInternet() && tier != contract.Process && (n.Internet == nil || *n.Internet)
 	grant.Secret = func(ctx context.Context, name string) (string, error) { return f.Store.SecretValue(ctx, tenant, name) }
-	if err := f.Offer.reach().Check(grant); errors.Is(err, egress.ErrNotOffered) {
+	if err := config.Offer.reach().Check(grant); errors.Is(err, egress.ErrNotOffered) {
 		return grant, &Refusal{NotOffered, err}
 	} else if err != nil {
 		return grant, &Refusal{Malformed, err}
 	}
+	for _, host := range n.Allow {
+		target, _ := egress.ParseHost(host) // it has just been checked
+		if err := policy.checkHost(host, target, config.Offer.Resolve); err != nil {
+			return grant, err
+		}
+	}
 	return grant, nil
 }
 
+func (b *Sandbox) recordGrant(ctx context.Context, g *egress.Grant) {
+	granted := &audit.Grant{Allow: g.Allow, Deny: g.Deny, Internet: g.Internet, Headers: slices.Sorted(maps.Keys(g.Headers))}
+	b.Trail().For(ctx).Record(audit.Event{Kind: audit.KindNetwork, Action: "granted", Grant: granted})
+}
+
 // SetNetwork replaces what the sandbox may reach, for open connections too.
-func (b *Sandbox) SetNetwork(n Network) error {
-	grant, err := b.fleet.grant(b.Tenant, b.Tier, &n)
+func (b *Sandbox) SetNetwork(ctx context.Context, n Network) error {
+	grant, err := b.fleet.grant(b.fleet.Config(), b.Tenant, b.Tier, &n)
+	if err == nil {
+		err = b.Trail().Ready(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -49,13 +63,14 @@ func (b *Sandbox) SetNetwork(n Network) error {
 	if err := b.Grant(grant); err != nil {
 		return &Refusal{Unenforceable, err}
 	}
-	b.network = n
+	b.network, b.internet = n, grant.Internet
+	b.recordGrant(ctx, &grant)
 	return nil
 }
 
-// NetworkNow returns what was last asked for.
-func (b *Sandbox) NetworkNow() Network {
+// NetworkNow returns what was last asked for, and whether it has the internet.
+func (b *Sandbox) NetworkNow() (Network, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.network
+	return b.network, b.internet
 }

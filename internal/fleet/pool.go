@@ -4,7 +4,6 @@ package fleet
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -23,6 +22,7 @@ const (
 
 // A shape is all that is fixed when a sandbox is provisioned.
 type shape struct {
+	config           *Config
 	tenant, template string
 	tier             contract.Tier
 }
@@ -46,7 +46,7 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 		}
 		f.drop(session)
 	}
-	if err := f.admit(); err != nil {
+	if err := f.makeRoom(); err != nil {
 		return nil, err
 	}
 	session, err := f.build(ctx, of, c)
@@ -58,12 +58,10 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 
 // build is called with room taken, which it gives back if it fails.
 func (f *Fleet) build(ctx context.Context, of shape, c *contract.Contract) (*supervisor.Session, error) {
-	ctx, cancel := f.until(ctx)
-	defer cancel()
-	session, err := f.supervisor.Open(ctx, c, of.tenant, f.Offer.reach())
+	session, err := f.supervisor.Open(ctx, c, newID(), f.results(of.config, f.tenant(of.tenant)))
 	if err != nil {
 		f.leave()
-		return nil, f.unbuilt(err)
+		return nil, f.unbuilt(ctx, err)
 	}
 	return session, nil
 }
@@ -90,25 +88,28 @@ func (s *shelf) pop() *supervisor.Session {
 
 // Warm has the pool keep a sandbox of a template for a tenant, as a create would.
 func (f *Fleet) Warm(tenant, template string) {
-	if of, c, err := f.shape(tenant, template, ""); err == nil {
+	if of, c, _, err := f.Config().shape(tenant, template, ""); err == nil {
 		f.grow(of, &c)
 	}
 }
 
 func (f *Fleet) grow(of shape, c *contract.Contract) {
 	// What is lent from the host is looked at when the sandbox is asked for.
-	if f.Pool == 0 || len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" {
+	if of.config.Pool == 0 || len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if of.config != f.Config() {
+		return
+	}
 	s := f.shelves[of]
 	if s == nil {
 		s = &shelf{contract: *c}
 		f.shelves[of] = s
 		time.AfterFunc(reviewPeriod, func() { f.review(of, s) })
 	}
-	s.want, s.idle = min(s.want+1, f.Pool), 0
+	s.want, s.idle = min(s.want+1, of.config.Pool), 0
 	f.refill(of, s)
 }
 
@@ -120,9 +121,9 @@ func (f *Fleet) refill(of shape, s *shelf) {
 	s.filling = true
 	time.AfterFunc(refillDelay, func() {
 		for f.needs(s) {
-			session, err := f.build(context.Background(), of, &s.contract)
-			if err != nil && !f.Draining() {
-				f.Say(fmt.Sprintf("cannot fill the pool of template %s: %v", of.template, err))
+			session, err := f.build(f.stopping, of, &s.contract)
+			if err != nil && f.Health() == nil {
+				f.Logger.Warn("cannot fill the pool", "template", of.template, "error", err)
 			}
 			f.mu.Lock()
 			f.transit--
@@ -130,7 +131,7 @@ func (f *Fleet) refill(of shape, s *shelf) {
 			switch {
 			case err != nil:
 				s.want = 0
-			case f.draining || s.want == 0:
+			case f.admitting.Err() != nil || s.want == 0:
 				f.discard(session)
 			default:
 				s.ready = append(s.ready, session)
@@ -142,9 +143,10 @@ func (f *Fleet) refill(of shape, s *shelf) {
 
 // needs takes room for one more on a shelf, or else ends its filling.
 func (f *Fleet) needs(s *shelf) bool {
+	well := f.Health() == nil
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if s.filling = len(s.ready) < s.want && f.held < f.Most && !f.draining; s.filling {
+	if s.filling = len(s.ready) < s.want && f.held < f.Config().Room.Sandboxes && well && f.admitting.Err() == nil; s.filling {
 		f.held++
 		f.transit++
 	}
@@ -154,12 +156,15 @@ func (f *Fleet) needs(s *shelf) bool {
 func (f *Fleet) review(of shape, s *shelf) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.shelves[of] != s {
+		return
+	}
 	for _, surplus := range s.shrink() {
 		f.discard(surplus)
 	}
 	if s.idle >= idleReviews {
 		delete(f.shelves, of)
-	} else if !f.draining {
+	} else if f.admitting.Err() == nil {
 		time.AfterFunc(reviewPeriod, func() { f.review(of, s) })
 	}
 }
@@ -175,6 +180,20 @@ func (s *shelf) shrink() (surplus []*supervisor.Session) {
 	}
 	s.fewest = len(s.ready)
 	return surplus
+}
+
+// clearShelves removes those of the chosen shapes, with all that is on them or being built for them.
+func (f *Fleet) clearShelves(chosen func(shape) bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for of, s := range f.shelves {
+		if chosen(of) {
+			delete(f.shelves, of)
+			for s.want = 0; len(s.ready) > 0; {
+				f.discard(s.pop())
+			}
+		}
+	}
 }
 
 // spare takes a sandbox off the fullest shelf, if there is any. The lock is held.
@@ -213,6 +232,6 @@ func (f *Fleet) drop(session *supervisor.Session) {
 
 func (f *Fleet) destroy(session *supervisor.Session) {
 	if err := session.Discard(); err != nil {
-		f.Say(fmt.Sprintf("cannot destroy the unused sandbox %s: %v", session.ID(), err))
+		f.Logger.Error("cannot destroy an unused sandbox", "receipt", session.ID(), "error", err)
 	}
 }

@@ -3,25 +3,61 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"strings"
+	"encoding/json"
+	"errors"
+	"os"
+	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
 // record notes how a run ended. Its receipt has been kept already.
 func (f *Fleet) record(r *receipt.Receipt, reason string) {
 	if err := f.Store.EndRun(context.Background(), r.ID, r.Lifecycle[len(r.Lifecycle)-1].Time, string(r.Outcome), reason); err != nil {
-		f.Say(fmt.Sprintf("cannot record the end of run %s: %v", r.ID, err))
+		f.Logger.Error("cannot record the end of a run", "receipt", r.ID, "error", err)
 	}
 	if r.Outcome == receipt.Failed {
-		f.Say(fmt.Sprintf("run %s of tenant %s failed: %.500q", r.ID, r.Tenant, r.Messages))
+		f.Logger.Warn("a run failed", "receipt", r.ID, "tenant", r.Tenant, "reason", reason[:min(len(reason), 500)])
 	}
 }
 
+// recover destroys what an earlier server left, and records the end of what was in use.
+func (f *Fleet) recover(ctx context.Context) error {
+	dir, cleanup := f.supervisor.State, "destroyed what was left"
+	if dir.Contained() {
+		cleanup = "kept what was left as evidence"
+	} else if err := errors.Join(dir.Sweep(), os.RemoveAll(dir.Uploads())); err != nil {
+		f.Logger.Error("cannot clean up after an earlier server", "error", err)
+		cleanup = "could not destroy all that was left"
+	}
+	lost, err := f.Store.Unended(ctx)
+	if err != nil || len(lost) == 0 {
+		return err
+	}
+	reason := "the server died; the next one " + cleanup
+	for _, run := range lost {
+		r := &receipt.Receipt{ID: run.ID, Outcome: receipt.Failed}
+		if text, err := dir.Receipt(run.ID); err == nil {
+			_ = json.Unmarshal(text, r) // the event then has no hash of it
+		}
+		trail := audit.Trail{Log: f.log, Tenant: run.Tenant, Sandbox: cmp.Or(run.Sandbox, run.ID), Caller: audit.Caller{Run: cmp.Or(run.RunID, run.ID)}}
+		trail.Record(audit.OfReceipt(r, reason))
+	}
+	// In this order, another crash repeats an event and loses none.
+	err = f.log.Flush()
+	for i := 0; i < len(lost) && err == nil; i++ {
+		err = f.Store.EndRun(ctx, lost[i].ID, time.Now(), string(receipt.Failed), reason)
+	}
+	f.Logger.Warn("the last server died with sandboxes in use, and this one "+cleanup, "sandboxes", len(lost))
+	return err
+}
+
 // Receipt returns that of one of a tenant's runs or sandboxes, once it has ended.
-func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (*receipt.Receipt, error) {
+func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (json.RawMessage, error) {
 	run, err := f.Store.Run(ctx, tenant, id)
 	switch {
 	case err != nil:
@@ -33,35 +69,30 @@ func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (*receipt.Receip
 	if err != nil {
 		return nil, refuse(NotFound, "the receipt of %s is no longer kept", id)
 	}
-	r.Sandbox = run.Sandbox // one that a crash left was begun before the sandbox had an id
-	return f.shown(r), nil
+	return r, nil
 }
 
-// shown takes out of a receipt what is the operator's alone: where secrets come from, the
-// pinned addresses, and where uploads were kept. The stored one has them.
-func (f *Fleet) shown(r *receipt.Receipt) *receipt.Receipt {
-	c := &r.Contract
-	c.Secret, c.Network.Resolve = nil, nil
-	paths := []*string{&c.Workspace}
-	for i := range c.Input {
-		paths = append(paths, &c.Input[i].Source)
+// Events is [store.Store.Events], with all that has happened until now.
+func (f *Fleet) Events(ctx context.Context, asker string, filter store.Filter, after int64, limit int) (store.Page, error) {
+	t := f.tenant(asker)
+	select {
+	case t.searching <- struct{}{}:
+		defer func() { <-t.searching }()
+	case <-ctx.Done():
+		return store.Page{}, interrupted(ctx)
 	}
-	for i := range r.Inputs {
-		paths = append(paths, &r.Inputs[i].Source)
-	}
-	for i := range r.Mounts {
-		paths = append(paths, &r.Mounts[i].Source)
-	}
-	if r.Workspace != nil {
-		paths = append(paths, &r.Workspace.Source)
-	}
-	for _, path := range paths {
-		// An upload is UPLOADS/RANDOM/files/NAME.
-		if before, rest, uploaded := strings.Cut(*path, f.uploads()+"/"); uploaded {
-			_, rest, _ = strings.Cut(rest, "/")
-			_, rest, _ = strings.Cut(rest, "/")
-			*path = before + "./" + rest
-		}
-	}
-	return r
+	_ = f.log.Flush() // what has been written can be read all the same
+	return f.Store.Events(ctx, filter, after, limit)
+}
+
+// PublicKeys returns, as PEM, those that verify the server's receipts.
+func (f *Fleet) PublicKeys() ([]byte, error) {
+	keys, err := f.supervisor.State.Keys.Public()
+	return keys.PEM(), err
+}
+
+// Note records something that has happened to the server itself.
+func (f *Fleet) Note(e audit.Event) {
+	e.Kind = audit.KindHost
+	_ = audit.Trail{Log: f.log}.Commit(e) // it is tried again
 }

@@ -8,11 +8,11 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -28,16 +28,12 @@ type Run struct {
 	Stdout, Stderr io.Writer
 }
 
-func (f *Fleet) uploads() string { return filepath.Join(f.supervisor.State.Home(), "uploads") }
-
-func (f *Fleet) removeUploads() error { return os.RemoveAll(f.uploads()) }
-
 // Uploads returns an empty folder for a run's files.
 func (f *Fleet) Uploads() (dir string, remove func(), err error) {
-	if err := os.MkdirAll(f.uploads(), 0o700); err != nil {
+	if err := os.MkdirAll(f.supervisor.State.Uploads(), 0o700); err != nil {
 		return "", nil, err
 	}
-	dir, err = os.MkdirTemp(f.uploads(), "")
+	dir, err = os.MkdirTemp(f.supervisor.State.Uploads(), "")
 	return dir, func() { _ = os.RemoveAll(dir) }, err // the next server tries again
 }
 
@@ -47,34 +43,46 @@ func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Recei
 	if err := run.Contract.Validate(); err != nil {
 		return nil, &Refusal{Malformed, err}
 	}
-	c, err := f.Offer.admit(run.Contract, run.Uploads)
+	asked, config := time.Now(), f.Config()
+	c, err := config.Offer.admit(run.Contract, run.Uploads)
 	if err != nil {
 		return nil, err
 	}
-	c.Tier, c.BestEffort = cmp.Or(c.Tier, f.Tier), c.BestEffort || f.BestEffort
-	if err := f.admit(); err != nil {
+	name, _, _ := config.Offer.Template(cmp.Or(run.Contract.Image, Base)) // it has been admitted
+	need, err := config.settle(tenant, name, &c, contract.Contract.WithDefaults)
+	if err != nil {
+		return nil, err
+	}
+	t := f.tenant(tenant)
+	ctx, cancel := until(ctx, t.ctx)
+	defer cancel()
+	release, err := f.admit(ctx, t, &c, need)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if err := f.makeRoom(); err != nil {
 		return nil, err
 	}
 	defer f.leave()
-	ctx, cancel := f.until(ctx)
-	defer cancel()
-	sandbox, err := f.supervisor.Provision(ctx, &c, supervisor.Results{Tenant: tenant, Reach: f.Offer.reach()})
+	sandbox, err := f.supervisor.Provision(ctx, &c, f.results(config, t))
 	if err != nil {
-		if err = f.unbuilt(err); run.Uploads != "" {
+		if err = f.unbuilt(ctx, err); run.Uploads != "" {
 			err = refuse(err.(*Refusal).Kind, "%s", strings.ReplaceAll(err.Error(), run.Uploads+"/", "")) //nolint:errorlint // It is bare.
 		}
 		return nil, err
 	}
-	if err := f.Store.BeginRun(ctx, store.Run{ID: sandbox.ID(), Tenant: tenant, Started: time.Now()}); err != nil {
+	if err := f.Store.BeginRun(ctx, store.Run{ID: sandbox.ID(), Tenant: tenant, RunID: audit.CallerOf(ctx).Run, Started: time.Now()}); err != nil {
 		return nil, errors.Join(err, sandbox.Discard())
 	}
+	f.Metrics.Started(time.Since(asked))
 	sandbox.Run(ctx, supervisor.Stdio{In: run.Stdin, Out: run.Stdout, Err: run.Stderr, Term: "xterm-256color", Size: wire.Size{Rows: 24, Cols: 80}})
 	// What was made is kept for a caller who has gone, but does not hold up a shutdown.
-	r := sandbox.Collect(f.stopping)
+	r := sandbox.Collect(t.ctx)
 	reason := "the command ended"
 	if r.Outcome != receipt.Exited && r.Outcome != receipt.Signaled {
 		reason = cmp.Or(strings.Join(r.Messages, "; "), "the run was interrupted")
 	}
 	f.record(r, reason)
-	return f.shown(r), nil
+	return r, nil
 }

@@ -30,6 +30,7 @@ type Sandbox struct {
 	deadline time.Time
 	timer    *time.Timer
 	network  Network
+	internet bool
 }
 
 // last is when the sandbox ends, however its deadline is moved and even if it is paused.

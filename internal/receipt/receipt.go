@@ -67,6 +67,8 @@ type Receipt struct {
 	// Tenant is set for a server's runs, and Sandbox for those that had an id in its API.
 	Tenant  string `json:"tenant,omitempty"`
 	Sandbox string `json:"sandbox,omitempty"`
+	// RunID is the caller's own name for the work, if it gave one.
+	RunID string `json:"run_id,omitempty"`
 	// Messages are the lines that hotcell printed about the run.
 	Messages []string `json:"messages"`
 	// Contract is the one in force, with its defaults.
@@ -85,6 +87,8 @@ type Receipt struct {
 	Lifecycle   []Step      `json:"lifecycle"`
 	Trusted     []Component `json:"trusted"`
 	Assumptions []string    `json:"assumptions"`
+
+	Signature *Signature `json:"signature,omitempty"`
 }
 
 // Image names the root filesystem.

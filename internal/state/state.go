@@ -5,26 +5,34 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/user"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/signing"
 )
 
 // A Dir is the state directory.
-type Dir struct{ home, runs, receipts string }
+type Dir struct {
+	home, runs, receipts string
+
+	Keys  *signing.Keys
+	Spool *audit.Spool
+	// Log writes to the spool, unless a server has put its own here.
+	Log *audit.Log
+}
 
 // Home returns the directory's path.
 func (d *Dir) Home() string { return d.home }
 
-// Images returns the folder of the image cache. Like the next three, it is made by
+// Images returns the folder of the image cache. Like the next four, it is made by
 // whoever first needs it.
 func (d *Dir) Images() string { return filepath.Join(d.home, "images") }
 
@@ -37,10 +45,13 @@ func (d *Dir) Artifacts() string { return filepath.Join(d.home, "artifacts") }
 // Scratch returns the folder for what a live sandbox keeps on disk.
 func (d *Dir) Scratch() string { return filepath.Join(d.home, "scratch") }
 
+// Uploads returns the folder for the files that come with a server's one-shot runs.
+func (d *Dir) Uploads() string { return filepath.Join(d.home, "uploads") }
+
 // Open makes, if need be, the state directory: $HOTCELL_HOME, or hotcell under
 // the XDG state directory.
 func Open() (*Dir, error) {
-	home, err := locate()
+	home, err := Locate()
 	if err != nil {
 		return nil, unusable(err)
 	}
@@ -55,8 +66,20 @@ func OpenAt(home string) (*Dir, error) {
 			return nil, unusable(err)
 		}
 	}
-	return d, nil
+	d.Keys = signing.In(home)
+	d.Spool = audit.SpoolIn(home, d.Keys)
+	d.Log = &audit.Log{Append: d.Spool.Append, Lazy: true}
+	switch value := strings.ToLower(strings.TrimSpace(os.Getenv(CommandsVariable))); value {
+	case "", "text", "hash":
+		d.Log.HashOnly.Store(value == "hash")
+		return d, nil
+	default:
+		return nil, fmt.Errorf("%s is %.40q: set it to text or hash", CommandsVariable, value)
+	}
 }
+
+// CommandsVariable says whether the text of commands is kept, or only their hashes.
+const CommandsVariable = "HOTCELL_AUDIT_COMMANDS"
 
 func makePrivate(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -73,7 +96,8 @@ func unusable(err error) error {
 	return fmt.Errorf("cannot use the state directory: %w: set HOTCELL_HOME to a folder of your own", err)
 }
 
-func locate() (string, error) {
+// Locate returns the path of the state directory.
+func Locate() (string, error) {
 	if home := os.Getenv("HOTCELL_HOME"); home != "" {
 		return filepath.Abs(home)
 	}
@@ -93,29 +117,6 @@ func locate() (string, error) {
 	return filepath.Join(home, ".local", "state", "hotcell"), nil
 }
 
-// keep stores a receipt, whole or not at all.
-func (d *Dir) keep(r *receipt.Receipt) error {
-	path := d.receiptPath(r.ID)
-	file, err := os.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(r.Encode(file), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), path)
-}
-
-// Receipt returns one that has been kept.
-func (d *Dir) Receipt(id string) (*receipt.Receipt, error) {
-	data, err := os.ReadFile(d.receiptPath(id))
-	if err != nil {
-		return nil, err
-	}
-	r := new(receipt.Receipt)
-	return r, json.Unmarshal(data, r)
-}
-
 // Serve claims the directory for a server, until the result is closed or its process ends.
 func (d *Dir) Serve() (io.Closer, error) {
 	lock, err := os.OpenFile(filepath.Join(d.home, "server.lock"), os.O_RDWR|os.O_CREATE, 0o600)
@@ -128,4 +129,19 @@ func (d *Dir) Serve() (io.Closer, error) {
 	return lock, nil
 }
 
-func (d *Dir) receiptPath(id string) string { return filepath.Join(d.receipts, id+".json") }
+// Temp returns an empty folder on the directory's own disk, for one process at a time. The
+// next one removes what a crash has left there.
+func (d *Dir) Temp() (dir string, remove func(), err error) {
+	turn, err := os.OpenFile(filepath.Join(d.home, "temp.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return "", nil, unusable(err)
+	}
+	dir = filepath.Join(d.home, "temp")
+	if err = unix.Flock(int(turn.Fd()), unix.LOCK_EX); err == nil {
+		err = errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700))
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, turn.Close())
+	}
+	return dir, func() { _, _ = os.RemoveAll(dir), turn.Close() }, nil // see above
+}

@@ -66,7 +66,7 @@ func TestLocate(t *testing.T) {
 	} {
 		t.Setenv("HOTCELL_HOME", c.own)
 		t.Setenv("XDG_STATE_HOME", c.xdg)
-		if got, err := locate(); got != c.want || err != nil {
+		if got, err := Locate(); got != c.want || err != nil {
 			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
@@ -31,6 +32,9 @@ const maxRecord = 32 << 20
 // Sweep removes what runs left when their hotcell died, and gives each a
 // receipt. What it cannot remove yet stays on record for the next sweep.
 func (d *Dir) Sweep() error {
+	if d.Contained() {
+		return nil // what is left is evidence
+	}
 	entries, err := os.ReadDir(d.runs)
 	for _, entry := range entries {
 		if !receipt.IsID(entry.Name()) {
@@ -65,7 +69,7 @@ func (c *Claim) recover(id string) error {
 	for _, residue := range rec.Residue {
 		err = errors.Join(err, remove(residue, id))
 	}
-	if err = errors.Join(err, c.dir.abandonArtifacts(cmp.Or(rec.Receipt.Tenant, artifact.LocalTenant), id)); err != nil {
+	if err = errors.Join(err, artifact.InFolder(c.dir.Artifacts()).Abandon(context.Background(), cmp.Or(rec.Receipt.Tenant, audit.LocalTenant), id)); err != nil {
 		return errors.Join(fmt.Errorf("run %s: %w", id, err), c.Abandon(nil))
 	}
 	if _, err := os.Stat(c.dir.receiptPath(id)); err == nil {
@@ -73,21 +77,19 @@ func (c *Claim) recover(id string) error {
 	}
 	r := rec.Receipt
 	r.Outcome, r.ExitCode = receipt.Failed, receipt.ExitFailure
-	r.Messages = append(r.Messages, "hotcell died during this run; a later run removed what it left")
+	const died = "hotcell died during this run; a later run removed what it left"
+	r.Messages = append(r.Messages, died)
 	r.Lifecycle = append(r.Lifecycle, receipt.Step{State: receipt.Collected, Time: time.Now().UTC()})
-	return c.Release(r)
-}
-
-func (d *Dir) abandonArtifacts(tenant, id string) error {
-	if _, err := os.Stat(d.Artifacts()); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	store, err := artifact.OpenFolder(d.Artifacts())
-	if err != nil {
+	command := audit.NewCommand(1, r.Contract.Command, r.Contract.Env)
+	// A server knows which of its own were in use, and records those.
+	if err := c.Release(r); err != nil || r.Tenant != "" {
 		return err
 	}
-	defer store.Close()
-	return store.Abandon(context.Background(), tenant, id)
+	// With the command, since the run may have died before its own event was written.
+	e := audit.OfReceipt(r, died)
+	e.Command = command
+	audit.Trail{Log: c.dir.Log, Tenant: audit.LocalTenant, Sandbox: id, Caller: audit.Caller{Run: cmp.Or(r.RunID, id)}}.Record(e)
+	return c.dir.Log.Flush()
 }
 
 // remove removes one thing, and only if it bears the name of the run.

@@ -1,3 +1,5 @@
+//go:build linux
+
 package store
 
 import (
@@ -9,27 +11,25 @@ import (
 	"errors"
 	"strings"
 	"time"
-)
 
-const (
-	lowerAlphanumeric = "abcdefghijklmnopqrstuvwxyz0123456789"
-	maxTenant         = 63
-	// reservedTenant owns the artifacts of the command line.
-	reservedTenant = "local"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 )
 
 // A Key is an API key, less the secret itself.
 type Key struct {
-	ID      string    `json:"id"`
-	Tenant  string    `json:"tenant"`
-	Created time.Time `json:"created"`
-	Revoked time.Time `json:"revoked,omitzero"`
+	ID     string `json:"id"`
+	Tenant string `json:"tenant"`
+	// Operator marks a key that has no tenant, and manages them.
+	Operator bool      `json:"operator,omitempty"`
+	Created  time.Time `json:"created"`
+	Revoked  time.Time `json:"revoked,omitzero"`
 }
 
 const selectKeys = `SELECT id, tenant, created, revoked FROM api_keys `
 
 func scanKey(row scanner) (k Key, err error) {
 	err = row.Scan(&k.ID, &k.Tenant, (*moment)(&k.Created), (*moment)(&k.Revoked))
+	k.Operator = err == nil && k.Tenant == ""
 	return k, err
 }
 
@@ -47,20 +47,35 @@ func hash(secret string) string {
 
 // CreateKey makes a key, and its tenant if need be. The secret cannot be had again.
 func (s *Store) CreateKey(ctx context.Context, tenant string) (key Key, secret string, err error) {
-	if tenant == "" || len(tenant) > maxTenant || strings.Trim(tenant, lowerAlphanumeric+"-_") != "" || strings.Trim(tenant[:1], lowerAlphanumeric) != "" {
-		return key, "", fail(ErrInvalid, "%.100q cannot name a tenant: use up to %d lower-case letters and digits, and - or _ after the first", tenant, maxTenant)
-	} else if tenant == reservedTenant {
-		return key, "", fail(ErrInvalid, "the tenant %s stands for the command line: choose another name", tenant)
+	if err := CheckTenant(tenant); err != nil {
+		return key, "", err
 	}
-	// E2B's clients accept no other form.
-	key, secret = Key{ID: "key_" + randomHex(6), Tenant: tenant, Created: now()}, "e2b_"+randomHex(20)
-	return key, secret, s.change(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO tenants VALUES ($1, $2) ON CONFLICT DO NOTHING`, tenant, key.Created.UnixMicro())
-		if err == nil {
-			_, err = tx.ExecContext(ctx, `INSERT INTO api_keys VALUES ($1, $2, $3, $4, 0)`, key.ID, tenant, hash(secret), key.Created.UnixMicro())
+	err = s.change(ctx, func(tx *sql.Tx) (err error) {
+		if _, err = s.addTenant(ctx, tx, tenant); err == nil {
+			key, secret, err = s.addKey(ctx, tx, tenant)
 		}
 		return err
 	})
+	return key, secret, err
+}
+
+// CreateOperatorKey is CreateKey for the operator.
+func (s *Store) CreateOperatorKey(ctx context.Context) (key Key, secret string, err error) {
+	err = s.change(ctx, func(tx *sql.Tx) (err error) {
+		key, secret, err = s.addKey(ctx, tx, "")
+		return err
+	})
+	return key, secret, err
+}
+
+func (s *Store) addKey(ctx context.Context, tx *sql.Tx, tenant string) (Key, string, error) {
+	// E2B's clients accept no other form.
+	key, secret := Key{ID: "key_" + randomHex(6), Tenant: tenant, Operator: tenant == "", Created: now()}, "e2b_"+randomHex(20)
+	_, err := tx.ExecContext(ctx, `INSERT INTO api_keys VALUES ($1, $2, $3, $4, 0)`, key.ID, tenant, hash(secret), key.Created.UnixMicro())
+	if err == nil {
+		err = s.record(ctx, tx, audit.Event{Kind: audit.KindAccount, Action: "key-created", Tenant: tenant, Subject: key.ID})
+	}
+	return key, secret, err
 }
 
 // Keys returns every key, oldest first.
@@ -77,8 +92,10 @@ func (s *Store) RevokeKey(ctx context.Context, idOrSecret string) error {
 		} else if len(keys) == 0 {
 			return fail(ErrNotFound, "there is no such key: `hotcell key list` gives their ids")
 		}
-		_, err = tx.ExecContext(ctx, `UPDATE api_keys SET revoked = $1 WHERE id = $2 AND revoked = 0`, now().UnixMicro(), keys[0].ID)
-		return err
+		if count, err := affected(tx.ExecContext(ctx, `UPDATE api_keys SET revoked = $1 WHERE id = $2 AND revoked = 0`, now().UnixMicro(), keys[0].ID)); count == 0 {
+			return err
+		}
+		return s.record(ctx, tx, audit.Event{Kind: audit.KindAccount, Action: "key-revoked", Tenant: keys[0].Tenant, Subject: keys[0].ID})
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/hotcell-sandbox/hotcell/internal/signing"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -18,7 +19,7 @@ func TestPostgreSQL(t *testing.T) {
 	db, err := sql.Open("pgx", "user=tester dbname=postgres host="+owner.Dir)
 	check(t, err)
 	defer db.Close()
-	s := &Store{durable: db, quick: db, reads: db, keyFile: filepath.Join(t.TempDir(), "secrets.key")}
+	s := &Store{durable: db, quick: db, reads: db, searches: db, signing: signing.In(t.TempDir()), keyFile: filepath.Join(t.TempDir(), "secrets.key")}
 	// The second finds nothing to migrate.
 	for range 2 {
 		check(t, s.prepare(t.Context()))

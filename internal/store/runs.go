@@ -1,3 +1,5 @@
+//go:build linux
+
 package store
 
 import (
@@ -16,42 +18,59 @@ type Run struct {
 	ID     string `json:"id"`
 	Tenant string `json:"-"`
 	// Sandbox and Template are empty for a one-shot run.
-	Sandbox  string    `json:"sandbox,omitempty"`
-	Template string    `json:"template,omitempty"`
-	Started  time.Time `json:"started"`
+	Sandbox  string `json:"sandbox,omitempty"`
+	Template string `json:"template,omitempty"`
+	// RunID is the caller's own name for the work, if it gave one.
+	RunID   string    `json:"run_id,omitempty"`
+	Started time.Time `json:"started"`
 	// The rest is set once it has ended.
 	Ended   time.Time `json:"ended,omitzero"`
 	Outcome string    `json:"outcome,omitempty"`
 	Reason  string    `json:"reason,omitempty"`
 }
 
-const runColumns = `id, tenant, sandbox, template, started, ended, outcome, reason`
+const runColumns = `id, tenant, sandbox, template, started, ended, outcome, reason, run_id`
 
 func scanRun(row scanner) (r Run, err error) {
-	err = row.Scan(&r.ID, &r.Tenant, &r.Sandbox, &r.Template, (*moment)(&r.Started), (*moment)(&r.Ended), &r.Outcome, &r.Reason)
+	err = row.Scan(&r.ID, &r.Tenant, &r.Sandbox, &r.Template, (*moment)(&r.Started), (*moment)(&r.Ended), &r.Outcome, &r.Reason, &r.RunID)
 	return r, err
 }
 
 // BeginRun records that a run has started.
 func (s *Store) BeginRun(ctx context.Context, r Run) error {
-	_, err := s.beginRun.ExecContext(ctx, r.ID, r.Tenant, r.Sandbox, storable(r.Template), r.Started.UnixMicro())
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, err := s.beginRun.ExecContext(ctx, r.ID, r.Tenant, r.Sandbox, storable(r.Template), r.Started.UnixMicro(), r.RunID)
 	return err
 }
 
 // EndRun records how a run ended. The reason may quote a sandbox, and is cut short.
 func (s *Store) EndRun(ctx context.Context, id string, ended time.Time, outcome, reason string) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	_, err := s.quick.ExecContext(ctx, `UPDATE runs SET ended = $1, outcome = $2, reason = $3 WHERE id = $4`,
 		ended.UnixMicro(), outcome, storable(fmt.Sprintf("%.1000s", reason)), id)
 	return err
 }
 
-// EndAbandoned ends every run that has not ended, and returns them.
-func (s *Store) EndAbandoned(ctx context.Context, outcome, reason string) (ended []Run, err error) {
-	err = s.change(ctx, func(tx *sql.Tx) (err error) {
-		ended, err = all(ctx, tx, scanRun, `UPDATE runs SET ended = $1, outcome = $2, reason = $3 WHERE ended = 0 RETURNING `+runColumns, now().UnixMicro(), outcome, reason)
-		return err
-	})
-	return ended, err
+// Unended returns the runs that have not ended.
+func (s *Store) Unended(ctx context.Context) ([]Run, error) {
+	return all(ctx, s.reads, scanRun, `SELECT `+runColumns+` FROM runs WHERE ended = 0`)
+}
+
+// ExpireRuns forgets those that ended before a time.
+func (s *Store) ExpireRuns(ctx context.Context, before time.Time) error {
+	return s.deleteRuns(ctx, `ended <> 0 AND ended < $1`, before.UnixMicro())
+}
+
+func (s *Store) deleteRuns(ctx context.Context, where string, arg any) (err error) {
+	for count := int64(batchSize); count == batchSize && err == nil; {
+		err = s.change(ctx, func(tx *sql.Tx) (err error) {
+			count, err = affected(tx.ExecContext(ctx, `DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE `+where+` LIMIT $2)`, arg, batchSize)) //nolint:gosec // It is a constant.
+			return err
+		})
+	}
+	return err
 }
 
 // Run returns one of a tenant's, by its own id or its sandbox's.

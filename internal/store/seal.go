@@ -1,3 +1,5 @@
+//go:build linux
+
 package store
 
 import (
@@ -11,8 +13,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 )
 
 // sealFormat begins the key file and each sealed value: AES-256-GCM, with a random nonce.
@@ -28,7 +31,7 @@ func (s *Store) sealer(ctx context.Context, tx *sql.Tx) (cipher.AEAD, error) {
 		var used bool
 		if errors.Is(err, fs.ErrNotExist) && tx != nil && tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM secrets)`).Scan(&used) == nil && !used {
 			text = []byte(sealFormat + randomHex(32) + "\n")
-			err = writeWhole(s.keyFile, text)
+			err = durable.Create(s.keyFile, text) // nothing may be sealed under a key that a crash could lose
 		}
 		digits, known := strings.CutPrefix(strings.TrimSpace(string(text)), sealFormat)
 		key, malformed := hex.DecodeString(digits)
@@ -45,28 +48,6 @@ func (s *Store) sealer(ctx context.Context, tx *sql.Tx) (cipher.AEAD, error) {
 		return nil, err
 	}
 	return cipher.NewGCMWithRandomNonce(block)
-}
-
-// writeWhole returns once a new file is on disk. Nothing may be sealed under a key that a
-// crash could lose.
-func writeWhole(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "key-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Link(file.Name(), path)
-	}
-	if err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // place binds a sealed value to its row, so that it cannot be moved to another tenant's.

@@ -1,3 +1,5 @@
+//go:build linux
+
 package store
 
 import (
@@ -7,6 +9,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 )
 
 // The bounds on secrets. Those on metadata are E2B's.
@@ -96,7 +100,7 @@ func (s *Store) CreateSecret(ctx context.Context, tenant, name, value string, me
 		if err == nil {
 			made, err = findSecret(ctx, tx, tenant, name)
 		}
-		return err
+		return s.recordSecret(ctx, tx, "secret-created", tenant, name, err)
 	})
 	return made, err
 }
@@ -119,7 +123,7 @@ func (s *Store) UpdateSecret(ctx context.Context, tenant, idOrName, value string
 			_, err = tx.ExecContext(ctx, `UPDATE secrets SET version = $1, sealed = $2, metadata = $3, updated = $4 WHERE id = $5`,
 				secret.Version, sealed, encoded, secret.Updated.UnixMicro(), secret.ID)
 		}
-		return err
+		return s.recordSecret(ctx, tx, "secret-updated", tenant, secret.Name, err)
 	})
 	return secret, err
 }
@@ -131,8 +135,16 @@ func (s *Store) DeleteSecret(ctx context.Context, tenant, idOrName string) error
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `DELETE FROM secrets WHERE id = $1`, secret.ID)
 		}
-		return err
+		return s.recordSecret(ctx, tx, "secret-deleted", tenant, secret.Name, err)
 	})
+}
+
+// recordSecret records a change to one, unless it has failed.
+func (s *Store) recordSecret(ctx context.Context, tx *sql.Tx, action, tenant, name string, failure error) error {
+	if failure != nil {
+		return failure
+	}
+	return s.record(ctx, tx, audit.Event{Kind: audit.KindAccount, Action: action, Tenant: tenant, Subject: name})
 }
 
 // Secret returns one of a tenant's.

@@ -1,9 +1,12 @@
-// Package store is a server's database: tenants, their keys and secrets, and a record
-// of each run. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
+//go:build linux
+
+// Package store is a host's database: tenants, their keys and secrets, a record of each run,
+// and the audit log. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
 package store
 
 import (
 	"context"
+	"crypto/cipher"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -12,9 +15,13 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	_ "github.com/ncruces/go-sqlite3/driver" // It needs no cgo, and adds nothing to each start.
+
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/signing"
 )
 
 // The kinds of error that are the caller's to mend.
@@ -40,23 +47,37 @@ func fail(kind error, format string, args ...any) error {
 // A Store is safe for concurrent use, and by several processes.
 type Store struct {
 	// durable has synced a change when it returns. quick may lose the latest if the
-	// host loses power, and reads has many connections.
-	durable, quick, reads *sql.DB
-	// The statements that each create waits for.
+	// host loses power. searches is for the reads that may take long, and upkeep for the file.
+	durable, quick, reads, searches, upkeep *sql.DB
+	// writing has this process's writers take turns. SQLite would have them sleep and try again.
+	writing sync.Mutex
+	// The statements that each create and command waits for.
 	authenticate, beginRun *sql.Stmt
+	appending              map[string]*sql.Stmt
+
+	signing *signing.Keys
+	// signed is the last head that this process has signed, which it need not verify.
+	signed atomic.Pointer[audit.Head]
+	tokens cipher.Block
 
 	keyFile string
 	sealing sync.Mutex
 	key     []byte
 }
 
+// The files of a store, in a state directory.
+const (
+	Database   = "hotcell.db"
+	SecretsKey = "secrets.key"
+)
+
 // Open opens the database in a folder, and makes or upgrades it if need be.
 func Open(ctx context.Context, dir string) (*Store, error) {
-	path := filepath.Join(dir, "hotcell.db")
+	path := filepath.Join(dir, Database)
 	// Made here, to be private. SQLite gives its log the same mode.
 	err := errors.Join(makePrivate(path), makePrivate(path+"-shm"))
 	connect := func(connections int, pragmas ...string) (db *sql.DB) {
-		settings := url.Values{"_txlock": {"immediate"}, "modeof": {path}, "_pragma": append([]string{"busy_timeout(10000)", "foreign_keys(on)"}, pragmas...)}
+		settings := url.Values{"_txlock": {"immediate"}, "modeof": {path}, "_pragma": append([]string{"busy_timeout(10000)", "foreign_keys(on)", "secure_delete(on)"}, pragmas...)}
 		if err == nil {
 			db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: strings.ReplaceAll(settings.Encode(), "+", "%20")}).String())
 		}
@@ -66,9 +87,10 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		}
 		return db
 	}
-	s := &Store{keyFile: filepath.Join(dir, "secrets.key")}
-	s.durable = connect(1, "journal_mode(wal)", "synchronous(full)", "secure_delete(on)")
-	s.quick, s.reads = connect(1, "synchronous(normal)"), connect(4, "query_only(on)")
+	s := &Store{keyFile: filepath.Join(dir, SecretsKey), signing: signing.In(dir)}
+	s.durable = connect(1, "journal_mode(wal)", "synchronous(full)", "journal_size_limit(67108864)")
+	s.quick = connect(1, "synchronous(normal)", "wal_autocheckpoint(0)", "journal_size_limit(67108864)")
+	s.reads, s.searches, s.upkeep = connect(4, "query_only(on)"), connect(2, "query_only(on)"), connect(1, "busy_timeout(50)")
 	if err == nil {
 		err = s.prepare(ctx)
 	}
@@ -86,19 +108,38 @@ func makePrivate(path string) error {
 	return file.Close()
 }
 
-func (s *Store) prepare(ctx context.Context) (err error) {
-	if err := s.change(ctx, func(tx *sql.Tx) error { return migrate(ctx, tx) }); err != nil {
+func (s *Store) prepare(ctx context.Context) error {
+	var tokenKey string
+	err := s.change(ctx, func(tx *sql.Tx) error {
+		err := migrate(ctx, tx)
+		if err == nil {
+			_, err = tx.ExecContext(ctx, `INSERT INTO log (id, token_key) VALUES (1, $1) ON CONFLICT DO NOTHING`, randomHex(16))
+		}
+		if err == nil {
+			err = tx.QueryRowContext(ctx, `SELECT token_key FROM log`).Scan(&tokenKey)
+		}
 		return err
+	})
+	if err == nil {
+		s.tokens, err = tokenCipher(tokenKey)
 	}
-	if s.authenticate, err = s.reads.PrepareContext(ctx, selectKeys+`WHERE hash = $1 AND revoked = 0`); err == nil {
-		s.beginRun, err = s.quick.PrepareContext(ctx, `INSERT INTO runs VALUES ($1, $2, $3, $4, $5, 0, '', '')`)
+	ready := func(db *sql.DB, query string) (statement *sql.Stmt) {
+		if err == nil {
+			statement, err = db.PrepareContext(ctx, query)
+		}
+		return statement
+	}
+	s.authenticate = ready(s.reads, selectKeys+`WHERE hash = $1 AND revoked = 0`)
+	s.beginRun, s.appending = ready(s.quick, `INSERT INTO runs VALUES ($1, $2, $3, $4, $5, 0, '', '', $6)`), map[string]*sql.Stmt{}
+	for _, query := range [...]string{lockHead, isTenant, addEntry, setHead} {
+		s.appending[query] = ready(s.quick, query)
 	}
 	return err
 }
 
 // Close closes the database.
 func (s *Store) Close() (err error) {
-	for _, db := range []*sql.DB{s.reads, s.quick, s.durable} {
+	for _, db := range []*sql.DB{s.reads, s.searches, s.upkeep, s.quick, s.durable} {
 		if db != nil {
 			err = errors.Join(err, db.Close())
 		}
@@ -108,7 +149,13 @@ func (s *Store) Close() (err error) {
 
 // change makes one that is durable, whole or not at all.
 func (s *Store) change(ctx context.Context, apply func(*sql.Tx) error) error {
-	tx, err := s.durable.BeginTx(ctx, nil)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return transact(ctx, s.durable, apply)
+}
+
+func transact(ctx context.Context, db *sql.DB, apply func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -117,6 +164,14 @@ func (s *Store) change(ctx context.Context, apply func(*sql.Tx) error) error {
 		return err
 	}
 	return tx.Commit()
+}
+
+// affected returns how many rows a statement changed, which after an error is none.
+func affected(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 type scanner interface{ Scan(into ...any) error }

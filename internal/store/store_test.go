@@ -1,3 +1,5 @@
+//go:build linux
+
 package store
 
 import (
@@ -46,7 +48,7 @@ func TestSQLite(t *testing.T) { everyStatement(t, open(t, t.TempDir())) }
 
 // everyStatement runs each on a new database.
 func everyStatement(t *testing.T, s *Store) {
-	for _, test := range []func(*testing.T, *Store){keys, secrets, runs} {
+	for _, test := range []func(*testing.T, *Store){keys, secrets, runs, events, erasure, expiry} {
 		test(t, s)
 	}
 }
@@ -120,23 +122,29 @@ func secrets(t *testing.T, s *Store) {
 func runs(t *testing.T, s *Store) {
 	ctx, start := t.Context(), now()
 	for i, sandbox := range []string{"box", "", ""} {
-		check(t, s.BeginRun(ctx, Run{ID: fmt.Sprint("run", i), Tenant: "ann", Sandbox: sandbox, Started: start}))
+		check(t, s.BeginRun(ctx, Run{ID: fmt.Sprint("run", i), Tenant: "ann", Sandbox: sandbox, RunID: "job", Started: start}))
 	}
 	check(t, s.EndRun(ctx, "run0", start.Add(time.Second), "exited", "it said \x00\xff"))
 	found, err := s.Run(ctx, "ann", "box")
 	check(t, err)
-	same(t, found, Run{"run0", "ann", "box", "", start, start.Add(time.Second), "exited", "it said \uFFFD\uFFFD"})
+	same(t, found, Run{"run0", "ann", "box", "", "job", start, start.Add(time.Second), "exited", "it said \uFFFD\uFFFD"})
 	for tenant, id := range map[string]string{"bob": "run0", "ann": ""} {
 		_, err = s.Run(ctx, tenant, id)
 		want(t, id, err, ErrNotFound)
 	}
-	abandoned, err := s.EndAbandoned(ctx, "failed", "it died")
+	abandoned, err := s.Unended(ctx)
 	check(t, err)
 	page, next, err := s.Runs(ctx, "ann", 2, "")
 	check(t, err)
 	last, none, err := s.Runs(ctx, "ann", 2, next)
 	check(t, err)
-	same(t, fmt.Sprintln(len(abandoned), page[0].ID, page[1].Reason, len(last), last[0].Outcome, none), "2 run2 it died 1 exited \n")
+	same(t, fmt.Sprintln(len(abandoned), page[0].ID, page[1].Outcome == "", len(last), last[0].Outcome, none), "2 run2 true 1 exited \n")
+	for i, left := range []int{3, 2} {
+		check(t, s.ExpireRuns(ctx, start.Add(time.Duration(2*i)*time.Second)))
+		page, _, err = s.Runs(ctx, "ann", 10, "")
+		check(t, err)
+		same(t, len(page), left)
+	}
 }
 
 func TestManyOpenAtOnce(t *testing.T) {

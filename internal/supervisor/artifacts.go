@@ -3,7 +3,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -46,6 +45,10 @@ func (b *Sandbox) keepArtifacts(ctx context.Context, made *madePatch) error {
 	}
 	if len(items) == 0 {
 		return nil
+	} else if b.results.Room != nil {
+		if err := b.results.Room(artifact.Run{Items: items}.Size()); err != nil {
+			return err
+		}
 	}
 	open := func(item artifact.Item) (io.ReadCloser, error) {
 		if item.Kind == artifact.Patch {
@@ -55,15 +58,13 @@ func (b *Sandbox) keepArtifacts(ctx context.Context, made *madePatch) error {
 		}
 		return b.out.Open(item.Path)
 	}
-	store, err := artifact.OpenFolder(b.state.Artifacts())
-	if err != nil {
-		return err
+	store := artifact.InFolder(b.state.Artifacts())
+	// First, in case what has expired fills the disk. A server prunes by itself.
+	if b.results.Tenant == "" {
+		_ = store.PruneIfDue(ctx, time.Now()) // `hotcell artifact prune` says what is in its way
 	}
-	defer store.Close()
-	// First, in case what has expired fills the disk. `hotcell artifact prune` says what is in its way.
-	_ = store.PruneIfDue(ctx, time.Now())
 	expires := time.Now().Add(time.Duration(b.contract.Retention))
-	return store.Keep(context.WithoutCancel(ctx), cmp.Or(b.results.Tenant, artifact.LocalTenant), b.receipt.ID, expires, items, open)
+	return store.Keep(context.WithoutCancel(ctx), b.tenant(), b.receipt.ID, expires, items, open)
 }
 
 // deliverPatch gives up, after a cancel, on a caller who has stopped taking it.

@@ -23,6 +23,7 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 	if b.claim == nil {
 		return &b.receipt
 	}
+	b.leave()
 	defer b.letGo()
 	var made *madePatch
 	var patchErr error
@@ -56,6 +57,7 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 	b.stopHashing()
 
 	b.conclude()
+	exitCode := b.receipt.ExitCode
 	if b.receipt.Inputs = append(b.receipt.Inputs, b.inputs...); b.unhashed != nil {
 		b.say("%v", b.unhashed)
 	}
@@ -66,7 +68,9 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 		b.reportPatch(made, patchErr)
 	}
 	b.handOver(ctx, made)
+	b.recordResults(exitCode)
 	b.release(undestroyed)
+	b.recordReceipt()
 	return &b.receipt
 }
 

@@ -81,6 +81,7 @@ func (m *mock) Facts() *tier.Facts  { return &m.facts }
 func (m *mock) Usage() tier.Usage   { return m.usage }
 func (m *mock) Unthrottle()         {}
 func (m *mock) Now() tier.Reading   { return tier.Reading{} }
+func (m *mock) Hold() tier.Held     { return tier.Held{} }
 func (m *mock) Shed()               {}
 func (m *mock) Freeze(bool) error   { return nil }
 

@@ -20,6 +20,8 @@ type output struct {
 	// streams have been passed on.
 	overflowed, done chan struct{}
 
+	sums tallies
+
 	mu sync.Mutex
 	passed
 }
@@ -39,9 +41,9 @@ const tailSize = 2 << 10
 func forward(process *guest.Process, stdio *Stdio, limit int64) *output {
 	o := &output{limit: limit, overflowed: make(chan struct{}), done: make(chan struct{})}
 	var copies sync.WaitGroup
-	copies.Go(func() { o.copy(stdio.Out, process.Stdout, stdio.Err == nil) })
+	copies.Go(func() { o.copy(stdio.Out, &o.sums[0], process.Stdout, stdio.Err == nil) })
 	if stdio.Err != nil {
-		copies.Go(func() { o.copy(stdio.Err, process.Stderr, true) })
+		copies.Go(func() { o.copy(stdio.Err, &o.sums[1], process.Stderr, true) })
 	}
 	go func() {
 		copies.Wait()
@@ -50,13 +52,13 @@ func forward(process *guest.Process, stdio *Stdio, limit int64) *output {
 	return o
 }
 
-func (o *output) copy(to io.Writer, from *mux.Stream, isStderr bool) {
+func (o *output) copy(to, tally io.Writer, from *mux.Stream, isStderr bool) {
 	// Closing gives the command a broken pipe, as a reader that leaves would.
 	defer from.Close()
 	// A failure to read means that the agent is lost, which is reported elsewhere.
 	_, _ = from.WriteTo(writerFunc(func(p []byte) (n int, err error) {
 		if kept := o.admit(p, isStderr); len(kept) > 0 {
-			_, err = to.Write(kept)
+			_, err = io.MultiWriter(tally, to).Write(kept)
 		}
 		if err != nil && !errors.Is(err, syscall.EPIPE) {
 			o.mu.Lock()
@@ -92,6 +94,13 @@ func (o *output) tally() passed {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.passed
+}
+
+func (o *output) tallies() *tallies {
+	if o == nil {
+		return new(tallies)
+	}
+	return &o.sums
 }
 
 type writerFunc func([]byte) (int, error)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
@@ -54,9 +55,20 @@ func (b *Sandbox) Run(ctx context.Context, stdio Stdio) {
 		b.end(receipt.Canceled, receipt.ExitSignal+interruption(ctx))
 		return
 	}
+	command, noted := b.command(&stdio), audit.NewCommand(1, b.contract.Command, b.contract.Env)
+	noted.Dir, noted.Terminal = command.Dir, b.contract.TTY
+	if err := announce(ctx, b.trail.For(ctx), b.plan.Image.Account.Name, noted); errors.Is(err, context.Canceled) {
+		b.end(receipt.Canceled, receipt.ExitSignal+interruption(ctx))
+		return
+	} else if err != nil {
+		b.end(receipt.Failed, receipt.ExitFailure)
+		b.say("the command was not started: %v", audit.ErrUnwritable)
+		return
+	}
 	b.enter(receipt.Running)
 	began := time.Now()
-	process, err := b.agent.Start(b.command(&stdio))
+	b.announced = began
+	process, err := b.agent.Start(command)
 	if failure, ok := errors.AsType[*guest.ExecError](err); ok && failure.Status != wire.NoFolder {
 		b.end(receipt.Exited, failure.Status)
 		b.say("cannot run %q: %v", b.contract.Command[0], failure)
@@ -215,6 +227,7 @@ func followResizes(process *guest.Process, resized <-chan wire.Size) (stop func(
 // terminate ends the workload and takes in its last output. If the agent does
 // not see to that, the sandbox is destroyed around it.
 func (b *Sandbox) terminate(process *guest.Process) {
+	b.leave()
 	b.enter(receipt.Stopping)
 	if b.lost == nil {
 		b.wall.Unthrottle()

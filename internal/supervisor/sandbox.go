@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
@@ -42,6 +43,15 @@ type Sandbox struct {
 	stopHashing context.CancelFunc
 	inputs      []receipt.File
 	unhashed    error
+
+	warden *warden
+	hold   *hold
+	// trail records nothing until a caller has the sandbox.
+	trail   audit.Trail
+	denials audit.Sieve
+	// announced is when a one-shot run's command was recorded, and reason why a session ended.
+	announced time.Time
+	reason    string
 
 	receipt receipt.Receipt
 	// lost is why the agent can no longer be used, if it cannot.
@@ -85,6 +95,7 @@ func (b *Sandbox) end(outcome receipt.Outcome, code int) {
 func (b *Sandbox) enter(s receipt.State) {
 	if !b.entered(s) {
 		b.receipt.Lifecycle = append(b.receipt.Lifecycle, receipt.Step{State: s, Time: time.Now().UTC()})
+		b.trail.Record(audit.Event{Kind: audit.KindLifecycle, Action: string(s)})
 	}
 }
 
@@ -151,6 +162,7 @@ func (b *Sandbox) letGo() {
 
 // Discard is in place of [Sandbox.Collect], for a sandbox that will not be used.
 func (b *Sandbox) Discard() error {
+	b.leave()
 	defer b.letGo()
 	b.stopHashing()
 	b.agent.Close()

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -36,6 +38,7 @@ const mostSteps = 200
 // safe for concurrent use. Whoever opens it keeps its deadline, and must end it.
 type Session struct {
 	b      *Sandbox
+	name   string
 	limits contract.Limits
 	// env and ended are set by Begin.
 	env   map[string]string
@@ -56,6 +59,8 @@ type Session struct {
 	// resumed is closed at the end of a pause.
 	resumed   chan struct{}
 	processes []*Process
+	// commands counts those that have been recorded.
+	commands atomic.Int64
 	// running counts commands and file helpers, and connections those to ports.
 	running, connections, feeders int
 
@@ -85,9 +90,8 @@ func CheckTemplate(c contract.Contract) error {
 	return c.Validate()
 }
 
-// Open provisions a session, which may then wait for [Session.Begin]. Reach bounds
-// the network that it can be granted.
-func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, tenant string, reach egress.Reach) (*Session, error) {
+// Open provisions a session under a name, which may then wait for [Session.Begin].
+func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, name string, results Results) (*Session, error) {
 	if err := CheckTemplate(*asked); err != nil {
 		return nil, err
 	}
@@ -95,17 +99,23 @@ func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, tenant 
 	if err != nil {
 		return nil, err
 	}
-	b, err := s.provision(ctx, walls, &order{asked: asked, results: Results{Tenant: tenant, Reach: reach}, session: true})
+	b, err := s.provision(ctx, walls, &order{asked: asked, results: results, session: name})
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{b: b, limits: b.contract.Limits, done: make(chan struct{}), listing: make(chan struct{}, 2)}
+	session := &Session{b: b, name: name, limits: b.contract.Limits, done: make(chan struct{}), listing: make(chan struct{}, 2)}
 	session.live, session.cut = context.WithCancel(context.Background())
 	return session, nil
 }
 
 // ID returns the id of the session's receipt.
 func (s *Session) ID() string { return s.b.ID() }
+
+// Name returns the one that it was opened under.
+func (s *Session) Name() string { return s.name }
+
+// Trail returns its part of the audit log, once it has begun.
+func (s *Session) Trail() audit.Trail { return s.b.trail }
 
 // Limits returns the limits in force. The timeout is the longest that it may last.
 func (s *Session) Limits() contract.Limits { return s.limits }
@@ -132,10 +142,11 @@ func (s *Session) Usable() bool {
 // Discard destroys a session that has not begun.
 func (s *Session) Discard() error { return s.b.Discard() }
 
-// Begin puts the session to use under a name, with variables for every command. When
+// Begin puts the session to use for a caller, with variables for every command. When
 // it has ended, for whatever reason, ended is called once.
-func (s *Session) Begin(name string, env map[string]string, ended func(r *receipt.Receipt, reason string)) {
-	s.b.receipt.Sandbox, s.env, s.ended, s.began = name, env, ended, time.Now()
+func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r *receipt.Receipt, reason string)) {
+	s.env, s.ended, s.began = env, ended, time.Now()
+	s.b.enlist(caller)
 	s.b.enter(receipt.Running)
 	s.note(Info, "the sandbox started")
 	for _, notice := range s.b.receipt.Messages {
@@ -226,6 +237,7 @@ func (s *Session) change(to receipt.State, apply func()) error {
 	if r := &s.b.receipt; len(r.Lifecycle) < mostSteps {
 		r.Lifecycle = append(r.Lifecycle, receipt.Step{State: to, Time: time.Now().UTC()})
 	}
+	s.b.trail.Record(audit.Event{Kind: audit.KindLifecycle, Action: string(to)})
 	s.note(Info, "the sandbox is %s", to)
 	return nil
 }
@@ -271,10 +283,15 @@ func (s *Session) End(outcome receipt.Outcome, reason string) {
 		return
 	}
 	defer close(s.done)
-	s.ended(s.collect(outcome, reason), reason)
+	r := s.collect(outcome, reason)
+	s.ended(r, s.b.reason)
 }
 
 func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Receipt {
+	if s.b.leave(); errors.Is(s.b.lost, errHeld) {
+		outcome, reason = receipt.Failed, errHeld.Error()
+	}
+	s.b.reason = reason
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	s.metering.Lock()
@@ -299,6 +316,9 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 		b.say("%s", reason)
 	}
 	b.terminate(nil)
+	for _, p := range s.Processes() {
+		p.recordExit(nil)
+	}
 	b.receipt.Usage.ElapsedSeconds = elapsed.Seconds()
 	return b.Collect(context.Background())
 }

@@ -22,11 +22,14 @@ import (
 // MaxConnections bounds those to a session's ports.
 const MaxConnections = 256
 
-// Files returns a client for the sandbox's files. Each operation is a process of
+// fileClient returns one for the sandbox's files. Each operation is a process of
 // the user's, with their rights and under the workload's limits.
-func (s *Session) Files(user contract.User) *files.Client {
+func (s *Session) fileClient(user contract.User) *files.Client {
 	return &files.Client{Listing: s.listing, Open: func(ctx context.Context) (io.ReadWriteCloser, error) {
 		live := s.Live()
+		if err := s.b.trail.Ready(ctx); err != nil {
+			return nil, err
+		}
 		inside, err := s.launch(&wire.Command{Self: true, Argv: [][]byte{[]byte(helper.Name)}, Env: [][]byte{[]byte("GOMAXPROCS=1")}, Dir: "/"}, user)
 		if err != nil {
 			return nil, err

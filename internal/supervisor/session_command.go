@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -11,9 +12,11 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
 // MaxRunning bounds a session's commands and file operations together.
@@ -86,31 +89,28 @@ func (s *Session) Path(user contract.User, name string) string {
 	}
 }
 
-// Start starts a command. The listener misses none of its output, and must be closed.
-func (s *Session) Start(c Command) (*Process, *Listener, error) {
-	if err := (&contract.Contract{Command: c.Argv, Env: c.Env}).Validate(); err != nil {
-		return nil, nil, &BadCommand{err}
-	}
-	command := &wire.Command{
-		Dir: s.Path(c.User, c.Dir), Env: environ(s.b.environment(s.account(c.User)), s.env, c.Env),
-		Terminal: c.Terminal, Tree: true, Linger: true,
-	}
-	if strings.Contains(command.Dir, "\x00") || len(command.Dir) > 4095 {
-		return nil, nil, &BadCommand{errors.New("the working directory has a NUL byte, or is too long for a path")}
-	}
-	for _, arg := range c.Argv {
-		command.Argv = append(command.Argv, []byte(arg))
-	}
-	kills := s.memoryKills()
-	started, err := s.launch(command, c.User)
-	if failure, ok := errors.AsType[*guest.ExecError](err); ok && failure.Status == wire.NoFolder {
-		return nil, nil, &BadCommand{fmt.Errorf("cannot enter the working directory %.200q: %w", command.Dir, err)}
-	} else if ok {
-		return nil, nil, &BadCommand{fmt.Errorf("cannot run %.200q: %w", c.Argv[0], err)}
-	} else if err != nil {
+// Start records a command, and then starts it. The listener misses none of its output, and
+// must be closed. ctx is the request's, which the command may outlive.
+func (s *Session) Start(ctx context.Context, c Command) (*Process, *Listener, error) {
+	trail := s.b.trail.For(ctx)
+	command, err := s.command(&c)
+	if err != nil {
 		return nil, nil, err
 	}
+	noted := audit.NewCommand(s.commands.Add(1), c.Argv, c.Env)
+	noted.Dir, noted.Terminal = command.Dir, c.Terminal != nil
+	if err := announce(ctx, trail, s.account(c.User).Name, noted); err != nil {
+		return nil, nil, err
+	}
+	began, kills := time.Now(), s.memoryKills()
+	started, err := s.launch(command, c.User)
+	if err != nil {
+		// The log tries again, and the command's own failure is the news.
+		_ = trail.Commit(exitEvent(noted.Number, began, receipt.Failed, receipt.ExitFailure, "it was not started: "+err.Error(), new(tallies)))
+		return nil, nil, explainStart(err, command)
+	}
 	p := newProcess(s, started, c)
+	p.trail, p.number, p.began = trail, noted.Number, began
 	listener, _ := p.Listen() // the first always fits
 	s.mu.Lock()
 	s.processes = append(s.forget(), p)
@@ -118,6 +118,32 @@ func (s *Session) Start(c Command) (*Process, *Listener, error) {
 	s.mu.Unlock()
 	go p.run(kills)
 	return p, listener, nil
+}
+
+func (s *Session) command(c *Command) (*wire.Command, error) {
+	if err := (&contract.Contract{Command: c.Argv, Env: c.Env}).Validate(); err != nil {
+		return nil, &BadCommand{err}
+	}
+	command := &wire.Command{
+		Dir: s.Path(c.User, c.Dir), Env: environ(s.b.environment(s.account(c.User)), s.env, c.Env),
+		Terminal: c.Terminal, Tree: true, Linger: true,
+	}
+	if strings.Contains(command.Dir, "\x00") || len(command.Dir) > 4095 {
+		return nil, &BadCommand{errors.New("the working directory has a NUL byte, or is too long for a path")}
+	}
+	for _, arg := range c.Argv {
+		command.Argv = append(command.Argv, []byte(arg))
+	}
+	return command, s.State()
+}
+
+func explainStart(err error, command *wire.Command) error {
+	if failure, ok := errors.AsType[*guest.ExecError](err); !ok {
+		return err
+	} else if failure.Status == wire.NoFolder {
+		return &BadCommand{fmt.Errorf("cannot enter the working directory %.200q: %w", command.Dir, err)}
+	}
+	return &BadCommand{fmt.Errorf("cannot run %.200q: %w", command.Argv[0], err)}
 }
 
 // launch starts a process, for which [Session.release] must be called.

@@ -38,6 +38,7 @@ type audience struct {
 	publishing sync.Mutex
 	// room is how much more output may be passed on. It is negative for no limit.
 	room int64
+	sums tallies
 
 	mu        sync.Mutex
 	listeners []*Listener
@@ -98,21 +99,18 @@ func (a *audience) present() []*Listener {
 	return slices.Clone(a.listeners)
 }
 
-// publish passes output on. What nobody listens to is dropped, and not counted.
+// publish passes output on. What nobody listens to is hashed and dropped, and not counted.
 func (a *audience) publish(fd int, data []byte) (err error) {
 	a.publishing.Lock()
 	defer a.publishing.Unlock()
 	listeners := a.present()
-	if len(listeners) == 0 {
-		return nil
-	}
-	if a.room >= 0 {
+	if a.room >= 0 && len(listeners) > 0 {
 		if int64(len(data)) > a.room {
 			data, err = data[:a.room], errTooMuch
 		}
 		a.room -= int64(len(data))
 	}
-	if len(data) > 0 {
+	if _, _ = a.sums[fd-1].Write(data); len(data) > 0 && len(listeners) > 0 {
 		event := Event{Fd: fd, Data: bytes.Clone(data)}
 		for _, l := range listeners {
 			a.send(l, event)

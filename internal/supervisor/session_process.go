@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
@@ -37,6 +38,11 @@ type Process struct {
 	// writing holds a token while stdin is in use.
 	writing chan struct{}
 	audience
+
+	trail    audit.Trail
+	number   int64
+	began    time.Time
+	recorded sync.Once
 
 	// stopped is the limit for which the process was ended from here, if it was.
 	stopping sync.Mutex
@@ -99,6 +105,7 @@ func (p *Process) run(kills int64) {
 	close(p.exited)
 	work.Wait()
 	if err != nil || errors.Is(s.State(), ErrGone) {
+		p.recordExit(nil)
 		p.finish(nil)
 		return
 	}
@@ -116,7 +123,20 @@ func (p *Process) run(kills int64) {
 		end.Outcome = receipt.Exited
 	}
 	s.noteEnd(p.Pid, &end)
+	p.recordExit(&end)
 	p.finish(&end)
+}
+
+// recordExit returns once the log has how the process ended, which is nil if it did with the sandbox.
+func (p *Process) recordExit(end *End) {
+	p.recorded.Do(func() {
+		if end == nil {
+			p.trail.Record(exitEvent(p.number, p.began, receipt.Canceled, receipt.ExitKilled, "the sandbox ended", &p.sums))
+		} else {
+			// The log tries again, and the caller is better off knowing.
+			_ = p.trail.Commit(exitEvent(p.number, p.began, end.Outcome, end.ExitCode(), end.Why, &p.sums))
+		}
+	})
 }
 
 // stop records why the process is being ended, and returns the first such cause.

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
@@ -40,6 +41,8 @@ type Supervisor struct {
 	Progress func(line string)
 	// Strict refuses a weaker enforcer for a default limit too.
 	Strict bool
+
+	warden warden
 }
 
 // Results says where a run's results go, besides the artifact store.
@@ -52,6 +55,10 @@ type Results struct {
 	Tenant string
 	// Reach bounds the network that the tenant can ask for.
 	Reach egress.Reach
+	// Turn, if set, waits until the wall may be built, which it is until done is called.
+	Turn func(context.Context) (done func(), err error)
+	// Room, if set, takes room for the artifacts, or says why there is none.
+	Room func(bytes int64) error
 }
 
 // Provision checks a contract and builds its sandbox. No workload code has run when
@@ -84,14 +91,16 @@ type order struct {
 	results Results
 	// notice becomes the sandbox's first message.
 	notice string
-	// session is set for a [Session].
-	session bool
+	// session is the name of a [Session], if it is one.
+	session string
 }
 
 // provision builds a sandbox on one tier.
 func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (_ *Sandbox, err error) {
 	b := &Sandbox{contract: o.asked.WithDefaults(), state: s.State, results: o.results}
-	if o.session {
+	if s.State.Contained() {
+		return nil, state.ErrContained
+	} else if o.session != "" {
 		b.contract = WithSessionDefaults(*o.asked)
 	}
 	defer func() {
@@ -100,13 +109,14 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 		}
 	}()
 	b.contract.Tier = walls.Name()
-	b.receipt = receipt.Receipt{Version: receipt.Version, ID: receipt.NewID(), Tenant: o.results.Tenant, Network: receipt.Network{Access: "none"}}
+	b.receipt = receipt.Receipt{Version: receipt.Version, ID: receipt.NewID(), Tenant: o.results.Tenant, Sandbox: o.session, Network: receipt.Network{Access: "none"}}
+	b.receipt.RunID = audit.CallerOf(ctx).Run
 	b.enter(receipt.Requested)
 
 	if err := s.plan(ctx, b, walls); err != nil {
 		return nil, err
 	}
-	b.plan.Session = o.session
+	b.plan.Session, b.plan.Tenant = o.session != "", o.results.Tenant
 	if err := b.planNetwork(); err != nil {
 		return nil, err
 	}
@@ -119,15 +129,21 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	if b.wall, err = walls.Prepare(b.plan); err != nil {
 		return nil, err
 	}
-	if err := s.build(b, &o.asked.Limits, o.notice); err != nil {
+	if err := s.build(ctx, b, &o.asked.Limits, o.notice); err != nil {
 		return nil, errors.Join(err, b.discard())
 	}
 	b.hashInputs()
 	b.enter(receipt.Provisioned)
+	// Again, since an incident that began before the claim does not wait for this sandbox.
+	if s.guard(b); s.State.Contained() {
+		return nil, errors.Join(state.ErrContained, b.Discard())
+	} else if o.session == "" {
+		b.enlist(audit.CallerOf(ctx))
+	}
 	return b, nil
 }
 
-func (s *Supervisor) build(b *Sandbox, named *contract.Limits, notice string) (err error) {
+func (s *Supervisor) build(ctx context.Context, b *Sandbox, named *contract.Limits, notice string) (err error) {
 	facts := b.wall.Facts()
 	if err := b.admitOpenFiles(facts.OpenFiles, named); err != nil {
 		return err
@@ -145,6 +161,13 @@ func (s *Supervisor) build(b *Sandbox, named *contract.Limits, notice string) (e
 	b.warnOfSecrets()
 	b.describe(facts, s.Version)
 
+	if turn := b.results.Turn; turn != nil {
+		done, err := turn(ctx)
+		if err != nil {
+			return err
+		}
+		defer done()
+	}
 	residue := facts.Residue
 	if len(b.contract.Export) > 0 && b.results.Tenant != "" {
 		residue = append(residue, tier.Residue{Kind: tier.Folder, Path: b.results.Out})

@@ -36,6 +36,8 @@ type Tier interface {
 type Plan struct {
 	// ID is unique, and safe in a file name.
 	ID string
+	// Tenant is set on a server. A wall shares the processors among tenants before sandboxes.
+	Tenant string
 	// Folder is a path on the host's disk that a wall may make, and must then remove.
 	Folder string
 	// Limits has every default filled in.
@@ -74,6 +76,9 @@ type Wall interface {
 	Shed()
 	// Freeze stops or restarts a session's workload, unless its facts lack a freezer.
 	Freeze(frozen bool) error
+	// Hold stops all that is inside for good, with no help from the agent and the agent
+	// included. It may be called while another method runs. Only Destroy may follow.
+	Hold() Held
 	// Unthrottle lifts the limits that would slow the workload's death.
 	Unthrottle()
 	// Settle readies a sandbox for its exports. It fails if the host can still see
@@ -84,6 +89,15 @@ type Wall interface {
 	Destroy() error
 	// LastWords returns what a destroyed sandbox's agent printed, if anything.
 	LastWords() string
+}
+
+// Held is how the host can look into a sandbox that it has stopped.
+type Held struct {
+	// By names what stopped it.
+	By   string
+	Pids []int
+	// Root is the path on the host of what is / inside.
+	Root string
 }
 
 // Facts describe a wall. Build may add to its assumptions.

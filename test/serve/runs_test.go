@@ -20,6 +20,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/api/native"
+	"github.com/hotcell-sandbox/hotcell/internal/api/operator"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -127,7 +128,7 @@ func TestTheOpenAPIFileDescribesTheServer(t *testing.T) {
 			described = append(described, strings.ToUpper(method)+" "+path)
 		}
 	}
-	for _, route := range native.Routes(nil) {
+	for _, route := range slices.Concat(native.Routes(nil), operator.Routes(nil)) {
 		served = append(served, route.Pattern)
 	}
 	if slices.Sort(described); !slices.Equal(described, slices.Sorted(slices.Values(served))) {

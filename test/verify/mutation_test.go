@@ -33,11 +33,11 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	temp := ownTemp(t, c)
 	sources, replace := map[string]string{}, map[string]string{}
 	// Verify does not use the server, which would double the time of each build.
-	for _, file := range []string{"serve", "flags_serve", "key", "sandbox", "sandbox_exec", "sandbox_cp"} {
+	for _, file := range []string{"server", "serve", "serve_announce", "config", "key", "audit", "audit_text", "receipt", "backup", "contain", "sandbox", "sandbox_exec", "sandbox_cp"} {
 		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
 		replace[path] = ""
 	}
-	for _, e := range append(edits, edit{"cli/cli.go", "serveCommand(), keyCommand(), sandboxCommand(&code),", ""}) {
+	for _, e := range append(edits, edit{"cli/cli.go", "root.AddCommand(serverCommands(&code)...)", ""}) {
 		path, _ := filepath.Abs("../../internal/" + e.file)
 		if sources[path] == "" {
 			source, _ := os.ReadFile(path)

@@ -14,11 +14,12 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 )
 
-// tierKey is the key of the metadata that picks the wall.
-const tierKey = "hotcell.tier"
+// The keys of the metadata that pick the wall, and give the caller's run id.
+const tierKey, runKey = "hotcell.tier", "hotcell.run_id"
 
 // The timeout of a caller who gives none, in the API's first generation and since.
 const (
@@ -88,8 +89,8 @@ func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error)
 		// A slip of the pen must not give a weaker wall than was meant.
 		if key == tierKey {
 			order.Tier = contract.Tier(value)
-		} else if strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell.") {
-			return order, malformed("the metadata key %.100q is unknown: the only one that begins with hotcell. is %s", key, tierKey)
+		} else if key != runKey && strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell.") {
+			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s and %s", key, tierKey, runKey)
 		}
 	}
 	if order.Inbound, err = n.Network.inbound(); err == nil {
@@ -107,6 +108,14 @@ func (a *api) create(timeout time.Duration) handler {
 		var body newSandbox
 		if err := rest.Decode(r, &body); err != nil {
 			return err
+		}
+		if caller, id := audit.CallerOf(r.Context()), body.Metadata[runKey]; id != "" {
+			if err := audit.CheckRunID(id); err != nil {
+				return malformed("%s: %v", runKey, err)
+			}
+			// In place, so that a refusal is filed under it too.
+			caller.Run = id
+			*r = *r.WithContext(audit.WithCaller(r.Context(), caller))
 		}
 		order, err := body.order(timeout)
 		if err != nil {

@@ -51,7 +51,8 @@ func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox)
 		OnTimeout  string `json:"onTimeout"`
 		AutoResume bool   `json:"autoResume"`
 	}
-	now, life := b.NetworkNow(), lifecycle{"kill", b.AutoResume}
+	now, internet := b.NetworkNow()
+	life := lifecycle{"kill", b.AutoResume}
 	if b.AutoPause {
 		life.OnTimeout = "pause"
 	}
@@ -62,7 +63,7 @@ func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox)
 		Internet    bool      `json:"allowInternetAccess"`
 		Network     *network  `json:"network"`
 		Lifecycle   lifecycle `json:"lifecycle"`
-	}{listedOf(b), domain(r), b.AccessToken, a.fleet.OpensInternet(b.Tier, &now), a.networkOf(b, &now), life})
+	}{listedOf(b), domain(r), b.AccessToken, internet, a.networkOf(b, &now), life})
 }
 
 // A filter is the query of a listing.
@@ -131,7 +132,7 @@ func (a *api) find(r *http.Request, tenant string) ([]*fleet.Sandbox, filter, er
 	if err != nil {
 		return nil, f, err
 	}
-	if name, _, err := a.fleet.Offer.Template(f.template); err == nil && f.template != "" {
+	if name, _, err := a.fleet.Config().Offer.Template(f.template); err == nil && f.template != "" {
 		f.template = name
 	}
 	found := slices.DeleteFunc(a.fleet.List(tenant), func(b *fleet.Sandbox) bool { return !f.matches(b) })

@@ -100,7 +100,7 @@ func setNetwork(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error 
 	}
 	asked, err := body.outbound(nil)
 	if err == nil {
-		err = b.SetNetwork(asked)
+		err = b.SetNetwork(r.Context(), asked)
 	}
 	return done(w, err)
 }

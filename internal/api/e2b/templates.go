@@ -10,15 +10,15 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
-// templates lists the operator's, which are public to every tenant and have no build.
-func (a *api) templates(w http.ResponseWriter, _ *http.Request, _ string) error {
+// templates lists those of the operator's that the tenant may use. They have no build.
+func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) error {
+	config := a.fleet.Config()
 	all, since := []map[string]any{}, a.fleet.Opened.UTC().Truncate(time.Second)
-	for _, name := range a.fleet.Offer.TemplateNames() {
-		_, c, err := a.fleet.Offer.Template(name)
-		if err != nil {
-			return err
+	for _, name := range config.Offer.TemplateNames() {
+		limits, allowed := config.Limits(tenant, name)
+		if !allowed {
+			continue
 		}
-		limits := supervisor.WithSessionDefaults(c).Limits
 		all = append(all, map[string]any{
 			"templateID": name, "aliases": []string{name}, "names": []string{name}, "public": true, "envdVersion": envdVersion,
 			"cpuCount": supervisor.Processors(limits), "memoryMB": int64(limits.Memory >> 20), "diskSizeMB": int64(limits.Disk >> 20),
@@ -30,7 +30,7 @@ func (a *api) templates(w http.ResponseWriter, _ *http.Request, _ string) error 
 }
 
 func (a *api) templateByName(w http.ResponseWriter, r *http.Request, _ string) error {
-	name, _, err := a.fleet.Offer.Template(r.PathValue("name"))
+	name, _, err := a.fleet.Config().Offer.Template(r.PathValue("name"))
 	if err != nil {
 		return err
 	}

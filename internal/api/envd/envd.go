@@ -18,6 +18,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd/proto/filesystem"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd/proto/process"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/files/helper"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -32,14 +33,16 @@ type Handler struct{ routes *http.ServeMux }
 func New() *Handler {
 	h := &Handler{http.NewServeMux()}
 	// Without compression, a message costs its sender as much as it does the server.
-	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompression("gzip", nil, nil))
+	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompression("gzip", nil, nil), connect.WithInterceptors(witness{}))
 	h.routes.Handle(process.NewProcessHandler(processes{}, options))
 	h.routes.Handle(filesystem.NewFilesystemHandler(&fileService{watchers: map[string]*watcher{}}, options))
 	h.routes.HandleFunc("GET /files", transfer(download))
 	h.routes.HandleFunc("POST /files", transfer(upload))
 	h.routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
 	h.routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		rest.Fail(w, rest.Errorf(http.StatusNotFound, "a sandbox has no route %.20s %.200s", r.Method, r.URL.EscapedPath()))
+		err := rest.Errorf(http.StatusNotFound, "a sandbox has no route %.20s %.200s", r.Method, r.URL.EscapedPath())
+		callOf(r.Context()).refused(http.StatusNotFound, err)
+		rest.Fail(w, err)
 	})
 	return h
 }
@@ -55,16 +58,18 @@ type call struct {
 	*supervisor.Session
 	request *http.Request
 	// live is the session's, as it was when the request came.
-	live context.Context
+	live    context.Context
+	refused func(status int, err error)
 }
 
 type callKey struct{}
 
 func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
-// Serve answers a request that has shown its right to the session.
-func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Session) {
-	c := &call{s, r, s.Live()}
+// Serve answers a request that has shown its right to the session. refused is told of each
+// that is turned down.
+func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Session, refused func(status int, err error)) {
+	c := &call{s, r, s.Live(), refused}
 	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, c))
 	defer cancel()
 	defer context.AfterFunc(c.live, cancel)()
@@ -110,6 +115,8 @@ func (c *call) endStream(err error) error {
 func (c *call) fail(err error) error {
 	if _, coded := errors.AsType[*connect.Error](err); err == nil || coded {
 		return err
+	} else if errors.Is(err, audit.ErrUnwritable) {
+		return connect.NewError(connect.CodeInternal, audit.ErrUnwritable) // without the host's paths
 	}
 	code := c.codeOf(err)
 	if code == connect.CodeUnavailable {

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd/proto/filesystem"
-	"github.com/hotcell-sandbox/hotcell/internal/guest/files"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/files/helper"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
 const maxPath = 4095
@@ -25,7 +25,7 @@ type fileService struct {
 }
 
 // onFiles does something as the call's user. It first makes paths absolute.
-func onFiles(ctx context.Context, do func(*files.Client) error, paths ...*string) error {
+func onFiles(ctx context.Context, do func(*supervisor.Files) error, paths ...*string) error {
 	c := callOf(ctx)
 	user, err := c.user()
 	if err != nil {
@@ -39,9 +39,9 @@ func onFiles(ctx context.Context, do func(*files.Client) error, paths ...*string
 	return c.fail(do(c.Files(user)))
 }
 
-func describing(ctx context.Context, do func(*files.Client) (*helper.Entry, error), paths ...*string) (*filesystem.EntryReply, error) {
+func describing(ctx context.Context, do func(*supervisor.Files) (*helper.Entry, error), paths ...*string) (*filesystem.EntryReply, error) {
 	reply := new(filesystem.EntryReply)
-	return reply, onFiles(ctx, func(client *files.Client) error {
+	return reply, onFiles(ctx, func(client *supervisor.Files) error {
 		entry, err := do(client)
 		reply.Entry = entryOf(entry)
 		return err
@@ -72,18 +72,18 @@ func entryOf(e *helper.Entry) *filesystem.Entry {
 }
 
 func (*fileService) Stat(ctx context.Context, r *filesystem.PathRequest) (*filesystem.EntryReply, error) {
-	return describing(ctx, func(client *files.Client) (*helper.Entry, error) { return client.Stat(ctx, r.GetPath()) }, &r.Path)
+	return describing(ctx, func(client *supervisor.Files) (*helper.Entry, error) { return client.Stat(ctx, r.GetPath()) }, &r.Path)
 }
 
 func (*fileService) MakeDir(ctx context.Context, r *filesystem.PathRequest) (*filesystem.EntryReply, error) {
-	return describing(ctx, func(client *files.Client) (*helper.Entry, error) { return client.MakeDir(ctx, r.GetPath()) }, &r.Path)
+	return describing(ctx, func(client *supervisor.Files) (*helper.Entry, error) { return client.MakeDir(ctx, r.GetPath()) }, &r.Path)
 }
 
 func (*fileService) Move(ctx context.Context, r *filesystem.MoveRequest) (*filesystem.EntryReply, error) {
 	if r.GetSource() == "" || r.GetDestination() == "" {
 		return nil, invalid("a move needs a source and a destination")
 	}
-	return describing(ctx, func(client *files.Client) (*helper.Entry, error) {
+	return describing(ctx, func(client *supervisor.Files) (*helper.Entry, error) {
 		return client.Move(ctx, r.GetSource(), r.GetDestination())
 	}, &r.Source, &r.Destination)
 }
@@ -93,12 +93,12 @@ func (*fileService) Remove(ctx context.Context, r *filesystem.PathRequest) (*fil
 	if r.GetPath() == "" {
 		return nil, invalid("there is no path: name what to remove")
 	}
-	return &filesystem.Empty{}, onFiles(ctx, func(client *files.Client) error { return client.Remove(ctx, r.GetPath()) }, &r.Path)
+	return &filesystem.Empty{}, onFiles(ctx, func(client *supervisor.Files) error { return client.Remove(ctx, r.GetPath()) }, &r.Path)
 }
 
 func (*fileService) ListDir(ctx context.Context, r *filesystem.ListRequest) (*filesystem.Listing, error) {
 	listing := new(filesystem.Listing)
-	return listing, onFiles(ctx, func(client *files.Client) error {
+	return listing, onFiles(ctx, func(client *supervisor.Files) error {
 		entries, err := client.List(ctx, r.GetPath(), int(r.GetDepth()))
 		for _, e := range entries {
 			listing.Entries = append(listing.Entries, entryOf(e))

@@ -41,7 +41,7 @@ func (processes) Start(ctx context.Context, request *process.StartRequest, strea
 	if request.GetPty() != nil {
 		command.Terminal = new(sizeOf(request.GetPty()))
 	}
-	p, listener, err := c.Start(command)
+	p, listener, err := c.Start(ctx, command)
 	if err != nil {
 		return c.fail(err)
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
-	"github.com/hotcell-sandbox/hotcell/internal/guest/files"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
 // transfer serves /files as the user that the query names.
@@ -31,15 +31,8 @@ func transfer(serve func(http.ResponseWriter, *http.Request, *call, contract.Use
 		if !failed {
 			return
 		}
-		status, known := map[connect.Code]int{
-			connect.CodeInvalidArgument: http.StatusBadRequest, connect.CodeAlreadyExists: http.StatusBadRequest,
-			connect.CodeUnauthenticated: http.StatusUnauthorized, connect.CodePermissionDenied: http.StatusForbidden,
-			connect.CodeNotFound: http.StatusNotFound, connect.CodeResourceExhausted: http.StatusTooManyRequests,
-			connect.CodeUnavailable: http.StatusBadGateway, connect.CodeFailedPrecondition: http.StatusInsufficientStorage,
-		}[coded.Code()]
-		if !known {
-			status = http.StatusInternalServerError
-		}
+		status := statusOf(coded.Code())
+		c.witness(coded)
 		rest.Fail(w, rest.Errorf(status, "%s", coded.Message()))
 	}
 }
@@ -71,7 +64,7 @@ func download(w http.ResponseWriter, r *http.Request, c *call, user contract.Use
 // A remoteFile can be sought in, at the price of a new helper.
 type remoteFile struct {
 	ctx    context.Context
-	client *files.Client
+	client *supervisor.Files
 	path   string
 	size   int64
 	// content is at read, and the next read is to be from sought.

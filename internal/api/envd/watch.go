@@ -26,7 +26,7 @@ const (
 
 // watch starts a watch that lasts as long as life.
 func watch(ctx, life context.Context, r *filesystem.WatchRequest) (watching *files.Call, err error) {
-	err = onFiles(ctx, func(client *files.Client) (err error) {
+	err = onFiles(ctx, func(client *supervisor.Files) (err error) {
 		watching, err = client.Watch(life, r.GetPath(), r.GetRecursive(), r.GetIncludeEntry())
 		return err
 	}, &r.Path)

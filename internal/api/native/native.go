@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package native serves what E2B's API lacks, under /hotcell/v1/: one-shot runs under a
-// whole contract, receipts and artifacts. openapi.json describes it.
+// whole contract, receipts, artifacts and the audit log. openapi.json describes it.
 package native
 
 import (
@@ -21,7 +21,7 @@ var description string
 
 type api struct{ *fleet.Fleet }
 
-// Routes returns all of /hotcell/v1/.
+// Routes returns those of a tenant.
 func Routes(f *fleet.Fleet) []rest.Route {
 	a := api{f}
 	return []rest.Route{
@@ -32,6 +32,8 @@ func Routes(f *fleet.Fleet) []rest.Route {
 		{Pattern: "GET /hotcell/v1/runs/{id}/receipt", Handle: a.receipt},
 		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts", Handle: a.artifacts},
 		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts/{sha256}", Handle: a.artifact},
+		{Pattern: "GET /hotcell/v1/audit", Handle: Audit(f)},
+		{Pattern: "GET /hotcell/v1/signing-keys", Handle: a.keys},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -28,7 +29,7 @@ func Errorf(status int, format string, args ...any) error {
 // Fail answers with an error.
 func Fail(w http.ResponseWriter, err error) {
 	status := Status(err)
-	if status == http.StatusTooManyRequests {
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
 	_ = Reply(w, status, &failure{status, err.Error()}) // a number and a string always encode
@@ -49,7 +50,7 @@ func Status(err error) int {
 	}
 	for kind, status := range map[error]int{
 		store.ErrInvalid: http.StatusBadRequest, store.ErrNotFound: http.StatusNotFound, artifact.ErrNotFound: http.StatusNotFound,
-		store.ErrExists: http.StatusConflict, store.ErrFull: http.StatusConflict,
+		store.ErrExists: http.StatusConflict, store.ErrFull: http.StatusConflict, audit.ErrUnwritable: http.StatusServiceUnavailable,
 	} {
 		if errors.Is(err, kind) {
 			return status

@@ -32,6 +32,8 @@ type Limits struct {
 	// Lasting is for a workload of many commands. It can be frozen, and when memory runs
 	// out it loses one process and not all.
 	Lasting bool
+	// Tenant, if set, shares its part of the processors with its other groups. It can be frozen too.
+	Tenant string
 }
 
 // A Group is the cgroups of one sandbox. The outer one holds agent and workload,
@@ -55,7 +57,11 @@ const (
 func (p *Parent) Group(name string, limits Limits) *Group {
 	g := &Group{v2: p.V2, limits: limits, outer: map[Controller]string{}}
 	for c, dir := range p.dirs {
-		if (c != CPU || limits.CPUs > 0) && (c != IO || limits.IO > 0) && (c != Freezer || limits.Lasting) {
+		served := limits.Tenant != ""
+		if served && dir == p.dirs[CPU] {
+			dir = filepath.Join(dir, tenantPrefix+limits.Tenant)
+		}
+		if (c != CPU || limits.CPUs > 0 || served) && (c != IO || limits.IO > 0) && (c != Freezer || limits.Lasting || served || p.V2) {
 			g.outer[c] = filepath.Join(dir, name)
 		}
 	}
@@ -96,7 +102,12 @@ func (g *Group) dirs(leaf string, of ...Controller) (dirs []string) {
 
 // Create makes the cgroups and writes their limits.
 func (g *Group) Create() error {
-	dirs := slices.Concat(g.Dirs(), g.WorkloadDirs())
+	for _, dir := range g.Dirs() {
+		if err := g.makeOuter(dir); err != nil {
+			return err
+		}
+	}
+	dirs := g.WorkloadDirs()
 	if g.v2 {
 		dirs = append(dirs, g.AgentDirs()...)
 	}
@@ -129,30 +140,10 @@ func (g *Group) Delegate(uid int) error {
 	return nil
 }
 
-// Freeze returns once the workload has stopped, or lets it go on.
-func (g *Group) Freeze(frozen bool) error {
-	dir, file, values := g.outer[Freezer]+workloadLeaf, "freezer.state", map[bool]string{true: "FROZEN", false: "THAWED"}
-	if g.v2 {
-		file, values = "cgroup.freeze", map[bool]string{true: "1", false: "0"}
-	}
-	const patience = 4 * time.Second
-	for pause := 100 * time.Microsecond; pause < patience; pause *= 2 {
-		// Again each time, since v1 may miss a process that was forking.
-		if err := write(dir, file, values[frozen]); err != nil || !frozen {
-			return err
-		}
-		if g.meter(Freezer, workloadLeaf, "cgroup.events", "frozen") == 1 || slices.Contains(g.words(Freezer, workloadLeaf, "freezer.state"), "FROZEN") {
-			return nil
-		}
-		time.Sleep(pause)
-	}
-	return errors.New("a process is stuck in the kernel")
-}
-
 // Unthrottle lifts the CPU and disk rates and thaws the workload, since each would
 // hold up the death of its processes. A failure costs only time.
 func (g *Group) Unthrottle() {
-	if g.Has(Freezer) {
+	if g.limits.Lasting {
 		_ = g.Freeze(false)
 	}
 	for _, s := range g.rates(nil) {
@@ -165,6 +156,7 @@ func (g *Group) Unthrottle() {
 func Halt(dir string) {
 	_ = write(dir, "pids.max", "0")
 	_ = write(dir, "cgroup.kill", "1")
+	_ = write(dir, "freezer.state", "THAWED")
 	_ = write(dir+workloadLeaf, "freezer.state", "THAWED")
 }
 
@@ -183,5 +175,6 @@ func Remove(dir string) error {
 			return &os.PathError{Op: "remove cgroup", Path: path, Err: err}
 		}
 	}
+	leaveTenant(dir)
 	return nil
 }

@@ -68,7 +68,9 @@ func (g *Group) rates(limits *Limits) (all []setting) {
 		inner, outer, rate = "max", "max", "max"
 	}
 	for _, group := range [][2]string{{"", outer}, {workloadLeaf, inner}} {
-		if leaf, quota := group[0], group[1]; g.v2 {
+		if g.limits.CPUs == 0 {
+			break
+		} else if leaf, quota := group[0], group[1]; g.v2 {
 			all = append(all, g.setting(CPU, leaf, "cpu.max", quota+" "+number(period), nil)...)
 		} else {
 			// EINVAL: a group further up has a tighter quota, which holds here too.

@@ -212,8 +212,11 @@ func (*wall) Processes(agent int) ([]proctree.Process, error) { return proctree.
 // FilesInMemory implements [local.Inside].
 func (w *wall) FilesInMemory(agent int) int64 {
 	var fs unix.Statfs_t
-	if !w.root.scratch.inMemory() || unix.Statfs("/proc/"+strconv.Itoa(agent)+"/root"+sharedMemory, &fs) != nil {
+	if !w.root.scratch.inMemory() || unix.Statfs(w.Root(agent)+sharedMemory, &fs) != nil {
 		return 0 // they are on disk, or the sandbox has ended
 	}
 	return int64(fs.Blocks-fs.Bfree) * fs.Bsize
 }
+
+// Root implements [local.Inside].
+func (*wall) Root(agent int) string { return "/proc/" + strconv.Itoa(agent) + "/root" }

@@ -50,6 +50,8 @@ type Child struct {
 	process *spawn.Process
 	// final holds the meters' last values, once the agent has been reaped.
 	final *tier.Usage
+	// held is set by Hold.
+	held bool
 }
 
 // New plans the limits of a sandbox. It makes nothing yet.
@@ -59,7 +61,7 @@ func New(plan *tier.Plan, parent *cgroup.Parent, inside Inside) (*Child, error) 
 	_ = unix.Uname(&system) // fails only on a bad address
 	c.facts.Trusted = []receipt.Component{{Name: "linux", Version: unix.ByteSliceToString(system.Release[:])}}
 	c.facts.Assumptions = []string{"the sandbox shares the host's kernel, so a kernel fault that an allowed system call reaches breaks the wall"}
-	return c, c.planLimits(plan.ID)
+	return c, c.planLimits(plan.ID, plan.Tenant)
 }
 
 // Facts returns the wall's facts, for the tier to add to.
@@ -188,6 +190,7 @@ func (c *Child) Destroy(finish func() error) error {
 	var resources *unix.Rusage
 	var err error
 	if c.process != nil {
+		c.letDie()
 		c.kill()
 		c.group.Unthrottle()
 		if resources, err = c.process.Reap(); err != nil {

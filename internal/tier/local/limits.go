@@ -16,7 +16,7 @@ import (
 )
 
 // planLimits chooses an enforcer for each limit but those on scratch files.
-func (c *Child) planLimits(id string) error {
+func (c *Child) planLimits(id, tenant string) error {
 	limits := &c.limits
 	var files unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
@@ -26,7 +26,7 @@ func (c *Child) planLimits(id string) error {
 
 	c.group = c.parent.Group("hotcell-"+id, cgroup.Limits{
 		Memory: int64(limits.Memory), Pids: int64(limits.Pids), CPUs: max(float64(limits.CPUs), 0), IO: max(int64(limits.IO), 0),
-		Lasting: c.session,
+		Lasting: c.session, Tenant: tenant,
 	})
 	for _, dir := range c.group.Dirs() {
 		c.facts.Residue = append(c.facts.Residue, tier.Residue{Kind: tier.Cgroup, Path: dir})

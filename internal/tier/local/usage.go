@@ -21,6 +21,8 @@ type Inside interface {
 	Processes(agent int) ([]proctree.Process, error)
 	// FilesInMemory returns the bytes of scratch files that count toward memory.
 	FilesInMemory(agent int) int64
+	// Root returns the path on the host of what is / inside.
+	Root(agent int) string
 }
 
 // Usage is that of [tier.Wall].

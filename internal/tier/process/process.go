@@ -205,3 +205,6 @@ func (w *wall) Processes(int) ([]proctree.Process, error) { return w.Agent.Mark.
 
 // FilesInMemory implements [local.Inside]. The scratch has a limit of its own.
 func (*wall) FilesInMemory(int) int64 { return 0 }
+
+// Root implements [local.Inside].
+func (*wall) Root(int) string { return "/" }

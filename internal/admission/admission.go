@@ -1,0 +1,248 @@
+// Package admission decides whose sandbox starts next. Each takes an amount of the host
+// and of its tenant's quota, and waits in a bounded queue until both have room.
+package admission
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// MostEach bounds one tenant's part of the queue, so that it has requests left with which
+// to make room.
+const MostEach = 1000
+
+// recheck is how soon what waits for time to pass, or for the host to ease, is looked at again.
+const recheck = 20 * time.Millisecond
+
+// The refusals. An error that is neither is the context's.
+var (
+	// ErrTooLarge is for what would not fit however long it waited.
+	ErrTooLarge = errors.New("the sandbox can never fit")
+	ErrFull     = errors.New("there is no room")
+)
+
+// A Quota bounds a tenant.
+type Quota struct {
+	Amount
+	// Rate is the sandboxes that it may start a second, on average. Zero is no bound.
+	Rate float64
+}
+
+// Rules are the operator's word.
+type Rules struct {
+	Host Amount
+	// Queue is how many may wait at once, and Wait for how long.
+	Queue int
+	Wait  time.Duration
+	Quota func(tenant string) Quota
+	// Pressed, if set, returns why the host can take no more just now, whatever has been counted.
+	Pressed func() string
+}
+
+// A Queue is safe for concurrent use, once it has its rules.
+type Queue struct {
+	mu      sync.Mutex
+	rules   Rules
+	used    Amount
+	tenants map[string]*tenant
+	// lines holds the tenants that have any waiting.
+	lines    map[*tenant]bool
+	waiting  int
+	arrivals int64
+	timer    *time.Timer
+}
+
+type tenant struct {
+	name string
+	used Amount
+	pace *rate.Limiter
+	line []*waiter
+}
+
+type waiter struct {
+	need    Amount
+	arrival int64
+	// decided gets nil once the amount has been taken, or else the refusal.
+	decided chan error
+}
+
+// SetRules changes the rules for all that have yet to be admitted.
+func (q *Queue) SetRules(rules Rules) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.rules = rules; q.tenants == nil {
+		q.tenants, q.lines = map[string]*tenant{}, map[*tenant]bool{}
+	}
+	q.dispatch()
+}
+
+// Admit waits for room, and takes it until release is called.
+func (q *Queue) Admit(ctx context.Context, name string, need Amount) (release func(), err error) {
+	t, w, patience, err := q.join(name, need)
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.NewTimer(patience)
+	defer timeout.Stop()
+	select {
+	case err = <-w.decided:
+	case <-ctx.Done():
+		err = q.giveUp(t, w, context.Cause(ctx))
+	case <-timeout.C:
+		err = q.giveUp(t, w, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		t.used, q.used = t.used.plus(need, -1), q.used.plus(need, -1)
+		q.dispatch()
+	}), nil
+}
+
+func (q *Queue) join(name string, need Amount) (*tenant, *waiter, time.Duration, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if over := need.over(q.rules.Quota(name).Amount); over != "" {
+		return nil, nil, 0, fmt.Errorf("%w in the tenant's quota of %s: lower its limits", ErrTooLarge, over)
+	} else if over := need.over(q.rules.Host); over != "" {
+		return nil, nil, 0, fmt.Errorf("%w in the server's %s: lower its limits", ErrTooLarge, over)
+	}
+	if q.tenants[name] == nil {
+		q.tenants[name] = &tenant{name: name}
+	}
+	q.arrivals++
+	t, w := q.tenants[name], &waiter{need, q.arrivals, make(chan error, 1)}
+	t.line, q.lines[t], q.waiting = append(t.line, w), true, q.waiting+1
+	q.dispatch()
+	// The longest line gives way, so that a tenant cannot keep others out of the queue.
+	longest := t
+	for other := range q.lines {
+		if len(other.line) > len(longest.line) {
+			longest = other
+		}
+	}
+	if last := len(longest.line) - 1; last >= 0 && (q.waiting > q.rules.Queue || last >= MostEach) {
+		q.decide(longest, last, fmt.Errorf("%w, and the queue is full: %s", ErrFull, q.obstacle(longest)))
+	}
+	return t, w, q.rules.Wait, nil
+}
+
+// giveUp takes a waiter out of its line, unless it has been decided meanwhile. Without a
+// cause, its time is up.
+func (q *Queue) giveUp(t *tenant, w *waiter, cause error) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if i := slices.Index(t.line, w); i >= 0 {
+		if cause == nil {
+			cause = fmt.Errorf("%w after a wait of %v: %s", ErrFull, q.rules.Wait, q.obstacle(t))
+		}
+		q.decide(t, i, cause)
+		q.dispatch()
+	}
+	return <-w.decided
+}
+
+func (q *Queue) decide(t *tenant, i int, err error) {
+	t.line[i].decided <- err
+	if t.line, q.waiting = slices.Delete(t.line, i, i+1), q.waiting-1; len(t.line) == 0 {
+		delete(q.lines, t)
+	}
+}
+
+// dispatch admits all that it can. Next is always the tenant that would then have the least of
+// the host, and nobody passes it. So a large request holds up only those who have more.
+func (q *Queue) dispatch() {
+	for {
+		var next *tenant
+		var least float64
+		for t := range q.lines {
+			share := t.used.plus(t.line[0].need, 1).shareOf(q.rules.Host)
+			if q.overQuota(t) == "" && (next == nil || share < least || share == least && t.line[0].arrival < next.line[0].arrival) {
+				next, least = t, share
+			}
+		}
+		if next == nil || q.overHost(next) != "" {
+			break
+		}
+		if need := next.line[0].need; next.pace == nil || next.pace.Allow() {
+			next.used, q.used = next.used.plus(need, 1), q.used.plus(need, 1)
+			q.decide(next, 0, nil)
+		}
+	}
+	if q.waiting > 0 && q.timer == nil {
+		q.timer = time.AfterFunc(recheck, func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.timer = nil
+			q.dispatch()
+		})
+	}
+}
+
+// overQuota and overHost say what keeps the first of a tenant's line waiting, if anything.
+func (q *Queue) overQuota(t *tenant) string {
+	quota := q.rules.Quota(t.name)
+	if quota.Rate == 0 {
+		t.pace = nil
+	} else if t.pace == nil || t.pace.Limit() != rate.Limit(quota.Rate) {
+		t.pace = rate.NewLimiter(rate.Limit(quota.Rate), int(math.Ceil(quota.Rate)))
+	}
+	if over := t.used.plus(t.line[0].need, 1).over(quota.Amount); over != "" {
+		return "the tenant is at its quota of " + over + ": kill a sandbox, or try again later"
+	} else if t.pace != nil && t.pace.Tokens() < 1 {
+		return fmt.Sprintf("the tenant's quota is %g creates a second: slow down", quota.Rate)
+	}
+	return ""
+}
+
+func (q *Queue) overHost(t *tenant) string {
+	if over := q.used.plus(t.line[0].need, 1).over(q.rules.Host); over != "" {
+		return "the server has given out its " + over + ": kill a sandbox, or try again later"
+	} else if q.rules.Pressed != nil {
+		return q.rules.Pressed()
+	}
+	return ""
+}
+
+func (q *Queue) obstacle(t *tenant) string {
+	for _, why := range [...]string{q.overQuota(t), q.overHost(t)} {
+		if why != "" {
+			return why
+		}
+	}
+	return "tenants that have less come first: try again later"
+}
+
+// Use is what a tenant has, and how many more it is waiting for.
+type Use struct {
+	Amount
+	Waiting int
+}
+
+// Uses returns each tenant's.
+func (q *Queue) Uses() map[string]Use {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	uses := map[string]Use{}
+	for name, t := range q.tenants {
+		uses[name] = Use{t.used, len(t.line)}
+	}
+	return uses
+}
+
+// Forget drops the record of a tenant that has nothing, and waits for nothing.
+func (q *Queue) Forget(name string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.tenants, name)
+}

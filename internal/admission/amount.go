@@ -1,0 +1,45 @@
+package admission
+
+import (
+	"fmt"
+
+	"github.com/docker/go-units"
+)
+
+// An Amount is of the things that sandboxes share. As a bound, zero is none.
+type Amount struct {
+	Sandboxes int64
+	// Memory and Disk are bytes, and MilliCPUs thousandths of a processor.
+	Memory, Disk, MilliCPUs int64
+}
+
+func (a Amount) plus(b Amount, times int64) Amount {
+	return Amount{a.Sandboxes + times*b.Sandboxes, a.Memory + times*b.Memory, a.Disk + times*b.Disk, a.MilliCPUs + times*b.MilliCPUs}
+}
+
+// over names the first bound that the amount is past, if any.
+func (a Amount) over(bound Amount) string {
+	past := func(n, most int64) bool { return most > 0 && n > most }
+	switch {
+	case past(a.Sandboxes, bound.Sandboxes):
+		return fmt.Sprint(bound.Sandboxes, " sandboxes")
+	case past(a.Memory, bound.Memory):
+		return units.BytesSize(float64(bound.Memory)) + " of memory"
+	case past(a.Disk, bound.Disk):
+		return units.BytesSize(float64(bound.Disk)) + " of disk"
+	case past(a.MilliCPUs, bound.MilliCPUs):
+		return fmt.Sprint(float64(bound.MilliCPUs)/1000, " cpus")
+	default:
+		return ""
+	}
+}
+
+// shareOf returns the largest part that the amount is of any bound.
+func (a Amount) shareOf(bound Amount) (share float64) {
+	for _, pair := range [...][2]int64{{a.Sandboxes, bound.Sandboxes}, {a.Memory, bound.Memory}, {a.Disk, bound.Disk}, {a.MilliCPUs, bound.MilliCPUs}} {
+		if pair[1] > 0 {
+			share = max(share, float64(pair[0])/float64(pair[1]))
+		}
+	}
+	return share
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/spelling"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+func checkGlob(glob string) error {
+	if _, err := path.Match(glob, ""); err != nil || glob == "" {
+		return fmt.Errorf("%q is not a glob: write one such as 'python:*'", glob)
+	}
+	return nil
+}
+
+func offerImage(s *Server, glob string) error {
+	s.Fleet.Offer.Images = append(s.Fleet.Offer.Images, glob)
+	return checkGlob(glob)
+}
+
+func offerPath(s *Server, name string) (err error) {
+	if repo, parseErr := contract.ParseRepo(name); parseErr == nil && repo.IsURL() {
+		name = repo.Location
+	} else if name == "" {
+		return errors.New("it is empty: name a file, a folder or a repository")
+	} else if name, err = filepath.Abs(s.path(name)); err == nil {
+		_, err = os.Stat(name)
+	}
+	s.Fleet.Offer.Paths = append(s.Fleet.Offer.Paths, name)
+	return err
+}
+
+func offerHost(s *Server, host string) error {
+	target, err := contract.Rule{Host: host}.Target()
+	switch {
+	case err != nil:
+		return err
+	case len(target.Ports) == 1:
+		return errors.New("an offer is for every port: drop the port, or put a rule with one in a template")
+	case target.Preset != "":
+		s.Fleet.Offer.Presets = append(s.Fleet.Offer.Presets, target.Preset)
+	case target.Range.IsValid():
+		s.Fleet.Offer.Private = append(s.Fleet.Offer.Private, target.Range)
+	default:
+		return errors.New("callers may allow any public name already; for a private one, pass --resolve NAME=ADDR")
+	}
+	return nil
+}
+
+func offerSecret(s *Server, text string) error {
+	rule, err := spelling.Secret(text)
+	if err == nil && os.Getenv(rule.Secret) == "" {
+		err = fmt.Errorf("%s is not set: export it", rule.Secret)
+	}
+	s.Fleet.Offer.Secrets = append(s.Fleet.Offer.Secrets, rule)
+	return err
+}
+
+func offerName(s *Server, text string) (err error) {
+	name, address, err := spelling.Pin(text)
+	s.Fleet.Offer.Resolve[name] = address
+	return err
+}
+
+func offerTemplate(s *Server, text string) (err error) {
+	name, source, _ := strings.Cut(text, "=")
+	if name == "" || source == "" {
+		return errors.New("write NAME=IMAGE or NAME=FILE, such as base=python:3.13 or base=agent.toml")
+	} else if _, taken := s.Fleet.Offer.Templates[name]; taken {
+		return fmt.Errorf("%s is mapped twice: keep one", name)
+	}
+	c := &contract.Contract{Image: source}
+	if kind := strings.ToLower(filepath.Ext(source)); kind == ".toml" || kind == ".json" {
+		if c, err = contract.Load(s.path(source)); err != nil {
+			return err
+		}
+	} else if contract.IsImagePath(source) && s.dir != "" {
+		if c.Image, err = filepath.Abs(s.path(source)); err != nil {
+			return err
+		}
+	}
+	if len(c.Command) > 0 || c.TTY {
+		return fmt.Errorf("%s: the caller chooses a sandbox's commands: drop command and tty", source)
+	}
+	if err := supervisor.CheckTemplate(*c); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	if c.Image == "" && !slices.Contains(s.Fleet.Offer.Images, contract.HostImage) {
+		return fmt.Errorf("%s names no image, and off loopback the host's is not the default: name one, or pass --offer-image host", source)
+	}
+	s.Fleet.Offer.Templates[name] = *c
+	return nil
+}

@@ -1,0 +1,71 @@
+//go:build linux
+
+package fleet
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
+)
+
+// Config is the operator's word. One that is in force never changes.
+type Config struct {
+	Offer Offer
+	// Tier is the wall of a sandbox whose template and caller name none.
+	Tier contract.Tier
+	// BestEffort accepts a weaker enforcer for every limit.
+	BestEffort bool
+	// Pool is the most unused sandboxes to keep of one tenant and shape.
+	Pool int
+
+	Room      Room
+	Policies  Policies
+	Retention Retention
+	// HashCommands keeps only the hashes of commands. SyncLog has each wait for the disk.
+	HashCommands, SyncLog bool
+}
+
+// Room says how much the host takes on.
+type Room struct {
+	// Sandboxes bounds the sandboxes and runs together, and Bound says what that comes from.
+	Sandboxes int
+	Bound     string
+	// Memory is the host's, in bytes.
+	Memory int64
+	// The limits of all sandboxes may come to so many times the host's own. Zero is no bound.
+	MemoryOvercommit, CPUOvercommit float64
+	// With less than FreeDisk nothing is admitted, and with less than FreeMemory all wait.
+	FreeDisk, FreeMemory int64
+	// Queue is how many may wait for room, and Wait for how long.
+	Queue int
+	Wait  time.Duration
+}
+
+// Retention says how long things are kept. Zero is for ever, and for artifacts as long as
+// their contract says.
+type Retention struct{ Log, Receipts, Artifacts time.Duration }
+
+// Config returns the one in force.
+func (f *Fleet) Config() *Config { return f.config.Load() }
+
+// Configure puts a config in force for all that is asked from now on. What is running keeps
+// what it has.
+func (f *Fleet) Configure(c *Config) {
+	f.config.Store(c)
+	f.log.HashOnly.Store(c.HashCommands)
+	f.queue.SetRules(admission.Rules{
+		Host: admission.Amount{
+			Sandboxes: int64(c.Room.Sandboxes), Memory: int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
+			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())),
+		},
+		Queue: c.Room.Queue, Wait: c.Room.Wait, Pressed: memoryGauge(c.Room.FreeMemory),
+		Quota: func(tenant string) admission.Quota { return c.Policies.Of(tenant).Quota },
+	})
+	f.clearShelves(func(shape) bool { return true })
+	select {
+	case f.reconfigured <- struct{}{}:
+	default:
+	}
+}

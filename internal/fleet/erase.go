@@ -1,0 +1,64 @@
+//go:build linux
+
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Erase ends all of a tenant's work, and removes all that is kept of it. If it is cut
+// short, the next server finishes it.
+func (f *Fleet) Erase(ctx context.Context, name string) error {
+	if f.supervisor.State.Contained() {
+		return refuse(Conflict, "the host is contained, so all that it holds is evidence: erase the tenant once that has been lifted")
+	}
+	f.erasing.Lock()
+	defer f.erasing.Unlock()
+	ctx, cancel := until(context.WithoutCancel(ctx), f.stopping)
+	defer cancel()
+	return f.erase(ctx, name)
+}
+
+func (f *Fleet) erase(ctx context.Context, name string) error {
+	if err := f.Store.BeginErasure(ctx, name); err != nil {
+		return err
+	}
+	t := f.tenant(name)
+	t.cancel(refuse(Unavailable, "the tenant was erased"))
+	f.mu.Lock()
+	for t.active > 0 {
+		f.changed.Wait()
+	}
+	f.mu.Unlock()
+	f.clearShelves(func(of shape) bool { return of.tenant == name })
+	t.refusals.Settle()
+	err := errors.Join(f.log.Flush(), f.Artifacts.Erase(ctx, name), f.supervisor.State.EraseReceipts(name))
+	if err == nil {
+		err = f.Store.FinishErasure(ctx, name)
+	}
+	if err != nil {
+		return fmt.Errorf("the tenant's keys are gone, but not all else: %w: ask again", err)
+	}
+	f.mu.Lock()
+	delete(f.tenants, name)
+	f.mu.Unlock()
+	f.queue.Forget(name)
+	f.Metrics.Forget(name)
+	if err := f.Store.Scrub(ctx); err != nil {
+		f.Logger.Warn("an erased tenant's rows are on disk until they are next overwritten", "error", err)
+	}
+	return nil
+}
+
+func (f *Fleet) finishErasures() error {
+	// Not while one is under way, whose tenant may be there anew once it is done.
+	f.erasing.Lock()
+	defer f.erasing.Unlock()
+	names, err := f.Store.Erasures(f.stopping)
+	for _, name := range names {
+		err = errors.Join(err, f.erase(f.stopping, name))
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+//go:build linux
+
+package cgroup
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// tenantPrefix begins the name of the cgroup that a tenant's groups are in. The kernel
+// then shares the processors among tenants first, however many sandboxes each has. It is
+// made by the first of them, and removed by the last.
+const tenantPrefix = "hotcell-tenant-"
+
+func isTenants(dir string) bool { return strings.HasPrefix(filepath.Base(dir), tenantPrefix) }
+
+// makeOuter makes an outer folder, and its tenant's if need be.
+func (g *Group) makeOuter(dir string) error {
+	shared, err := filepath.Dir(dir), os.Mkdir(dir, 0o755)
+	if !isTenants(shared) {
+		return err
+	}
+	// The tenant's last other group may end at any moment before this one is there.
+	for errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) {
+		if err = os.Mkdir(shared, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		err = os.Mkdir(dir, 0o755)
+	}
+	var wanted []string
+	for _, c := range [...]Controller{Memory, Pids, CPU, IO} {
+		if g.Has(c) {
+			wanted = append(wanted, string(c))
+		}
+	}
+	if err != nil || !g.v2 {
+		return err
+	}
+	return handOut(shared, "+", wanted)
+}
+
+func leaveTenant(dir string) {
+	if shared := filepath.Dir(dir); isTenants(shared) {
+		_ = unix.Rmdir(shared) // the kernel refuses while it has another group
+	}
+}

@@ -1,0 +1,232 @@
+//go:build linux
+
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/signing"
+)
+
+// batchSize bounds the rows of one step of a long change, for which commands have to wait.
+const batchSize = 1000
+
+const entryColumns = `seq, at, tenant, sandbox, run_id, kind, body, hash`
+
+func scanEntry(row scanner) (e audit.Entry, err error) {
+	err = row.Scan(&e.Seq, &e.Time, &e.Tenant, &e.Sandbox, &e.Run, &e.Kind, &e.Body, &e.Hash)
+	return e, err
+}
+
+// The statements of an append. The first takes the lock.
+const (
+	lockHead = `UPDATE log SET id = id RETURNING seq, hash, signer, signature, (SELECT COALESCE(MAX(seq), 0) FROM events)`
+	isTenant = `SELECT EXISTS (SELECT 1 FROM tenants WHERE name = $1)`
+	addEntry = `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`
+	setHead  = `UPDATE log SET seq = $1, hash = $2, signer = $3, signature = $4`
+)
+
+// A statements function returns a query, ready to run in some transaction.
+type statements func(query string) (*sql.Stmt, error)
+
+// Append is that of an [audit.Log]. It outlasts the process at once, and the host at the
+// next [Store.Sync], unless synced is set.
+func (s *Store) Append(entries []audit.Entry, synced bool) error {
+	ctx := context.Background()
+	if synced {
+		return s.change(ctx, func(tx *sql.Tx) error { return s.extend(ctx, unprepared(ctx, tx), entries) })
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return transact(ctx, s.quick, func(tx *sql.Tx) error {
+		return s.extend(ctx, func(query string) (*sql.Stmt, error) { return tx.StmtContext(ctx, s.appending[query]), nil }, entries)
+	})
+}
+
+func unprepared(ctx context.Context, tx *sql.Tx) statements {
+	return func(query string) (*sql.Stmt, error) { return tx.PrepareContext(ctx, query) }
+}
+
+// record puts an event in the log along with the change that it tells of.
+func (s *Store) record(ctx context.Context, tx *sql.Tx, e audit.Event) error {
+	e.Key = audit.CallerOf(ctx).Key
+	return s.extend(ctx, unprepared(ctx, tx), []audit.Entry{audit.NewEntry(&e)})
+}
+
+func (s *Store) extend(ctx context.Context, prepare statements, entries []audit.Entry) error {
+	var ready [4]*sql.Stmt
+	for i, query := range [...]string{lockHead, isTenant, addEntry, setHead} {
+		var err error
+		if ready[i], err = prepare(query); err != nil {
+			return err
+		}
+	}
+	lock, exists, add, set := ready[0], ready[1], ready[2], ready[3]
+	head, last := audit.Head{Signature: signing.Signature{Algorithm: signing.Algorithm}}, int64(0)
+	if err := lock.QueryRowContext(ctx).Scan(&head.Seq, &head.Hash, &head.Key, &head.Value, &last); err != nil {
+		return fmt.Errorf("cannot read the head of the log: %w", err)
+	}
+	if fault, err := s.distrust(&head, last); err != nil {
+		return err
+	} else if fault != "" {
+		head.Seq, entries = max(head.Seq, last), append([]audit.Entry{broken(fault)}, entries...)
+	}
+	known := map[string]bool{"": true, audit.LocalTenant: true}
+	for _, e := range entries {
+		there, asked := known[e.Tenant]
+		if !asked {
+			if err := exists.QueryRowContext(ctx, e.Tenant).Scan(&there); err != nil {
+				return err
+			}
+			known[e.Tenant] = there
+		}
+		// A request that was under way must not leave something of a tenant that is erased.
+		if !there {
+			e = audit.NewEntry(&audit.Event{Kind: audit.KindLog, Action: audit.Lost, Count: 1, Reason: "its tenant had been erased"})
+		}
+		head.Extend(&e)
+		if _, err := add.ExecContext(ctx, e.Seq, e.Time, e.Tenant, e.Sandbox, e.Run, string(e.Kind), e.Body, e.Hash); err != nil {
+			return err
+		}
+	}
+	if err := head.Sign(s.signing); err != nil {
+		return err
+	}
+	s.signed.Store(&head)
+	_, err := set.ExecContext(ctx, head.Seq, head.Hash, head.Key, head.Value)
+	return err
+}
+
+// distrust says what is wrong with a head. To sign on top of it without a word would make
+// a forgery hotcell's own.
+func (s *Store) distrust(head *audit.Head, last int64) (fault string, _ error) {
+	if ours := s.signed.Load(); ours == nil || *ours != *head {
+		keys, err := s.signing.Public()
+		if err != nil {
+			return "", err
+		} else if err := head.Verify(keys); err != nil {
+			return "the head of the log was not hotcell's: " + err.Error(), nil //nolint:nilerr // It is the fault.
+		}
+	}
+	if last != head.Seq {
+		return fmt.Sprintf("the log ended at event %d, and was signed up to %d", last, head.Seq), nil
+	}
+	return "", nil
+}
+
+func broken(fault string) audit.Entry {
+	return audit.NewEntry(&audit.Event{Kind: audit.KindLog, Action: audit.Broken, Reason: fault})
+}
+
+// Head returns the end of the log.
+func (s *Store) Head(ctx context.Context) (head audit.Head, err error) {
+	err = s.reads.QueryRowContext(ctx, `SELECT seq, hash FROM log`).Scan(&head.Seq, &head.Hash)
+	return head, err
+}
+
+// Drain moves the events of `hotcell run` into the log.
+func (s *Store) Drain(ctx context.Context, spool *audit.Spool) error {
+	return spool.Drain(func() (at audit.Place, err error) {
+		err = s.reads.QueryRowContext(ctx, `SELECT spool_file, spool_offset FROM log`).Scan(&at.File, &at.Offset)
+		return at, err
+	}, func(entries []audit.Entry, at audit.Place) error {
+		return s.change(ctx, func(tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, `UPDATE log SET spool_file = $1, spool_offset = $2`, at.File, at.Offset)
+			return errors.Join(err, s.extend(ctx, unprepared(ctx, tx), entries))
+		})
+	})
+}
+
+// CheckLog reads the whole log, as it is at one moment, into a checker.
+func (s *Store) CheckLog(ctx context.Context, c *audit.Checker, keys signing.Ring) (audit.Report, error) {
+	// One statement has one view. The head comes in the shape of an entry.
+	const headKind = "head"
+	rows, err := s.searches.QueryContext(ctx, `SELECT `+entryColumns+` FROM events
+		UNION ALL SELECT seq, 0, signer, '', '', '`+headKind+`', signature, hash FROM log ORDER BY seq`)
+	if err != nil {
+		return audit.Report{}, err
+	}
+	defer rows.Close()
+	var heads []audit.Head
+	for rows.Next() {
+		if e, err := scanEntry(rows); err != nil {
+			return audit.Report{}, err
+		} else if e.Kind == headKind {
+			heads = append(heads, audit.Head{Seq: e.Seq, Hash: e.Hash, Signature: signing.Signature{Algorithm: signing.Algorithm, Key: e.Tenant, Value: e.Body}})
+		} else {
+			c.Add(e)
+		}
+	}
+	if len(heads) != 1 {
+		heads = []audit.Head{{Seq: -1}} // which no key has signed
+	}
+	return c.Finish(heads[0], keys), rows.Err()
+}
+
+// ExpireLog removes the events at the start of the log that are from before a time, and
+// returns how many. An event that says so is where the chain then begins.
+func (s *Store) ExpireLog(ctx context.Context, before time.Time) (removed int64, err error) {
+	for more := true; more && err == nil; {
+		err = s.change(ctx, func(tx *sql.Tx) error {
+			count, err := s.expireSome(ctx, tx, before.UnixMicro())
+			removed, more = removed+count, count > 1
+			return err
+		})
+	}
+	return removed, err
+}
+
+func (s *Store) expireSome(ctx context.Context, tx *sql.Tx, before int64) (count int64, _ error) {
+	var floor audit.Head
+	if err := tx.QueryRowContext(ctx, `UPDATE log SET id = id RETURNING expired`).Scan(&floor.Hash); err != nil {
+		return 0, err
+	}
+	var said []audit.Entry
+	_, err := each(ctx, tx, func(e audit.Entry) bool {
+		if e.Time >= before {
+			return false
+		}
+		// Or an event that was made to look old would go, and the evidence with it.
+		floor.Seq = e.Seq - 1
+		if stored := e.Hash; said == nil {
+			if floor.Extend(&e); e.Hash != stored {
+				said, e.Hash = append(said, broken(fmt.Sprintf("event %d had been changed, and it then expired", e.Seq))), stored
+			}
+		}
+		floor.Seq, floor.Hash, count = e.Seq, e.Hash, count+1
+		return true
+	}, `SELECT `+entryColumns+` FROM events ORDER BY seq LIMIT $1`, batchSize)
+	if err != nil || count == 0 {
+		return 0, err
+	}
+	said = append(said, audit.NewEntry(&audit.Event{Kind: audit.KindLog, Action: audit.Expired, Through: floor.Seq, SHA256: floor.Hash}))
+	if err := s.extend(ctx, unprepared(ctx, tx), said); err != nil {
+		return 0, err
+	} else if _, err := tx.ExecContext(ctx, `UPDATE log SET expired = $1`, floor.Hash); err != nil {
+		return 0, err
+	}
+	_, err = tx.ExecContext(ctx, `DELETE FROM events WHERE seq <= $1`, floor.Seq)
+	return count, err
+}
+
+// each gives the entries of a query to take, until that returns false. It returns how many it gave.
+func each(ctx context.Context, db querier, take func(audit.Entry) bool, query string, args ...any) (count int, _ error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	for more := true; more && rows.Next(); count++ {
+		e, err := scanEntry(rows)
+		if err != nil {
+			return count, err
+		}
+		more = take(e)
+	}
+	return count, rows.Err()
+}

@@ -1,0 +1,67 @@
+//go:build linux
+
+package local
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
+)
+
+// Hold is that of [tier.Wall].
+func (c *Child) Hold() tier.Held {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process == nil {
+		return tier.Held{}
+	}
+	held := tier.Held{By: "the cgroup freezer", Root: c.inside.Root(c.process.Pid)}
+	if c.held = true; c.group.FreezeAll(true) != nil {
+		held.By = "SIGSTOP, which a process may have arranged to undo"
+		// Until a round finds none that was forked during the last.
+		for round, before := 0, []int(nil); round < 100 && !slices.Equal(before, c.members()); round++ {
+			before = c.signalAll(unix.SIGSTOP)
+		}
+	}
+	held.Pids = c.members()
+	return held
+}
+
+// letDie ends a hold. Nothing runs again, since each is killed before it is thawed.
+func (c *Child) letDie() {
+	if c.held {
+		c.signalAll(unix.SIGKILL)
+		_ = c.group.FreezeAll(false) // if they stay frozen, the reaping says so
+	}
+}
+
+// members includes a process that has left the sandbox's namespaces, but not its cgroup.
+func (c *Child) members() []int {
+	pids := append(c.group.Members(), c.process.Pid)
+	processes, _ := c.inside.Processes(c.process.Pid)
+	for _, p := range processes {
+		pids = append(pids, p.Pid)
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
+}
+
+// signalAll returns those that it has signaled.
+func (c *Child) signalAll(signal unix.Signal) (signaled []int) {
+	handles := map[int]int{}
+	for _, pid := range c.members() {
+		if handle, err := unix.PidfdOpen(pid, 0); err == nil {
+			handles[pid] = handle
+			defer unix.Close(handle)
+		}
+	}
+	// Listed again now that they are held, in case an id has passed to a stranger.
+	for _, pid := range c.members() {
+		if handle, ok := handles[pid]; ok && unix.PidfdSendSignal(handle, signal, nil, 0) == nil {
+			signaled = append(signaled, pid)
+		}
+	}
+	return signaled
+}
