@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +24,7 @@ const idleSandboxes = 1000
 type server struct {
 	*hotcell.Client
 	cmd *exec.Cmd
+	url string
 }
 
 func (b *bench) startHotcell(name string, flags ...string) (*server, error) {
@@ -41,7 +43,18 @@ func (b *bench) startHotcell(name string, flags ...string) (*server, error) {
 		return nil, fmt.Errorf("the server did not start: %w", cmd.Wait())
 	}
 	client, err := hotcell.New(hotcell.Config{URL: printed["export E2B_API_URL"], Key: printed["export E2B_API_KEY"]})
-	return &server{client, cmd}, err
+	return &server{client, cmd, printed["export E2B_API_URL"]}, err
+}
+
+// as returns the server as another tenant has it.
+func (s *server) as(tenant string) (*hotcell.Client, error) {
+	create := exec.Command(s.cmd.Path, "key", "create", "--tenant", tenant)
+	create.Env = s.cmd.Env
+	key, err := create.Output()
+	if err != nil {
+		return nil, err
+	}
+	return hotcell.New(hotcell.Config{URL: s.url, Key: string(key), Transport: &http.Transport{MaxIdleConnsPerHost: 100}})
 }
 
 func (s *server) stop() {

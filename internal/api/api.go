@@ -120,7 +120,9 @@ func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	h.keyed.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), keyKey{}, key)))
+	ctx, cancel := h.fleet.Within(context.WithValue(r.Context(), keyKey{}, key), key.Tenant)
+	defer cancel()
+	h.keyed.ServeHTTP(w, r.WithContext(ctx))
 }
 
 func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.Route, may func(store.Key) error) {

@@ -48,14 +48,14 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 	b := h.fleet.Find(to.id)
 	switch {
 	case b == nil:
-		h.record(r, suspect{}, http.StatusBadGateway, errors.New(ports.NotFound))
+		h.record(r, suspect{sandbox: to.id}, http.StatusBadGateway, errors.New(ports.NotFound))
 		w.Header().Set("Connection", "close")
 		ports.Fail(w, http.StatusBadGateway, to.id, ports.NotFound)
 	case to.port == fleet.CommandPort:
 		h.serveCommands(w, r, b)
 	case (h.exposed || b.Inbound.Private || to.port == fleet.InterpreterPort) && !same(r.Header.Get("E2B-Traffic-Access-Token"), b.TrafficToken):
 		err := errors.New("this port needs the sandbox's trafficAccessToken, in the header E2B-Traffic-Access-Token")
-		h.record(r, suspect{b.Tenant, b.ID}, http.StatusForbidden, err)
+		h.record(r, suspect{sandbox: b.ID}, http.StatusForbidden, err)
 		w.Header().Set("Connection", "close")
 		ports.Fail(w, http.StatusForbidden, b.ID, err.Error())
 	default:
@@ -78,7 +78,7 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 		err = errors.New("X-Access-Token is missing, or is not this sandbox's: connect to it to get one")
 	}
 	if err != nil {
-		h.turnAway(w, r, suspect{b.Tenant, b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", err))
+		h.turnAway(w, r, suspect{sandbox: b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", err))
 		return
 	} else if r, err = withCaller(r, ""); err != nil {
 		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)

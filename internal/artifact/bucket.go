@@ -39,7 +39,7 @@ type folder string
 
 func (f folder) path(key string) string { return filepath.Join(string(f), key) }
 
-func (f folder) Write(_ context.Context, key string, fill func(io.Writer) error) error {
+func (f folder) Write(ctx context.Context, key string, fill func(io.Writer) error) error {
 	dir, name := filepath.Split(f.path(key))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (f folder) Write(_ context.Context, key string, fill func(io.Writer) error)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(fill(file), file.Close()); err == nil {
+	if err = errors.Join(fill(file), file.Close(), context.Cause(ctx)); err == nil {
 		err = os.Rename(file.Name(), dir+name)
 	}
 	if err != nil {

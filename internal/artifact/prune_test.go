@@ -96,25 +96,39 @@ func TestAPruneInTheMiddleOfAKeep(t *testing.T) {
 	f.wantKept("reused", "a", "b")
 }
 
-// A hook runs whenever its user looks into the context, which the bucket does at
-// each operation.
+// A hook runs before each operation that a prune makes.
 type hook struct {
-	context.Context
+	Bucket
 	run func()
 }
 
-func (h hook) Value(key any) any {
+func (h hook) List(ctx context.Context, prefix string) ([]Object, error) {
 	h.run()
-	return h.Context.Value(key)
+	return h.Bucket.List(ctx, prefix)
+}
+
+func (h hook) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	h.run()
+	return h.Bucket.Open(ctx, key)
+}
+
+func (h hook) Write(ctx context.Context, key string, fill func(io.Writer) error) error {
+	h.run()
+	return h.Bucket.Write(ctx, key, fill)
+}
+
+func (h hook) Remove(ctx context.Context, key string) error {
+	h.run()
+	return h.Bucket.Remove(ctx, key)
 }
 
 func TestAKeepAtEachStepOfAPrune(t *testing.T) {
 	steps := func(f *fixture, at int, do func()) (count int) {
-		_, err := f.Prune(hook{t.Context(), func() {
+		_, err := (&Store{hook{f.bucket, func() {
 			if count++; count == at {
 				do()
 			}
-		}}, time.Now())
+		}}}).Prune(t.Context(), time.Now())
 		f.check(err)
 		return count
 	}

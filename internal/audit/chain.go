@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
@@ -33,21 +34,28 @@ func NewEntry(e *Event) Entry {
 	}
 	e.Version, e.Time, e.Salt = Version, e.Time.UTC().Truncate(time.Microsecond), rand.Text()[:16]
 	e.Subject, e.Reason = fmt.Sprintf("%.*s", maxText, e.Subject), fmt.Sprintf("%.*s", maxText, e.Reason)
-	body, _ := json.Marshal(e) // it holds only text, numbers and the present time
-	return entryOf(e, string(body))
+	var body strings.Builder
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(e) // it holds only text, numbers and the present time
+	return entryOf(e, strings.TrimSuffix(body.String(), "\n"))
 }
 
 func entryOf(e *Event, body string) Entry {
 	return Entry{Time: e.Time.UnixMicro(), Tenant: e.Tenant, Sandbox: e.Sandbox, Run: e.Run, Kind: e.Kind, Body: body}
 }
 
-// Event decodes an entry that has not been erased.
-func (e *Entry) Event() (event Event, err error) {
-	if err = json.Unmarshal([]byte(e.Body), &event); err != nil {
-		err = fmt.Errorf("event %d is damaged, which `hotcell audit check` reports: %w", e.Seq, err)
+// Event decodes an entry that has not been erased. One that is damaged says so, and does
+// not keep those around it from being read.
+func (e *Entry) Event() (event Event) {
+	if json.Unmarshal([]byte(e.Body), &event) != nil {
+		event = Event{
+			Version: Version, Time: time.UnixMicro(e.Time).UTC(), Kind: KindLog, Action: "damaged",
+			Tenant: e.Tenant, Sandbox: e.Sandbox, Caller: Caller{Run: e.Run}, Subject: string(e.Kind),
+		}
 	}
 	event.Seq, event.Salt = e.Seq, ""
-	return event, err
+	return event
 }
 
 // Digest returns the hash of the entry's body, which erasure keeps.

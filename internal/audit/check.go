@@ -26,6 +26,8 @@ type Report struct {
 type Checker struct {
 	// Anchor, if set, is an earlier head that the log must have gone through.
 	Anchor Head
+	// Reached is a length that it is known to have had.
+	Reached int64
 
 	report      Report
 	first, last Entry
@@ -68,10 +70,10 @@ func span(first, last int64) string {
 }
 
 func (c *Checker) read(e *Entry) {
-	event, err := e.Event()
+	event := e.Event()
 	filed := entryOf(&event, e.Body)
 	// Or it could be hidden from a query.
-	if filed.Seq, filed.Hash = e.Seq, e.Hash; err != nil || filed != *e {
+	if filed.Seq, filed.Hash = e.Seq, e.Hash; filed != *e {
 		c.fault("event %d is not filed under its own time, tenant, sandbox, run id and kind", e.Seq)
 	}
 	if event.Kind != KindLog {
@@ -110,6 +112,9 @@ func (c *Checker) Finish(head Head, keys signing.Ring) Report {
 		c.fault("%s not signed", span(head.Seq+1, c.last.Seq))
 	case head.Hash != c.last.Hash:
 		c.fault("the events are not those that were signed")
+	}
+	if head.Seq < c.Reached {
+		c.fault("the log once had %d events, and now ends at %d", c.Reached, head.Seq)
 	}
 	switch a := c.Anchor; {
 	case a.Seq == 0, c.anchored, a.Seq == c.floor.Seq && a.Hash == c.floor.Hash:

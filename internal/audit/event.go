@@ -131,8 +131,10 @@ type Exit struct {
 	Number  int64     `json:"number"`
 	Started time.Time `json:"started"`
 	Code    int       `json:"code"`
-	Stdout  Content   `json:"stdout"`
-	Stderr  Content   `json:"stderr"`
+	// Stdin is what was sent to it, whether or not it was read.
+	Stdin  Content `json:"stdin"`
+	Stdout Content `json:"stdout"`
+	Stderr Content `json:"stderr"`
 }
 
 // A Grant is what a sandbox may reach from now on.

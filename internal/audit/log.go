@@ -15,8 +15,8 @@ const (
 	flushDelay, lazyDelay = 25 * time.Millisecond, 250 * time.Millisecond
 	retryDelay            = time.Second
 
-	// Past busyQueue bytes, new work waits for a flush. Past fullQueue, which only a failing
-	// log reaches, events are counted and dropped.
+	// Past busyQueue bytes, new work waits for a flush. Past fullQueue, a log that is failing
+	// counts events and drops them.
 	busyQueue, fullQueue = 256 << 10, 64 << 20
 	// paceBurst is above the largest event.
 	paceBurst = 32 << 20
@@ -47,7 +47,8 @@ type Log struct {
 	paces   map[string]*rate.Limiter
 }
 
-func (l *Log) record(e *Event) {
+// record fails if it has dropped the event.
+func (l *Log) record(e *Event) error {
 	if e.Command != nil && l.HashOnly.Load() {
 		hashed := *e.Command
 		hashed.Argv, e.Command = nil, &hashed
@@ -61,9 +62,9 @@ func (l *Log) record(e *Event) {
 	if pace := l.pace(e.Tenant); pace != nil {
 		pace.ReserveN(time.Now(), min(len(entry.Body), paceBurst))
 	}
-	if l.size > fullQueue {
+	if l.size > fullQueue && l.failure != nil {
 		l.lost++
-		return
+		return l.failure
 	}
 	l.queue, l.size = append(l.queue, entry), l.size+len(entry.Body)
 	if l.Lazy {
@@ -71,6 +72,7 @@ func (l *Log) record(e *Event) {
 	} else {
 		l.flushAfter(flushDelay)
 	}
+	return nil
 }
 
 // flushAfter and pace are called with the lock held.
@@ -98,6 +100,9 @@ func (l *Log) ready(ctx context.Context, tenant string) error {
 	l.mu.Lock()
 	pace, busy := l.pace(tenant), l.size > busyQueue
 	l.mu.Unlock()
+	if busy && l.Err() == nil {
+		_ = l.Flush() // Err has it
+	}
 	for pace != nil && pace.Tokens() < 0 {
 		select {
 		case <-ctx.Done():
@@ -105,10 +110,7 @@ func (l *Log) ready(ctx context.Context, tenant string) error {
 		case <-time.After(flushDelay):
 		}
 	}
-	if err := l.Err(); err != nil || !busy {
-		return err
-	}
-	return l.Flush()
+	return l.Err()
 }
 
 // Flush returns once all that has been recorded is written. What fails is tried again.

@@ -7,15 +7,12 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// The bounds on refusals and denials, which cost their author nothing.
-const (
-	SieveBurst = 10_000
-	SieveRate  = 10
-)
-
-// A Sieve lists events of one source while they come slowly enough, and counts the rest
-// in an event each second. The zero one is ready.
+// A Sieve lists the refusals or denials of one source while they come slowly enough, and
+// counts the rest in an event now and then. They cost their author nothing. The zero one is ready.
 type Sieve struct {
+	// Fine lists a hundredth as many.
+	Fine bool
+
 	mu      sync.Mutex
 	pace    *rate.Limiter
 	omitted int64
@@ -28,13 +25,17 @@ type Sieve struct {
 func (s *Sieve) Record(t Trail, e Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	every, burst := 100*time.Millisecond, 10_000
+	if s.Fine {
+		every, burst = 100*every, burst/100
+	}
 	if s.pace == nil {
-		s.pace = rate.NewLimiter(SieveRate, SieveBurst)
+		s.pace = rate.NewLimiter(rate.Every(every), burst)
 	}
 	if s.pace.Allow() {
 		t.Record(e)
 	} else if s.omitted++; s.omitted == 1 {
-		s.of, s.timer = t, time.AfterFunc(time.Second, s.Settle)
+		s.of, s.timer = t, time.AfterFunc(max(every, time.Second), s.Settle)
 	}
 }
 

@@ -4,8 +4,6 @@ package audit
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -75,7 +73,7 @@ func (s *Spool) Append(entries []Entry) error {
 	start := len(message)
 	// A crash in the middle of a write must not take the next line with it.
 	if start > 0 && message[start-1] != '\n' {
-		message = append(message, '\n')
+		message, entries = append(message, '\n'), append([]Entry{torn()}, entries...)
 	}
 	link, bodies := max(len(message)-linkSize, 0), make([]string, len(entries))
 	for i := range entries {
@@ -91,6 +89,10 @@ func (s *Spool) Append(entries []Entry) error {
 	}
 	return nil
 }
+
+const tornReason = "a write to the spool of `hotcell run` was cut off"
+
+func torn() Entry { return NewEntry(&Event{Kind: KindLog, Action: Lost, Count: 1, Reason: tornReason}) }
 
 // A Place is how much of which file of a spool has been moved.
 type Place struct {
@@ -137,17 +139,14 @@ func (s *Spool) move(name string, done Place, keep func([]Entry, Place) error) e
 	}
 	defer file.Close()
 	var batch []Entry
-	var link []byte
-	for lines, at := bufio.NewReader(file), (Place{File: name}); ; {
-		line, err := lines.ReadBytes('\n')
+	for lines, at := (lineReader{keys: keys, from: bufio.NewReader(file)}), (Place{File: name}); ; {
+		entries, size, err := lines.next()
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if at.Offset += int64(len(line)); len(line) > 0 && (done.File != name || at.Offset > done.Offset) {
-			batch = append(batch, readLine(line, link, keys)...)
+		if at.Offset += int64(size); done.File != name || at.Offset > done.Offset {
+			batch = append(batch, entries...)
 		}
-		link = append(link, line...)
-		link = link[max(len(link)-linkSize, 0):]
 		if len(batch) >= 1000 || len(batch) > 0 && err != nil {
 			if err := keep(batch, at); err != nil {
 				return err
@@ -158,22 +157,4 @@ func (s *Spool) move(name string, done Place, keep func([]Entry, Place) error) e
 			return os.Remove(file.Name())
 		}
 	}
-}
-
-// readLine returns a line's events, after one that says so if they are not as they were signed.
-func readLine(line, link []byte, keys signing.Ring) (entries []Entry) {
-	events, rest, _ := bytes.Cut(line, []byte("\t"))
-	key, value, _ := strings.Cut(strings.TrimSpace(string(rest)), "\t")
-	if err := keys.Verify(spoolPurpose, append(bytes.Clone(link), events...), signing.Signature{Algorithm: signing.Algorithm, Key: key, Value: value}); err != nil {
-		entries = append(entries, NewEntry(&Event{Kind: KindLog, Action: Broken, Reason: "the spool of `hotcell run` was changed, or cut off in a write: " + err.Error()}))
-	}
-	var bodies []json.RawMessage
-	_ = json.Unmarshal(events, &bodies) // what does not parse was not signed either
-	for _, body := range bodies {
-		// Only a run's own: a forged word of the log on itself could explain away a gap.
-		if e := new(Event); json.Unmarshal(body, e) == nil && e.Kind != "" && (e.Kind != KindLog || e.Action == Omitted || e.Action == Lost) {
-			entries = append(entries, entryOf(e, string(body)))
-		}
-	}
-	return entries
 }

@@ -58,11 +58,14 @@ func (t Trail) For(ctx context.Context) Trail {
 }
 
 // Record queues an event, and never waits.
-func (t Trail) Record(e Event) {
-	if t.Log != nil {
-		e.Tenant, e.Sandbox, e.Caller = t.Tenant, t.Sandbox, t.Caller
-		t.Log.record(&e)
+func (t Trail) Record(e Event) { _ = t.record(&e) } // one that is dropped is counted
+
+func (t Trail) record(e *Event) error {
+	if t.Log == nil {
+		return nil
 	}
+	e.Tenant, e.Sandbox, e.Caller = t.Tenant, t.Sandbox, t.Caller
+	return t.Log.record(e)
 }
 
 // ErrUnwritable refuses work that would leave no record.
@@ -78,10 +81,10 @@ func (t Trail) Ready(ctx context.Context) error {
 }
 
 // Commit is Record, but returns once the event would outlast the process. After an error
-// it is still queued. A lazy log is not waited for.
+// it may still be written. A lazy log is not waited for.
 func (t Trail) Commit(e Event) error {
-	if t.Record(e); t.Log == nil || t.Log.Lazy {
-		return nil
+	if err := t.record(&e); err != nil || t.Log == nil || t.Log.Lazy {
+		return err
 	}
 	return t.Log.Flush()
 }

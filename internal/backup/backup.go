@@ -74,7 +74,7 @@ func Write(ctx context.Context, dir *state.Dir, records *store.Store, to io.Writ
 	}
 	text, _ := json.Marshal(label{version, w.Time}) // it always encodes
 	if err = w.put(labelFile, int64(len(text)), w.Time, bytes.NewReader(text)); err == nil {
-		err = w.add(store.Database)
+		err = errors.Join(w.add(store.Database), os.Remove(filepath.Join(temp, store.Database)))
 	}
 	w.home = dir.Home()
 	for i := 0; i < len(kept()) && err == nil; i++ {

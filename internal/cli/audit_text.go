@@ -65,9 +65,9 @@ func describeEvent(e *audit.Event) string {
 	if x := e.Exit; x != nil {
 		words = append(words, fmt.Sprint("#", x.Number))
 		add("code", x.Code)
-		for i, output := range [...]audit.Content{x.Stdout, x.Stderr} {
+		for i, output := range [...]audit.Content{x.Stdin, x.Stdout, x.Stderr} {
 			if output.Size > 0 {
-				add([...]string{"stdout", "stderr"}[i], fmt.Sprint(output.Size, ":", short(output.SHA256)))
+				add([...]string{"stdin", "stdout", "stderr"}[i], fmt.Sprint(output.Size, ":", short(output.SHA256)))
 			}
 		}
 	}

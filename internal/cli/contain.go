@@ -42,8 +42,9 @@ func containCommand(code *int) *cobra.Command {
 		Use:   "contain",
 		Short: "After a suspected escape: admit nothing, freeze and cut off every sandbox, and keep the evidence",
 		Long: `After a suspected escape: admit nothing, freeze every sandbox of this state directory,
-revoke its tokens, connections and secrets, and copy its processes and files. That
-lasts, across restarts, until --lift, which destroys the sandboxes. It is safe to repeat.`,
+revoke its tokens, connections and secrets, and copy its processes and files. Nothing is
+admitted until --lift, even after a restart. The sandboxes stay frozen until then, or
+until their hotcell is stopped. It is safe to repeat.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			dir, err := state.Open()
@@ -123,5 +124,5 @@ func describeContainment(text *strings.Builder, c containment) {
 		fmt.Fprintf(text, "NOT DONE: the hotcell of run %s has not frozen it, or cannot write its evidence\n", printable.Text(id))
 	}
 	fmt.Fprintf(text, "evidence: %s\nanchor: %s\n", printable.Text(c.Evidence), c.Anchor)
-	text.WriteString("Copy both off this host. `hotcell contain --lift` destroys the sandboxes and admits work again.")
+	text.WriteString("Copy both off this host. Stopping the server destroys the sandboxes. So does `hotcell contain --lift`, which admits work again.")
 }

@@ -30,7 +30,7 @@ func withStore(use func(*cobra.Command, *state.Dir, *store.Store, []string) erro
 		if err != nil {
 			return err
 		}
-		return errors.Join(use(command, dir, s, args), s.Close())
+		return errors.Join(use(command, dir, s, args), s.Sync(command.Context()), s.Close())
 	}
 }
 

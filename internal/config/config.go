@@ -119,8 +119,14 @@ func build(values []value, dir string, room fleet.Room) (*Server, error) {
 			_ = row.set(s, row.initial) // a test tries each
 		}
 		for i, v := range values {
-			if v.name != row.name || v.tenant != "" || v.first || overruled(values, i) {
+			if v.name != row.name || v.tenant != "" || v.first {
 				continue
+			}
+			s := s
+			if overruled(values, i) && v.shape == pairs {
+				continue
+			} else if overruled(values, i) {
+				s = new(*s) // only to check it
 			}
 			if s.dir = ""; v.key != "" {
 				s.dir = dir
@@ -155,7 +161,7 @@ func overruled(values []value, i int) bool {
 
 func (s *Server) loadCertificate() error {
 	if s.certificate == "" || s.key == "" {
-		return errors.New("tls-cert and tls-key go together: give both")
+		return errors.New("tls-cert and tls-key go together: pass both")
 	}
 	pair, err := tls.LoadX509KeyPair(s.certificate, s.key)
 	if s.Certificate = &pair; err != nil {

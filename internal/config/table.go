@@ -73,6 +73,7 @@ func settings() []setting {
 
 		row("admission.memory-overcommit", quantity, "none", "the memory limits of all sandboxes may come to this many times the host's memory", func(s *Server, t string) error { return ratio(&s.Fleet.Room.MemoryOvercommit, t) }),
 		row("admission.cpu-overcommit", quantity, "none", "their cpus may come to this many times the host's processors", func(s *Server, t string) error { return ratio(&s.Fleet.Room.CPUOvercommit, t) }),
+		row("admission.disk-overcommit", quantity, "none", "their disk limits may come to this many times the state directory's disk", func(s *Server, t string) error { return ratio(&s.Fleet.Room.DiskOvercommit, t) }),
 		row("admission.min-free-memory", quantity, "64MiB", "creates wait while the host has less memory available", func(s *Server, t string) error { return size(&s.Fleet.Room.FreeMemory, t) }),
 		row("admission.min-free-disk", quantity, "", "with less free under the state directory, nothing is admitted (default 1GiB, or 5% of a smaller disk)", func(s *Server, t string) error {
 			return bytesAboveZero(&s.Fleet.Room.FreeDisk, t)

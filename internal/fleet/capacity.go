@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
 )
 
 // What is set aside for each sandbox, which is about twice what an idle one takes, and
@@ -20,17 +22,31 @@ const (
 	idBlocks        = 4000
 )
 
-// Measure returns the host's memory, of which hotcell's cgroup allows at most so much, and
-// how many sandboxes fit while they are idle.
-func Measure(allowed int64) (c Room, err error) {
+// Measure returns what the host has, as far as hotcell's own cgroup allows, and how many
+// sandboxes fit while they are idle. home is the state directory.
+func Measure(own *cgroup.Parent, home string) (c Room, err error) {
+	var disk unix.Statfs_t
 	var files unix.Rlimit
 	var system unix.Sysinfo_t
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return c, err
 	} else if err := unix.Sysinfo(&system); err != nil {
 		return c, err
+	} else if err := unix.Statfs(home, &disk); err != nil {
+		return c, err
 	}
+	allowed, _ := own.MemoryRoom()
 	c = Room{Sandboxes: idBlocks, Bound: "ids", Memory: min(int64(system.Totalram)*int64(system.Unit), allowed)}
+	c.Disk, c.Available = int64(disk.Blocks)*disk.Bsize, func() int64 {
+		_, free := own.MemoryRoom()
+		var kibibytes int64
+		text, _ := os.ReadFile("/proc/meminfo") // without it, only the cgroup is a bound
+		_, line, _ := strings.Cut(string(text), "MemAvailable:")
+		if _, err := fmt.Sscan(line, &kibibytes); err != nil {
+			return free
+		}
+		return min(free, kibibytes<<10)
+	}
 	lower := func(sandboxes int64, bound string) {
 		if sandboxes > 0 && sandboxes < int64(c.Sandboxes) {
 			c.Sandboxes, c.Bound = int(sandboxes), bound
@@ -46,19 +62,14 @@ func Measure(allowed int64) (c Room, err error) {
 
 // memoryGauge returns a function that says so if the host has less memory available than it
 // must. It is not for concurrent use.
-func memoryGauge(least int64) func() string {
+func (r *Room) memoryGauge() func() string {
 	var read time.Time
 	var low string
 	return func() string {
-		if least <= 0 || time.Since(read) < 100*time.Millisecond {
-			return low
-		}
-		var kibibytes int64
-		text, _ := os.ReadFile("/proc/meminfo") // without it, memory is no bound
-		_, line, _ := strings.Cut(string(text), "MemAvailable:")
-		read, low = time.Now(), ""
-		if _, err := fmt.Sscan(line, &kibibytes); err == nil && kibibytes<<10 < least {
-			low = "the server is short of memory: try again later"
+		if r.FreeMemory > 0 && time.Since(read) > 100*time.Millisecond {
+			if read, low = time.Now(), ""; r.Available() < r.FreeMemory {
+				low = "the server is short of memory: try again later"
+			}
 		}
 		return low
 	}

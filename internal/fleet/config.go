@@ -32,10 +32,12 @@ type Room struct {
 	// Sandboxes bounds the sandboxes and runs together, and Bound says what that comes from.
 	Sandboxes int
 	Bound     string
-	// Memory is the host's, in bytes.
-	Memory int64
+	// Memory is the host's, and Disk that of the state directory, in bytes. Available returns
+	// how much more memory there is just now.
+	Memory, Disk int64
+	Available    func() int64
 	// The limits of all sandboxes may come to so many times the host's own. Zero is no bound.
-	MemoryOvercommit, CPUOvercommit float64
+	MemoryOvercommit, CPUOvercommit, DiskOvercommit float64
 	// With less than FreeDisk nothing is admitted, and with less than FreeMemory all wait.
 	FreeDisk, FreeMemory int64
 	// Queue is how many may wait for room, and Wait for how long.
@@ -54,13 +56,15 @@ func (f *Fleet) Config() *Config { return f.config.Load() }
 // what it has.
 func (f *Fleet) Configure(c *Config) {
 	f.config.Store(c)
-	f.log.HashOnly.Store(c.HashCommands)
+	if err := f.supervisor.State.HashCommands(c.HashCommands); err != nil {
+		f.Logger.Error("cannot pass audit.commands on to `hotcell run`", "error", err)
+	}
 	f.queue.SetRules(admission.Rules{
 		Host: admission.Amount{
 			Sandboxes: int64(c.Room.Sandboxes), Memory: int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
-			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())),
+			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())), Disk: int64(c.Room.DiskOvercommit * float64(c.Room.Disk)),
 		},
-		Queue: c.Room.Queue, Wait: c.Room.Wait, Pressed: memoryGauge(c.Room.FreeMemory),
+		Queue: c.Room.Queue, Wait: c.Room.Wait, Pressed: c.Room.memoryGauge(),
 		Quota: func(tenant string) admission.Quota { return c.Policies.Of(tenant).Quota },
 	})
 	f.clearShelves(func(shape) bool { return true })

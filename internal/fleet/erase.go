@@ -11,9 +11,6 @@ import (
 // Erase ends all of a tenant's work, and removes all that is kept of it. If it is cut
 // short, the next server finishes it.
 func (f *Fleet) Erase(ctx context.Context, name string) error {
-	if f.supervisor.State.Contained() {
-		return refuse(Conflict, "the host is contained, so all that it holds is evidence: erase the tenant once that has been lifted")
-	}
 	f.erasing.Lock()
 	defer f.erasing.Unlock()
 	ctx, cancel := until(context.WithoutCancel(ctx), f.stopping)
@@ -22,7 +19,11 @@ func (f *Fleet) Erase(ctx context.Context, name string) error {
 }
 
 func (f *Fleet) erase(ctx context.Context, name string) error {
-	if err := f.Store.BeginErasure(ctx, name); err != nil {
+	dir := f.supervisor.State
+	errEvidence := refuse(Conflict, "the host is contained, so all that it holds is evidence: erase the tenant once that has been lifted")
+	if dir.Contained() {
+		return errEvidence
+	} else if err := f.Store.BeginErasure(ctx, name); err != nil {
 		return err
 	}
 	t := f.tenant(name)
@@ -33,10 +34,18 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	}
 	f.mu.Unlock()
 	f.clearShelves(func(of shape) bool { return of.tenant == name })
-	t.refusals.Settle()
-	err := errors.Join(f.log.Flush(), f.Artifacts.Erase(ctx, name), f.supervisor.State.EraseReceipts(name))
+	if t.refusals.Settle(); dir.Contained() {
+		return errEvidence
+	}
+	err := errors.Join(f.log.Flush(), f.Artifacts.Erase(ctx, name), dir.EraseReceipts(name), dir.ClearTemp())
 	if err == nil {
-		err = f.Store.FinishErasure(ctx, name)
+		err = f.Store.Erase(ctx, name)
+	}
+	if err == nil {
+		err = f.Store.Scrub(ctx)
+	}
+	if err == nil {
+		err = f.Store.EndErasure(ctx, name)
 	}
 	if err != nil {
 		return fmt.Errorf("the tenant's keys are gone, but not all else: %w: ask again", err)
@@ -46,9 +55,6 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	f.mu.Unlock()
 	f.queue.Forget(name)
 	f.Metrics.Forget(name)
-	if err := f.Store.Scrub(ctx); err != nil {
-		f.Logger.Warn("an erased tenant's rows are on disk until they are next overwritten", "error", err)
-	}
 	return nil
 }
 

@@ -80,7 +80,10 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 			}
 		},
 	}
-	s.State.Log = f.log
+	s.State.Log, records.Alarm = f.log, func(e *audit.Event) {
+		f.Metrics.Observe(e)
+		logger.Error("the audit log is not whole", "action", e.Action, "reason", e.Reason)
+	}
 	f.Configure(config)
 	if err := cmp.Or(s.State.Keys.Prepare(), f.recover(ctx)); err != nil {
 		return nil, err
@@ -180,5 +183,5 @@ func (f *Fleet) Finish() error {
 	}
 	f.Note(audit.Event{Action: "stopped"})
 	f.reportHead()
-	return f.log.Err()
+	return errors.Join(f.log.Err(), f.Store.Sync(context.Background()))
 }

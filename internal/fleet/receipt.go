@@ -8,8 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -44,8 +46,7 @@ func (f *Fleet) recover(ctx context.Context) error {
 		if text, err := dir.Receipt(run.ID); err == nil {
 			_ = json.Unmarshal(text, r) // the event then has no hash of it
 		}
-		trail := audit.Trail{Log: f.log, Tenant: run.Tenant, Sandbox: cmp.Or(run.Sandbox, run.ID), Caller: audit.Caller{Run: cmp.Or(run.RunID, run.ID)}}
-		trail.Record(audit.OfReceipt(r, reason))
+		f.trailOf(&run).Record(audit.OfReceipt(r, reason))
 	}
 	// In this order, another crash repeats an event and loses none.
 	err = f.log.Flush()
@@ -70,6 +71,21 @@ func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (json.RawMessage
 		return nil, refuse(NotFound, "the receipt of %s is no longer kept", id)
 	}
 	return r, nil
+}
+
+// Downloading records that a tenant is about to be sent one of a run's artifacts.
+func (f *Fleet) Downloading(ctx context.Context, tenant string, left artifact.Run, sha256 string) error {
+	run, err := f.Store.Run(ctx, tenant, left.ID)
+	trail := f.trailOf(&run).For(ctx)
+	if err = cmp.Or(err, trail.Ready(ctx)); err != nil {
+		return err
+	}
+	item := left.Items[slices.IndexFunc(left.Items, func(item artifact.Item) bool { return item.SHA256 == sha256 })]
+	return trail.Commit(audit.Event{Kind: audit.KindArtifact, Action: "download", Subject: item.Path, Size: &item.Size, SHA256: sha256})
+}
+
+func (f *Fleet) trailOf(run *store.Run) audit.Trail {
+	return audit.Trail{Log: f.log, Tenant: run.Tenant, Sandbox: cmp.Or(run.Sandbox, run.ID), Caller: audit.Caller{Run: cmp.Or(run.RunID, run.ID)}}
 }
 
 // Events is [store.Store.Events], with all that has happened until now.

@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,9 +45,17 @@ func (f *Fleet) tenant(name string) *tenant {
 	if f.tenants[name] == nil {
 		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), searching: make(chan struct{}, 1)}
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
+		// Anyone can be refused without a key, for as long as they like.
+		t.refusals.Fine = name == ""
 		f.tenants[name] = t
 	}
 	return f.tenants[name]
+}
+
+// Within returns the context of a tenant's request, which ends if the tenant is erased. A slow
+// request could otherwise go on as a new tenant of the same name.
+func (f *Fleet) Within(ctx context.Context, tenant string) (context.Context, context.CancelFunc) {
+	return until(ctx, f.tenant(tenant).ctx)
 }
 
 // until returns a context that also ends with another.
@@ -56,8 +65,9 @@ func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-// admit waits for a tenant's turn, and takes what a contract needs until release is called.
-func (f *Fleet) admit(ctx context.Context, t *tenant, c *contract.Contract, need admission.Amount) (release func(), err error) {
+// admit waits for a tenant's turn, and takes what a contract needs until the result is called.
+func (f *Fleet) admit(ctx context.Context, t *tenant, c *contract.Contract, need admission.Amount) (_ func(), err error) {
+	var release func()
 	f.mu.Lock()
 	t.active++
 	f.mu.Unlock()
@@ -69,7 +79,7 @@ func (f *Fleet) admit(ctx context.Context, t *tenant, c *contract.Contract, need
 	}
 	ctx, cancel := until(ctx, f.admitting)
 	defer cancel()
-	if err = errors.Join(context.Cause(t.ctx), f.Health()); err == nil && (len(c.Export) > 0 || c.Workspace != "" || c.Repo != "") {
+	if err = cmp.Or(context.Cause(t.ctx), context.Cause(ctx), f.Health()); err == nil && (len(c.Export) > 0 || c.Workspace != "" || c.Repo != "") {
 		err = f.store(t, 0)
 	}
 	if err == nil {
@@ -91,6 +101,8 @@ func (f *Fleet) admit(ctx context.Context, t *tenant, c *contract.Contract, need
 		return nil, &Refusal{Full, err}
 	case errors.Is(err, admission.ErrTooLarge):
 		return nil, &Refusal{NotOffered, err}
+	case t.ctx.Err() != nil:
+		return nil, interrupted(t.ctx)
 	case ctx.Err() != nil:
 		return nil, interrupted(ctx)
 	default:
@@ -142,12 +154,16 @@ func (f *Fleet) store(t *tenant, more int64) error {
 	return nil
 }
 
-// Refuse records a request that was turned down. The tenant is empty if it has shown none.
+// Refuse records a request that was turned down. The tenant is empty if it has shown none,
+// and is then taken to be that of the sandbox.
 func (f *Fleet) Refuse(ctx context.Context, tenant, sandbox string, e audit.Event) {
+	f.mu.Lock()
+	b := f.sandboxes[sandbox]
+	f.mu.Unlock()
 	trail := audit.Trail{Log: f.log, Tenant: tenant}
-	if b := f.Find(sandbox); b != nil && b.Tenant == tenant {
+	if b != nil && (b.Tenant == tenant || tenant == "") {
 		trail = b.Trail()
-	} else if IsID(sandbox) {
+	} else if tenant != "" && IsID(sandbox) {
 		trail.Sandbox = sandbox
 	}
 	e.Kind = audit.KindRefusal

@@ -34,6 +34,10 @@ type Claim struct {
 
 // Claim records that the run of a receipt is about to make residue.
 func (d *Dir) Claim(r *receipt.Receipt, residue []tier.Residue) (*Claim, error) {
+	if d.Log.HashOnly.Load() {
+		r = new(*r)
+		HashCommand(r)
+	}
 	for {
 		c, err := d.lock(r.ID, os.O_CREATE|os.O_EXCL, unix.LOCK_EX)
 		if errors.Is(err, errSwept) {

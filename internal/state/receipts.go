@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
@@ -42,9 +43,17 @@ func (d *Dir) keep(r *receipt.Receipt) error {
 
 // HashCommand puts the hash of a receipt's command, if it has one, in place of the text.
 func HashCommand(r *receipt.Receipt) {
-	if len(r.Contract.Command) > 0 {
+	if len(r.Contract.Command) > 0 && hashIn(r) == "" {
 		r.Contract.Command = []string{"sha256:" + audit.HashCommand(r.Contract.Command)}
 	}
+}
+
+// hashIn returns the hash that stands for a receipt's command, if one does.
+func hashIn(r *receipt.Receipt) string {
+	if sum, found := strings.CutPrefix(strings.Join(r.Contract.Command, " "), "sha256:"); found && artifact.IsDigest(sum) {
+		return sum
+	}
+	return ""
 }
 
 // hideHost takes out of a tenant's receipt what is the operator's alone: where secrets come

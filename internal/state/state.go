@@ -71,11 +71,22 @@ func OpenAt(home string) (*Dir, error) {
 	d.Log = &audit.Log{Append: d.Spool.Append, Lazy: true}
 	switch value := strings.ToLower(strings.TrimSpace(os.Getenv(CommandsVariable))); value {
 	case "", "text", "hash":
-		d.Log.HashOnly.Store(value == "hash")
+		d.Log.HashOnly.Store(value == "hash" || unix.Access(d.hashMarker(), unix.F_OK) == nil)
 		return d, nil
 	default:
 		return nil, fmt.Errorf("%s is %.40q: set it to text or hash", CommandsVariable, value)
 	}
+}
+
+func (d *Dir) hashMarker() string { return filepath.Join(d.home, "hash-commands") }
+
+// HashCommands says, for every hotcell that uses the directory from now on, whether only the
+// hashes of commands are kept.
+func (d *Dir) HashCommands(only bool) error {
+	if d.Log.HashOnly.Store(only); only {
+		return os.WriteFile(d.hashMarker(), nil, 0o600)
+	}
+	return os.RemoveAll(d.hashMarker())
 }
 
 // CommandsVariable says whether the text of commands is kept, or only their hashes.
@@ -131,17 +142,30 @@ func (d *Dir) Serve() (io.Closer, error) {
 
 // Temp returns an empty folder on the directory's own disk, for one process at a time. The
 // next one removes what a crash has left there.
-func (d *Dir) Temp() (dir string, remove func(), err error) {
+func (d *Dir) Temp() (dir string, remove func(), err error) { return d.temp(unix.LOCK_EX) }
+
+// ClearTemp removes it at once, unless it is in use.
+func (d *Dir) ClearTemp() error {
+	_, remove, err := d.temp(unix.LOCK_EX | unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil
+	} else if err == nil {
+		remove()
+	}
+	return err
+}
+
+func (d *Dir) temp(how int) (dir string, remove func(), err error) {
 	turn, err := os.OpenFile(filepath.Join(d.home, "temp.lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return "", nil, unusable(err)
 	}
 	dir = filepath.Join(d.home, "temp")
-	if err = unix.Flock(int(turn.Fd()), unix.LOCK_EX); err == nil {
+	if err = unix.Flock(int(turn.Fd()), how); err == nil {
 		err = errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700))
 	}
 	if err != nil {
 		return "", nil, errors.Join(err, turn.Close())
 	}
-	return dir, func() { _, _ = os.RemoveAll(dir), turn.Close() }, nil // see above
+	return dir, func() { _, _ = os.RemoveAll(dir), turn.Close() }, nil // or the next one does
 }

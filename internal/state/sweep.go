@@ -81,6 +81,9 @@ func (c *Claim) recover(id string) error {
 	r.Messages = append(r.Messages, died)
 	r.Lifecycle = append(r.Lifecycle, receipt.Step{State: receipt.Collected, Time: time.Now().UTC()})
 	command := audit.NewCommand(1, r.Contract.Command, r.Contract.Env)
+	if sum := hashIn(r); sum != "" {
+		command.Argv, command.SHA256 = nil, sum
+	}
 	// A server knows which of its own were in use, and records those.
 	if err := c.Release(r); err != nil || r.Tenant != "" {
 		return err

@@ -7,14 +7,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
 )
 
-// batchSize bounds the rows of one step of a long change, for which commands have to wait.
-const batchSize = 1000
+// These bound one step of a long change, for which commands have to wait.
+const batchSize, batchBytes = 1000, 1 << 20
 
 const entryColumns = `seq, at, tenant, sandbox, run_id, kind, body, hash`
 
@@ -89,7 +88,11 @@ func (s *Store) extend(ctx context.Context, prepare statements, entries []audit.
 		if !there {
 			e = audit.NewEntry(&audit.Event{Kind: audit.KindLog, Action: audit.Lost, Count: 1, Reason: "its tenant had been erased"})
 		}
-		head.Extend(&e)
+		if head.Extend(&e); there && e.Kind == audit.KindLog && s.Alarm != nil {
+			if event := e.Event(); event.Action == audit.Broken || event.Action == audit.Lost {
+				s.Alarm(&event)
+			}
+		}
 		if _, err := add.ExecContext(ctx, e.Seq, e.Time, e.Tenant, e.Sandbox, e.Run, string(e.Kind), e.Body, e.Hash); err != nil {
 			return err
 		}
@@ -113,7 +116,10 @@ func (s *Store) distrust(head *audit.Head, last int64) (fault string, _ error) {
 			return "the head of the log was not hotcell's: " + err.Error(), nil //nolint:nilerr // It is the fault.
 		}
 	}
-	if last != head.Seq {
+	// From here on it is measured against what it now is.
+	if reached := s.reached.Swap(head.Seq); head.Seq < reached {
+		return fmt.Sprintf("the log had gone back from %d events to %d", reached, head.Seq), nil
+	} else if last != head.Seq {
 		return fmt.Sprintf("the log ended at event %d, and was signed up to %d", last, head.Seq), nil
 	}
 	return "", nil
@@ -146,6 +152,7 @@ func (s *Store) Drain(ctx context.Context, spool *audit.Spool) error {
 func (s *Store) CheckLog(ctx context.Context, c *audit.Checker, keys signing.Ring) (audit.Report, error) {
 	// One statement has one view. The head comes in the shape of an entry.
 	const headKind = "head"
+	c.Reached = s.reached.Load()
 	rows, err := s.searches.QueryContext(ctx, `SELECT `+entryColumns+` FROM events
 		UNION ALL SELECT seq, 0, signer, '', '', '`+headKind+`', signature, hash FROM log ORDER BY seq`)
 	if err != nil {
@@ -166,52 +173,6 @@ func (s *Store) CheckLog(ctx context.Context, c *audit.Checker, keys signing.Rin
 		heads = []audit.Head{{Seq: -1}} // which no key has signed
 	}
 	return c.Finish(heads[0], keys), rows.Err()
-}
-
-// ExpireLog removes the events at the start of the log that are from before a time, and
-// returns how many. An event that says so is where the chain then begins.
-func (s *Store) ExpireLog(ctx context.Context, before time.Time) (removed int64, err error) {
-	for more := true; more && err == nil; {
-		err = s.change(ctx, func(tx *sql.Tx) error {
-			count, err := s.expireSome(ctx, tx, before.UnixMicro())
-			removed, more = removed+count, count > 1
-			return err
-		})
-	}
-	return removed, err
-}
-
-func (s *Store) expireSome(ctx context.Context, tx *sql.Tx, before int64) (count int64, _ error) {
-	var floor audit.Head
-	if err := tx.QueryRowContext(ctx, `UPDATE log SET id = id RETURNING expired`).Scan(&floor.Hash); err != nil {
-		return 0, err
-	}
-	var said []audit.Entry
-	_, err := each(ctx, tx, func(e audit.Entry) bool {
-		if e.Time >= before {
-			return false
-		}
-		// Or an event that was made to look old would go, and the evidence with it.
-		floor.Seq = e.Seq - 1
-		if stored := e.Hash; said == nil {
-			if floor.Extend(&e); e.Hash != stored {
-				said, e.Hash = append(said, broken(fmt.Sprintf("event %d had been changed, and it then expired", e.Seq))), stored
-			}
-		}
-		floor.Seq, floor.Hash, count = e.Seq, e.Hash, count+1
-		return true
-	}, `SELECT `+entryColumns+` FROM events ORDER BY seq LIMIT $1`, batchSize)
-	if err != nil || count == 0 {
-		return 0, err
-	}
-	said = append(said, audit.NewEntry(&audit.Event{Kind: audit.KindLog, Action: audit.Expired, Through: floor.Seq, SHA256: floor.Hash}))
-	if err := s.extend(ctx, unprepared(ctx, tx), said); err != nil {
-		return 0, err
-	} else if _, err := tx.ExecContext(ctx, `UPDATE log SET expired = $1`, floor.Hash); err != nil {
-		return 0, err
-	}
-	_, err = tx.ExecContext(ctx, `DELETE FROM events WHERE seq <= $1`, floor.Seq)
-	return count, err
 }
 
 // each gives the entries of a query to take, until that returns false. It returns how many it gave.

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -88,7 +89,7 @@ func erasure(t *testing.T, s *Store) {
 	due, err := s.Erasures(ctx)
 	check(t, err)
 	same(t, due, []string{"eve"})
-	check(t, s.FinishErasure(ctx, "eve"))
+	check(t, errors.Join(s.Erase(ctx, "eve"), s.EndErasure(ctx, "eve")))
 
 	_, _, err = s.CreateTenant(ctx, "eve")
 	check(t, err)
@@ -147,6 +148,7 @@ func TestEveryChangeToTheLogIsFound(t *testing.T) {
 		"the first removed":   {sql(`DELETE FROM events WHERE seq < 3`), "events 1 to 2 are missing"},
 		"the last removed":    {sql(`DELETE FROM events WHERE seq = 8`), "event 8 is missing from the end"},
 		"all removed":         {sql(`DELETE FROM events`), "events 1 to 8 are missing"},
+		"wiped":               {sql(`DELETE FROM events; UPDATE log SET seq = 0, hash = ''`), "once had 8 events"},
 		"cut, with the head":  {sql(`DELETE FROM events WHERE seq = 8; UPDATE log SET (seq, hash) = (SELECT seq, hash FROM events WHERE seq = 7)`), "not hotcell's"},
 		"reordered":           {sql(`UPDATE events SET seq = -seq WHERE seq IN (5, 6); UPDATE events SET seq = 11 + seq WHERE seq < 0`), "event 5 has been changed or moved"},
 		"added":               {sql(`INSERT INTO events SELECT 9, at, tenant, sandbox, run_id, kind, body, hash FROM events WHERE seq = 8`), "event 9 is not signed"},
@@ -168,6 +170,7 @@ func TestEveryChangeToTheLogIsFound(t *testing.T) {
 			for i := range 6 {
 				add(t, s, command("ann", fmt.Sprint(i)))
 			}
+			check(t, s.Sync(t.Context()))
 			same(t, checked(t, s, audit.Head{}).Faults, []string{})
 			if c.change(t, s); !strings.Contains(fmt.Sprint(checked(t, s, audit.Head{}).Faults), c.fault) {
 				t.Errorf("found %q, want %q", checked(t, s, audit.Head{}).Faults, c.fault)
@@ -200,7 +203,7 @@ func TestAnAnchorShowsALogThatWasPutBack(t *testing.T) {
 func TestEachQueryHasItsIndex(t *testing.T) {
 	s := open(t, t.TempDir())
 	for index, f := range map[string]Filter{
-		"events_by_run": {Run: "r", Tenant: "t"}, "events_by_sandbox": {Sandbox: "s", Run: "r", Backward: true}, "events_by_tenant": {Tenant: "t"},
+		"events_by_run": {Run: "r"}, "events_by_tenants_run": {Run: "r", Tenant: "t"}, "events_by_sandbox": {Sandbox: "s", Run: "r", Backward: true}, "events_by_tenant": {Tenant: "t"},
 	} {
 		query, args := f.query(0)
 		plan, err := all(t.Context(), s.reads, func(row scanner) (detail string, err error) {

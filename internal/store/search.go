@@ -19,7 +19,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 )
 
-// A page ends early once it has this many bytes, or has passed over this many events.
+// A page ends early once it has looked at this many bytes, or events.
 const maxPageBytes, mostScanned = 4 << 20, 10_000
 
 // A Filter chooses events. What is empty in it chooses all.
@@ -86,8 +86,12 @@ func (f *Filter) query(after int64) (string, []any) {
 	case f.Tenant != "":
 		where, key = `tenant = $1`, f.Tenant
 	}
-	// Here too, so that not even a page's token tells of another tenant's events.
-	where += ` AND ($2 = '' OR tenant = $2)`
+	// Here too, so that neither a page's token nor its cost tells of another tenant's events.
+	if f.Sandbox == "" && f.Run != "" && f.Tenant != "" {
+		where += ` AND tenant = $2`
+	} else {
+		where += ` AND ($2 = '' OR tenant = $2)`
+	}
 	order, from := ` AND seq > $3 ORDER BY seq LIMIT $4`, after
 	if f.Backward {
 		order, from = ` AND seq < $3 ORDER BY seq DESC LIMIT $4`, cmp.Or(after, math.MaxInt64)
@@ -99,21 +103,18 @@ func (f *Filter) query(after int64) (string, []any) {
 func (s *Store) Events(ctx context.Context, f Filter, after int64, limit int) (Page, error) {
 	query, args := f.query(after)
 	page, size := Page{Events: []audit.Event{}, Last: after}, 0
-	var damaged error
 	scanned, err := each(ctx, s.searches, func(e audit.Entry) bool {
-		if f.matches(&e) {
-			if page.More = len(page.Events) == limit || size > maxPageBytes; page.More {
-				return false
-			}
-			var event audit.Event
-			event, damaged = e.Event()
-			page.Events, size = append(page.Events, event), size+len(e.Body)
+		matches := f.matches(&e)
+		if page.More = matches && len(page.Events) == limit || size > maxPageBytes; page.More {
+			return false
+		} else if matches {
+			page.Events = append(page.Events, e.Event())
 		}
-		page.Last = e.Seq
-		return damaged == nil
+		page.Last, size = e.Seq, size+len(e.Body)
+		return true
 	}, query, args...)
 	page.More = page.More || scanned == mostScanned
-	return page, cmp.Or(err, damaged)
+	return page, err
 }
 
 // Token returns a place in the log in a form that tells nothing.

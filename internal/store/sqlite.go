@@ -6,7 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 )
 
 // What is in this file is for SQLite alone.
@@ -14,18 +22,46 @@ import (
 // mostPages is the size of the write-ahead log past which writers wait for it to be emptied.
 const mostPages = 16_000
 
+// spareDisk is what a snapshot leaves free.
+const spareDisk = 64 << 20
+
 // Sync makes all that has been written outlast the host. No writer waits for the disk, as
-// one would if SQLite did this by itself.
+// one would if SQLite did this by itself. It is not for concurrent use.
 func (s *Store) Sync(ctx context.Context) error {
-	var busy, pages, moved int
-	err := s.upkeep.QueryRowContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`).Scan(&busy, &pages, &moved)
-	// The log begins anew only if nothing is added while it is moved. A reader may also be in the way.
-	if err == nil && pages > mostPages && moved == pages {
-		s.writing.Lock()
-		defer s.writing.Unlock()
-		_, err = s.upkeep.ExecContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
+	reached := s.reached.Load()
+	head, err := s.Head(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	var busy, pages, moved int
+	err = s.upkeep.QueryRowContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`).Scan(&busy, &pages, &moved)
+	// SQLite syncs its log only if it has pages to move, and a reader can keep it from having any.
+	if err == nil && (busy != 0 || moved < pages) {
+		err = durable.Sync(s.path + "-wal")
+	}
+	// That log begins anew only once nothing has been added while it was moved.
+	if err == nil && pages > mostPages {
+		s.writing.Lock()
+		_, err = s.upkeep.ExecContext(ctx, `PRAGMA wal_checkpoint(RESTART)`)
+		s.writing.Unlock()
+	}
+	if err != nil || head.Seq < reached || head.Seq == s.noted {
+		return err
+	}
+	s.reached.CompareAndSwap(reached, head.Seq)
+	s.noted = head.Seq
+	// If this is lost, less is known, and no more.
+	return os.WriteFile(s.path+reachedSuffix, fmt.Appendln(nil, head.Seq), 0o600)
+}
+
+// reachedSuffix is that of a file beside the database, with a length that the audit log has
+// had. It shows a database that has been emptied, or put back to an earlier state.
+const reachedSuffix = "-reached"
+
+func (s *Store) readReached() {
+	text, _ := os.ReadFile(s.path + reachedSuffix) // see above
+	s.noted, _ = strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	s.reached.Store(s.noted)
 }
 
 // Scrub empties the write-ahead log, which holds earlier states of what has been deleted.
@@ -45,7 +81,13 @@ func (s *Store) Scrub(ctx context.Context) error {
 
 // Snapshot writes the database, as it is at one moment, to a new file. Writers go on meanwhile.
 func (s *Store) Snapshot(ctx context.Context, path string) error {
-	err := makePrivate(path)
+	var disk unix.Statfs_t
+	info, err := os.Stat(s.path)
+	if err == nil && unix.Statfs(filepath.Dir(path), &disk) == nil && int64(disk.Bavail)*disk.Bsize < info.Size()+spareDisk {
+		err = fmt.Errorf("that takes %d MiB in %s, which would leave the log no room: free some", info.Size()>>20+1, filepath.Dir(path))
+	} else if err == nil {
+		err = makePrivate(path)
+	}
 	if err == nil {
 		_, err = s.upkeep.ExecContext(ctx, `VACUUM INTO $1`, path)
 	}

@@ -46,6 +46,10 @@ func fail(kind error, format string, args ...any) error {
 
 // A Store is safe for concurrent use, and by several processes.
 type Store struct {
+	// Alarm, if set before use, is told of each event that says that the log is not whole.
+	Alarm func(*audit.Event)
+
+	path string
 	// durable has synced a change when it returns. quick may lose the latest if the
 	// host loses power. searches is for the reads that may take long, and upkeep for the file.
 	durable, quick, reads, searches, upkeep *sql.DB
@@ -58,7 +62,10 @@ type Store struct {
 	signing *signing.Keys
 	// signed is the last head that this process has signed, which it need not verify.
 	signed atomic.Pointer[audit.Head]
-	tokens cipher.Block
+	// reached is a length that the log has had, and noted the last that was put on disk.
+	reached atomic.Int64
+	noted   int64
+	tokens  cipher.Block
 
 	keyFile string
 	sealing sync.Mutex
@@ -87,7 +94,8 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		}
 		return db
 	}
-	s := &Store{keyFile: filepath.Join(dir, SecretsKey), signing: signing.In(dir)}
+	s := &Store{path: path, keyFile: filepath.Join(dir, SecretsKey), signing: signing.In(dir)}
+	s.readReached()
 	s.durable = connect(1, "journal_mode(wal)", "synchronous(full)", "journal_size_limit(67108864)")
 	s.quick = connect(1, "synchronous(normal)", "wal_autocheckpoint(0)", "journal_size_limit(67108864)")
 	s.reads, s.searches, s.upkeep = connect(4, "query_only(on)"), connect(2, "query_only(on)"), connect(1, "busy_timeout(50)")

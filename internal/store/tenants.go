@@ -71,8 +71,8 @@ func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
 	}, `SELECT name, created FROM tenants WHERE name <> '' ORDER BY name`)
 }
 
-// BeginErasure takes a tenant's keys away, and notes that [Store.FinishErasure] is due.
-// Both are safe to repeat.
+// BeginErasure takes a tenant's keys away, and notes that [Store.Erase] is due, until
+// [Store.EndErasure]. Each is safe to repeat.
 func (s *Store) BeginErasure(ctx context.Context, tenant string) error {
 	return s.change(ctx, func(tx *sql.Tx) error {
 		var known bool
@@ -98,8 +98,8 @@ func (s *Store) Erasures(ctx context.Context) ([]string, error) {
 	}, `SELECT tenant FROM erasures`)
 }
 
-// FinishErasure removes a tenant's rows, and empties its events of all that the chain can do without.
-func (s *Store) FinishErasure(ctx context.Context, tenant string) error {
+// Erase removes a tenant's rows, and empties its events of all that the chain can do without.
+func (s *Store) Erase(ctx context.Context, tenant string) error {
 	if err := s.deleteRuns(ctx, `tenant = $1`, tenant); err != nil {
 		return err
 	}
@@ -112,18 +112,26 @@ func (s *Store) FinishErasure(ctx context.Context, tenant string) error {
 	for after, more := int64(0), true; more && err == nil; {
 		err = s.change(ctx, func(tx *sql.Tx) (err error) {
 			var digests []audit.Entry
+			var size int
 			_, err = each(ctx, tx, func(e audit.Entry) bool {
 				after, digests = e.Seq, append(digests, audit.Entry{Seq: e.Seq, Body: e.Digest()})
-				return true
+				size += len(e.Body)
+				return size < batchBytes
 			}, `SELECT `+entryColumns+` FROM events WHERE tenant = $1 AND seq > $2 ORDER BY seq LIMIT $3`, tenant, after, batchSize)
 			for i := 0; i < len(digests) && err == nil; i++ {
 				_, err = tx.ExecContext(ctx, `UPDATE events SET sandbox = '', run_id = '', kind = '', body = $1 WHERE seq = $2`, digests[i].Body, digests[i].Seq)
 			}
-			if more = len(digests) > 0; !more && err == nil {
-				_, err = tx.ExecContext(ctx, `DELETE FROM erasures WHERE tenant = $1`, tenant)
-			}
+			more = len(digests) > 0
 			return err
 		})
 	}
 	return err
+}
+
+// EndErasure frees the tenant's name.
+func (s *Store) EndErasure(ctx context.Context, tenant string) error {
+	return s.change(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `DELETE FROM erasures WHERE tenant = $1`, tenant)
+		return err
+	})
 }

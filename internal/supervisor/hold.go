@@ -5,6 +5,7 @@ package supervisor
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,8 @@ type hold struct {
 	trail   audit.Trail
 	// released is made when the sandbox is held, and closed when it may be destroyed.
 	released chan struct{}
+	// stirred, if set, reports whether the workload has run since.
+	stirred func() bool
 }
 
 // guard puts a sandbox that has been built under the warden, until [Sandbox.leave].
@@ -57,7 +60,16 @@ func (s *Supervisor) guard(b *Sandbox) {
 // leave comes before any step toward the sandbox's end. One that is held waits here.
 func (b *Sandbox) leave() {
 	w := b.warden
+	if w == nil {
+		return
+	}
 	w.mu.Lock()
+	// It must not slip away between the start of an incident and the warden's next look.
+	for w.free[b] != nil && b.state.Contained() {
+		w.mu.Unlock()
+		time.Sleep(lookPeriod / 10)
+		w.mu.Lock()
+	}
 	released := b.hold.released
 	if delete(w.free, b); len(w.free)+len(w.held) == 0 && w.timer != nil && w.timer.Stop() {
 		w.timer = nil
@@ -84,12 +96,14 @@ func (s *Supervisor) look() {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !contained || w.leaving {
-		for _, h := range w.held {
+	w.held = slices.DeleteFunc(w.held, func(h *hold) bool {
+		// One that cannot be held still is better dead, now that its evidence is kept.
+		over := !contained || w.leaving || h.stirred != nil && h.stirred()
+		if over {
 			close(h.released)
 		}
-		w.held = nil
-	}
+		return over
+	})
 	if w.timer = nil; len(w.free)+len(w.held) > 0 {
 		w.timer = time.AfterFunc(lookPeriod, s.look)
 	}
@@ -112,6 +126,10 @@ func (s *Supervisor) holdAll() {
 	for b, h := range taken {
 		freezing.Go(func() {
 			held, dir := b.wall.Hold(), filepath.Join(s.State.Evidence(incident), h.receipt.ID)
+			if held.Loose {
+				used := b.wall.Now().CPUTime
+				h.stirred = func() bool { return (b.wall.Now().CPUTime - used).Abs() > 50*time.Millisecond }
+			}
 			// Its commands, files, ports, connections and secrets all go by these two.
 			b.agent.Close()
 			b.gateway.Revoke()

@@ -20,8 +20,6 @@ type output struct {
 	// streams have been passed on.
 	overflowed, done chan struct{}
 
-	sums tallies
-
 	mu sync.Mutex
 	passed
 }
@@ -38,12 +36,12 @@ type passed struct {
 
 const tailSize = 2 << 10
 
-func forward(process *guest.Process, stdio *Stdio, limit int64) *output {
+func forward(process *guest.Process, stdio *Stdio, sums *tallies, limit int64) *output {
 	o := &output{limit: limit, overflowed: make(chan struct{}), done: make(chan struct{})}
 	var copies sync.WaitGroup
-	copies.Go(func() { o.copy(stdio.Out, &o.sums[0], process.Stdout, stdio.Err == nil) })
+	copies.Go(func() { o.copy(stdio.Out, &sums[1], process.Stdout, stdio.Err == nil) })
 	if stdio.Err != nil {
-		copies.Go(func() { o.copy(stdio.Err, &o.sums[1], process.Stderr, true) })
+		copies.Go(func() { o.copy(stdio.Err, &sums[2], process.Stderr, true) })
 	}
 	go func() {
 		copies.Wait()
@@ -94,13 +92,6 @@ func (o *output) tally() passed {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.passed
-}
-
-func (o *output) tallies() *tallies {
-	if o == nil {
-		return new(tallies)
-	}
-	return &o.sums
 }
 
 type writerFunc func([]byte) (int, error)

@@ -71,10 +71,10 @@ func (b *Sandbox) Run(ctx context.Context, stdio Stdio) {
 	process, err := b.agent.Start(command)
 	if failure, ok := errors.AsType[*guest.ExecError](err); ok && failure.Status != wire.NoFolder {
 		b.end(receipt.Exited, failure.Status)
-		b.say("cannot run %q: %v", b.contract.Command[0], failure)
+		b.say("cannot run %s: %v", b.program(b.contract.Command[0]), failure)
 	} else if b.lost = err; err == nil {
-		go feed(process.Stdin, stdio.In)
-		b.output = forward(process, &stdio, int64(b.contract.Limits.MaxOutput))
+		go feed(process.Stdin, stdio.In, &b.sums[0])
+		b.output = forward(process, &stdio, &b.sums, int64(b.contract.Limits.MaxOutput))
 		b.supervise(ctx, process, stdio.Resized)
 	}
 	b.terminate(process)
@@ -117,10 +117,9 @@ func environ(sets ...map[string]string) (all [][]byte) {
 }
 
 // feed copies in to the command until either ends. An error is the end too.
-func feed(stdin *mux.Stream, in io.Reader) {
+func feed(stdin *mux.Stream, in io.Reader, tally io.Writer) {
 	if in != nil {
-		// Wrapped, so that the copy uses this buffer.
-		_, _ = io.CopyBuffer(stdin, struct{ io.Reader }{in}, make([]byte, mux.MaxFrame))
+		_, _ = io.CopyBuffer(stdin, io.TeeReader(in, tally), make([]byte, mux.MaxFrame))
 	}
 	_ = stdin.CloseWrite()
 }

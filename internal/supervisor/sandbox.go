@@ -48,6 +48,7 @@ type Sandbox struct {
 	hold   *hold
 	// trail records nothing until a caller has the sandbox.
 	trail   audit.Trail
+	sums    tallies
 	denials audit.Sieve
 	// announced is when a one-shot run's command was recorded, and reason why a session ended.
 	announced time.Time

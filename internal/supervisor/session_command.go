@@ -107,7 +107,7 @@ func (s *Session) Start(ctx context.Context, c Command) (*Process, *Listener, er
 	if err != nil {
 		// The log tries again, and the command's own failure is the news.
 		_ = trail.Commit(exitEvent(noted.Number, began, receipt.Failed, receipt.ExitFailure, "it was not started: "+err.Error(), new(tallies)))
-		return nil, nil, explainStart(err, command)
+		return nil, nil, s.explainStart(err, command)
 	}
 	p := newProcess(s, started, c)
 	p.trail, p.number, p.began = trail, noted.Number, began
@@ -137,13 +137,13 @@ func (s *Session) command(c *Command) (*wire.Command, error) {
 	return command, s.State()
 }
 
-func explainStart(err error, command *wire.Command) error {
+func (s *Session) explainStart(err error, command *wire.Command) error {
 	if failure, ok := errors.AsType[*guest.ExecError](err); !ok {
 		return err
 	} else if failure.Status == wire.NoFolder {
 		return &BadCommand{fmt.Errorf("cannot enter the working directory %.200q: %w", command.Dir, err)}
 	}
-	return &BadCommand{fmt.Errorf("cannot run %.200q: %w", command.Argv[0], err)}
+	return &BadCommand{fmt.Errorf("cannot run %s: %w", s.b.program(string(command.Argv[0])), err)}
 }
 
 // launch starts a process, for which [Session.release] must be called.

@@ -110,7 +110,7 @@ func (a *audience) publish(fd int, data []byte) (err error) {
 		}
 		a.room -= int64(len(data))
 	}
-	if _, _ = a.sums[fd-1].Write(data); len(data) > 0 && len(listeners) > 0 {
+	if _, _ = a.sums[fd].Write(data); len(data) > 0 && len(listeners) > 0 {
 		event := Event{Fd: fd, Data: bytes.Clone(data)}
 		for _, l := range listeners {
 			a.send(l, event)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"syscall"
 	"time"
@@ -203,7 +204,7 @@ func (p *Process) Write(ctx context.Context, data []byte) error {
 	}
 	written := make(chan error, 1)
 	go func() {
-		_, err := p.inside.Stdin.Write(data)
+		_, err := io.MultiWriter(&p.sums[0], p.inside.Stdin).Write(data)
 		<-p.writing
 		written <- err
 	}()

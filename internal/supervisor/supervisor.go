@@ -135,9 +135,9 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	b.hashInputs()
 	b.enter(receipt.Provisioned)
 	// Again, since an incident that began before the claim does not wait for this sandbox.
-	if s.guard(b); s.State.Contained() {
+	if s.State.Contained() {
 		return nil, errors.Join(state.ErrContained, b.Discard())
-	} else if o.session == "" {
+	} else if s.guard(b); o.session == "" {
 		b.enlist(audit.CallerOf(ctx))
 	}
 	return b, nil

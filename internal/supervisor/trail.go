@@ -5,6 +5,7 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
@@ -61,6 +62,14 @@ func (d decisions) Decided(decision receipt.Decision, open bool) {
 	}
 }
 
+// program names a command's in a message, unless the text of commands is not to be kept.
+func (b *Sandbox) program(name string) string {
+	if b.state.Log.HashOnly.Load() {
+		return "the command"
+	}
+	return fmt.Sprintf("%.200q", name)
+}
+
 // announce records a command that is about to start, which after an error it must not.
 func announce(ctx context.Context, trail audit.Trail, user string, command *audit.Command) error {
 	if err := trail.Ready(ctx); err != nil {
@@ -73,12 +82,12 @@ func announce(ctx context.Context, trail audit.Trail, user string, command *audi
 	return err
 }
 
-// tallies are of a command's stdout and stderr, as they were passed on.
-type tallies [2]audit.Tally
+// tallies are of a command's stdin, stdout and stderr, as they were passed on.
+type tallies [3]audit.Tally
 
 func exitEvent(number int64, started time.Time, outcome receipt.Outcome, code int, reason string, output *tallies) audit.Event {
 	return audit.Event{Kind: audit.KindExit, Action: string(outcome), Reason: reason, Exit: &audit.Exit{
-		Number: number, Started: started.UTC(), Code: code, Stdout: output[0].Content(), Stderr: output[1].Content(),
+		Number: number, Started: started.UTC(), Code: code, Stdin: output[0].Content(), Stdout: output[1].Content(), Stderr: output[2].Content(),
 	}}
 }
 
@@ -86,7 +95,7 @@ func exitEvent(number int64, started time.Time, outcome receipt.Outcome, code in
 func (b *Sandbox) recordResults(exitCode int) {
 	r := &b.receipt
 	if !b.announced.IsZero() {
-		e := exitEvent(1, b.announced, r.Outcome, exitCode, "", b.output.tallies())
+		e := exitEvent(1, b.announced, r.Outcome, exitCode, "", &b.sums)
 		e.Time = b.announced.Add(time.Duration(r.Usage.ElapsedSeconds * float64(time.Second)))
 		b.trail.Record(e)
 	}

@@ -37,12 +37,15 @@ type Exporter struct {
 	// Failed, if set, is told when exports begin to fail.
 	Failed func(error)
 
-	sending sync.Mutex
+	// sending holds a token during a flush, which guards failing.
+	sending chan struct{}
 	failing bool
 
 	mu    sync.Mutex
 	queue []*tracepb.Span
 	timer *time.Timer
+	// backoff is added to the period, and grows while the receiver asks for patience.
+	backoff time.Duration
 }
 
 // NewExporter returns one for a receiver's base URL, or else for the one that OpenTelemetry's
@@ -51,7 +54,7 @@ func NewExporter(endpoint, version string) (*Exporter, error) {
 	variable := func(name string) string {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
-	x := &Exporter{url: strings.TrimRight(cmp.Or(endpoint, variable("ENDPOINT")), "/") + "/v1/traces", header: http.Header{}}
+	x := &Exporter{url: strings.TrimRight(cmp.Or(endpoint, variable("ENDPOINT")), "/") + "/v1/traces", header: http.Header{}, sending: make(chan struct{}, 1)}
 	if endpoint == "" {
 		if variable("ENDPOINT") == "" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || os.Getenv("OTEL_TRACES_EXPORTER") == "none" {
 			return nil, nil
@@ -109,7 +112,7 @@ func (x *Exporter) enqueue(spans []*tracepb.Span) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.queue = append(x.queue, spans[:min(len(spans), mostQueued-len(x.queue))]...); x.timer == nil {
-		x.timer = time.AfterFunc(exportPeriod, func() { x.Flush(exportPatience) })
+		x.timer = time.AfterFunc(exportPeriod+x.backoff, func() { x.Flush(exportPatience) })
 	}
 }
 
@@ -117,6 +120,16 @@ func (x *Exporter) enqueue(spans []*tracepb.Span) {
 func (x *Exporter) Flush(patience time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	select {
+	case x.sending <- struct{}{}:
+		defer func() { <-x.sending }()
+	case <-ctx.Done():
+		x.mu.Lock()
+		x.timer = nil
+		x.mu.Unlock()
+		x.enqueue(nil) // for another try
+		return
+	}
 	x.mu.Lock()
 	spans := x.queue
 	if x.queue = nil; x.timer != nil {
@@ -126,15 +139,17 @@ func (x *Exporter) Flush(patience time.Duration) {
 	x.mu.Unlock()
 	for batch := range slices.Chunk(spans, mostSent) {
 		again, err := x.send(ctx, batch)
-		if again {
+		x.mu.Lock()
+		if x.backoff = min(2*x.backoff+exportPeriod/2, time.Minute); !again {
+			x.backoff = 0
+		}
+		if x.mu.Unlock(); again {
 			x.enqueue(batch)
 		}
-		x.sending.Lock()
 		if err != nil && !x.failing && x.Failed != nil {
 			x.Failed(err)
 		}
 		x.failing = err != nil
-		x.sending.Unlock()
 	}
 }
 

@@ -94,8 +94,10 @@ type Wall interface {
 // Held is how the host can look into a sandbox that it has stopped.
 type Held struct {
 	// By names what stopped it.
-	By   string
-	Pids []int
+	By string
+	// Loose is set if a process may have arranged to go on.
+	Loose bool
+	Pids  []int
 	// Root is the path on the host of what is / inside.
 	Root string
 }

@@ -227,3 +227,15 @@ func (r Result) Expect(t testing.TB, code int, stdout string) Result {
 	}
 	return r
 }
+
+// Do runs hotcell with any arguments, and returns how it ended.
+func (c *Caller) Do(args ...string) Result {
+	c.t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := c.Command(args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		c.t.Fatal(err)
+	}
+	return Result{Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
+}

@@ -67,9 +67,14 @@ func (c *Caller) Serve(flags ...string) *Server {
 }
 
 // NewKey makes a key for a tenant.
-func (s *Server) NewKey(tenant string) string {
+func (s *Server) NewKey(tenant string) string { return s.newKey("--tenant=" + tenant) }
+
+// NewOperatorKey makes one for the operator.
+func (s *Server) NewOperatorKey() string { return s.newKey("--operator") }
+
+func (s *Server) newKey(flag string) string {
 	s.caller.t.Helper()
-	key, err := s.caller.Command("key", "create", "--tenant", tenant).Output()
+	key, err := s.caller.Command("key", "create", flag).Output()
 	if err != nil {
 		s.caller.t.Fatal(err)
 	}

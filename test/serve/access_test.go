@@ -48,7 +48,8 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 		if !found {
 			method, path = "GET", method
 		}
-		path = strings.NewReplacer("{id}", id, "{secret}", secret, "{sha256}", left[0].SHA256, "{name...}", "base").Replace(path) + "?sandbox_ids=" + b.ID
+		path = strings.NewReplacer("{id}", id, "{secret}", secret, "{sha256}", left[0].SHA256, "{name...}", "base").Replace(path)
+		path += cmp.Or(map[string]string{"/hotcell/v1/audit": "?sandbox="}[path], "?sandbox_ids=") + b.ID
 		body := cmp.Or(map[string]string{"POST /hotcell/v1/runs": `{"command": ["true"]}`, "PUT /sandboxes/{id}/network": "{}"}[route.Pattern], `{"timeout": 60, "name": "n", "value": "v"}`)
 
 		t.Run(route.Pattern, func(t *testing.T) {

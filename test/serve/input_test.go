@@ -95,22 +95,22 @@ func TestAnUploadThatIsCutShortFails(t *testing.T) {
 	harness.Must(t, err)
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	reply{response.StatusCode, string(text)}.expect(t, 400, "cut short")
+	reply{status: response.StatusCode, body: string(text)}.expect(t, 400, "cut short")
 }
 
 func TestBadFlagsAreExplained(t *testing.T) {
 	c := once(t)
 	for part, flags := range map[string][]string{
-		"NAME=IMAGE":         {"--template", "base"},
-		"line 2":             {"--template", "base=" + c.Write("typo.toml", "[limits]\r\nmemroy = 1\r\n")},
-		"drop command":       {"--template", "base=" + c.Write("command.toml", "command = ['true']")},
-		"pass both":          {"--tls-cert", "cert.pem"},
-		"--resolve NAME":     {"--offer-host", "db.internal"},
-		"no such file":       {"--offer-path", "/absent"},
-		"is not set":         {"--offer-secret", "HOTCELL_ABSENT@a.test"},
-		"no gvisor tier":     {"--tier", "gvisor"},
-		"another address":    {"--listen", "127.0.0.1:8080"},
-		"cannot be negative": {"--pool", "-1"},
+		"NAME=IMAGE":      {"--template", "base"},
+		"line 2":          {"--template", "base=" + c.Write("typo.toml", "[limits]\r\nmemroy = 1\r\n")},
+		"drop command":    {"--template", "base=" + c.Write("command.toml", "command = ['true']")},
+		"pass both":       {"--tls-cert", "cert.pem"},
+		"--resolve NAME":  {"--offer-host", "db.internal"},
+		"no such file":    {"--offer-path", "/absent"},
+		"is not set":      {"--offer-secret", "HOTCELL_ABSENT@a.test"},
+		"no gvisor tier":  {"--tier", "gvisor"},
+		"another address": {"--listen", "127.0.0.1:8080"},
+		"from 0 to":       {"--pool", "-1"},
 	} {
 		harness.Contains(t, c.Start(c.Command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...))().Expect(t, 125, "").Stderr, part)
 	}

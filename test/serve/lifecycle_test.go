@@ -37,7 +37,8 @@ func residue(t *testing.T, c *harness.Caller) (paths []string) {
 	for _, id := range built(c) {
 		var record struct{ Residue []tier.Residue }
 		text, err := os.ReadFile(filepath.Join(c.State, "runs", id))
-		harness.Must(t, errors.Join(err, json.Unmarshal(text, &record)))
+		harness.Must(t, err)
+		_ = json.Unmarshal(text, &record) // one that a crash has cut short lists nothing
 		for _, r := range record.Residue {
 			paths = append(paths, r.Path)
 		}
@@ -76,7 +77,7 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 		s.Wait()
 
 		s = c.Serve("--pool", "0")
-		harness.Contains(t, s.Stderr(), "the last server died with sandboxes in use (2): destroyed what was left")
+		harness.Contains(t, s.Stderr(), "the last server died with sandboxes in use, and this one destroyed what was left sandboxes=2")
 		for _, path := range owned {
 			if _, err := os.Stat(path); err == nil {
 				t.Errorf("%s is left", path)
@@ -92,9 +93,23 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 	})
 }
 
+// switches returns text that changes whenever a shell with a mark among its arguments has run.
+func switches(t *testing.T, mark string) (all string) {
+	pids, err := proctree.Pids()
+	harness.Must(t, err)
+	for _, pid := range pids {
+		if line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline")); bytes.HasPrefix(line, []byte("sh\x00")) && bytes.Contains(line, []byte(mark)) {
+			status, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/status"))
+			_, counts, _ := strings.Cut(string(status), "\nvoluntary_ctxt_switches")
+			all += counts
+		}
+	}
+	return all
+}
+
 func TestPause(t *testing.T) {
 	each(t, func(t *testing.T, c *harness.Caller) {
-		s, u := serve(t, c, "--pool", "0")
+		_, u := serve(t, c, "--pool", "0")
 		b := u.create(hotcell.Options{})
 		b.spin()
 		size := func() int {
@@ -102,25 +117,12 @@ func TestPause(t *testing.T) {
 			n, _ := strconv.Atoi(strings.TrimSpace(out))
 			return n
 		}
-		// By the host's own view of the workload.
-		switches := func() (all string) {
-			tree, err := proctree.Tree(s.Cmd.Process.Pid)
-			harness.Must(t, err)
-			for _, p := range tree {
-				if line, _ := os.ReadFile(fmt.Sprint("/proc/", p.Pid, "/cmdline")); bytes.Contains(line, []byte(b.ID)) {
-					status, _ := os.ReadFile(fmt.Sprint("/proc/", p.Pid, "/status"))
-					_, counts, _ := strings.Cut(string(status), "\nvoluntary_ctxt_switches")
-					all += counts
-				}
-			}
-			return all
-		}
 		before := size()
 		harness.Must(t, b.Pause(t.Context()))
 		eventually(t, "the workload to stand still", func() bool {
-			first := switches()
+			first := switches(t, b.ID)
 			time.Sleep(200 * time.Millisecond)
-			return first != "" && first == switches()
+			return first != "" && first == switches(t, b.ID)
 		})
 		if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"true"}}); !errors.Is(err, hotcell.ErrNotFound) {
 			t.Errorf("a command in a paused sandbox gave %v", err)
@@ -158,7 +160,7 @@ func TestSIGTERMDrains(t *testing.T) {
 
 func TestThePool(t *testing.T) {
 	c := once(t)
-	s, u := serve(t, c, "--max-sandboxes", "3")
+	s, u := serve(t, c, "--max-sandboxes", "3", "--config", c.Write("c.toml", "admission.wait = 0"))
 	other := as(t, s, s.NewKey("other"))
 	// fromPool makes and kills a sandbox, and reports whether it had been built beforehand.
 	fromPool := func(u *tenant) bool {

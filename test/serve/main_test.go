@@ -73,6 +73,7 @@ func serve(t *testing.T, c *harness.Caller, flags ...string) (*harness.Server, *
 type reply struct {
 	status int
 	body   string
+	header http.Header
 }
 
 // request sends headers that are given as names and values in turn.
@@ -91,7 +92,7 @@ func request(t *testing.T, method, url, body string, headers ...string) reply {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	harness.Must(t, err)
-	return reply{response.StatusCode, string(text)}
+	return reply{response.StatusCode, string(text), response.Header}
 }
 
 // call makes a request of a route such as "GET /sandboxes".

@@ -98,6 +98,9 @@ func (a api) artifact(w http.ResponseWriter, r *http.Request, tenant string) err
 		return err
 	}
 	defer content.Close()
+	if err := a.Downloading(r.Context(), tenant, left, r.PathValue("sha256")); err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", "attachment")
 	if _, err := io.Copy(w, content); err != nil {

@@ -29,10 +29,10 @@ type Limits struct {
 	CPUs         float64
 	// IO is bytes a second, for each disk and each direction.
 	IO int64
-	// Lasting is for a workload of many commands. It can be frozen, and when memory runs
+	// Lasting is for a workload of many commands. It can be paused, and when memory runs
 	// out it loses one process and not all.
 	Lasting bool
-	// Tenant, if set, shares its part of the processors with its other groups. It can be frozen too.
+	// Tenant, if set, shares its part of the processors with its other groups.
 	Tenant string
 }
 
@@ -61,7 +61,7 @@ func (p *Parent) Group(name string, limits Limits) *Group {
 		if served && dir == p.dirs[CPU] {
 			dir = filepath.Join(dir, tenantPrefix+limits.Tenant)
 		}
-		if (c != CPU || limits.CPUs > 0 || served) && (c != IO || limits.IO > 0) && (c != Freezer || limits.Lasting || served || p.V2) {
+		if (c != CPU || limits.CPUs > 0 || served) && (c != IO || limits.IO > 0) {
 			g.outer[c] = filepath.Join(dir, name)
 		}
 	}
@@ -87,7 +87,10 @@ func (g *Group) WorkloadDirs() []string {
 	if g.v2 {
 		return g.dirs(workloadLeaf, controllers...)
 	}
-	return g.dirs(workloadLeaf, Memory, Pids, CPU, Freezer)
+	if g.limits.Lasting {
+		return g.dirs(workloadLeaf, Memory, Pids, CPU, Freezer)
+	}
+	return g.dirs(workloadLeaf, Memory, Pids, CPU)
 }
 
 // dirs lists distinct folders, since controllers may share a hierarchy.

@@ -19,6 +19,7 @@ CREATE TABLE events (
 CREATE INDEX events_by_tenant ON events (tenant, seq);
 CREATE INDEX events_by_sandbox ON events (sandbox, seq) WHERE sandbox <> '';
 CREATE INDEX events_by_run ON events (run_id, seq) WHERE run_id <> '';
+CREATE INDEX events_by_tenants_run ON events (run_id, tenant, seq) WHERE run_id <> '';
 
 -- One row, which each writer of the log locks.
 CREATE TABLE log (

@@ -19,7 +19,7 @@ func (c *Child) Hold() tier.Held {
 	}
 	held := tier.Held{By: "the cgroup freezer", Root: c.inside.Root(c.process.Pid)}
 	if c.held = true; c.group.FreezeAll(true) != nil {
-		held.By = "SIGSTOP, which a process may have arranged to undo"
+		held.By, held.Loose = "SIGSTOP", true
 		// Until a round finds none that was forked during the last.
 		for round, before := 0, []int(nil); round < 100 && !slices.Equal(before, c.members()); round++ {
 			before = c.signalAll(unix.SIGSTOP)

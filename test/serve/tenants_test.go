@@ -1,0 +1,296 @@
+//go:build linux
+
+package serve_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/api"
+	"github.com/hotcell-sandbox/hotcell/internal/api/operator"
+	"github.com/hotcell-sandbox/hotcell/test/harness"
+)
+
+// reload has the server read a new config, and waits until it has said something of it.
+func reload(t *testing.T, c *harness.Caller, s *harness.Server, config string) (said string) {
+	t.Helper()
+	before := s.Stderr()
+	c.Write("c.toml", config)
+	harness.Must(t, s.Cmd.Process.Signal(syscall.SIGHUP))
+	eventually(t, "the reload", func() bool {
+		said = s.Stderr()[len(before):]
+		return strings.Contains(said, "reloaded") || strings.Contains(said, "stays in force")
+	})
+	return said
+}
+
+func TestTheOperatorsRoutesAndTheTenantsAreApart(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c)
+	boss := as(t, s, s.NewOperatorKey())
+	for _, route := range operator.Routes(nil) {
+		pattern := strings.Replace(route.Pattern, "{name}", "default", 1)
+		u.call(pattern, `{"name": "new"}`).expect(t, 403, "operator's key")
+		(&tenant{t: t, url: s.URL}).call(pattern, `{"name": "new"}`).expect(t, 401, "X-API-Key")
+	}
+	for _, route := range api.Routes(nil, false) {
+		if strings.Contains(route.Pattern, " ") {
+			boss.call(route.Pattern, "").expect(t, 403, "a tenant's")
+		}
+	}
+	boss.call("GET /hotcell/v1/operator/audit?tenant=default&kind=refusal", "").expect(t, 200, `"seq":`).expect(t, 200, "GET /metrics")
+	boss.call("POST /hotcell/v1/tenants", `{"name": "default"}`).expect(t, 409, "exists")
+	boss.call("POST /hotcell/v1/tenants", `{"name": "../x"}`).expect(t, 400, "cannot name")
+	boss.call("POST /hotcell/v1/tenants", `{"name": "x", "quota": 1}`).expect(t, 400, "config")
+	boss.call("DELETE /hotcell/v1/tenants/local", "").expect(t, 404, "no tenant")
+}
+
+func TestErasingATenant(t *testing.T) {
+	c := once(t)
+	s, stays := serve(t, c)
+	boss := as(t, s, s.NewOperatorKey())
+	join := func() *tenant {
+		return as(t, s, boss.call("POST /hotcell/v1/tenants", `{"name": "gone"}`).expect(t, 201, "e2b_").field(t, "key"))
+	}
+	work := func(u *tenant, mark string) (*sandbox, *hotcell.Receipt) {
+		u.call("POST /secrets", `{"name": "`+mark+`", "value": "v"}`).expect(t, 201, mark)
+		u.call("GET /"+mark, "").expect(t, 404, mark)
+		r, err := u.Run(hotcell.WithRunID(t.Context(), mark), hotcell.Run{Contract: contract.Contract{Command: []string{"sh", "-c", "echo " + mark + " >f"}, Export: []string{"f"}}})
+		harness.Must(t, err)
+		b := u.create(hotcell.Options{})
+		b.expect(": "+mark, 0, "")
+		b.spin()
+		return b, r
+	}
+	u := join()
+	doomed, _ := work(u, "erased-canary")
+	kept, receipt := work(stays, "kept-canary")
+	anchor := c.CheckLog().Head
+
+	boss.call("DELETE /hotcell/v1/tenants/gone", "").expect(t, 204, "")
+	u.call("GET /sandboxes", "").expect(t, 401, "unknown")
+	harness.Equal(t, "what is left of it", fmt.Sprint(alive(doomed.ID), holders(t, c, "erased-canary"), holders(t, c, doomed.ID), c.Events("--tenant", "gone")), "0 [] [] []")
+	if report := c.CheckLog("--anchor", anchor); report.Erased == 0 || strings.Contains(boss.call("GET /metrics", "").body, `"gone"`) {
+		t.Errorf("got %+v, or its metrics are left", report)
+	}
+	kept.expect("true", 0, "")
+	left, err := stays.Artifacts(t.Context(), receipt.ID)
+	harness.Equal(t, "another's artifacts", fmt.Sprint(len(left), err), "1 <nil>")
+	harness.Contains(t, c.Do("receipt", "verify", c.State+"/receipts/"+receipt.ID+".json").Stdout, "valid: ")
+
+	u = join()
+	u.call("GET /hotcell/v1/audit?kind=command,refusal", "").expect(t, 200, "[]")
+	u.create(hotcell.Options{}).expect("true", 0, "")
+	c.CheckLog()
+}
+
+func TestCeilings(t *testing.T) {
+	c := once(t)
+	s, free := serve(t, c, "--config", c.Write("c.toml", `
+internet = true
+best-effort = true
+offer-host = ["10.1.2.3"]
+resolve."db.lab.test" = "10.1.2.3"
+template.plain = "host"
+template.wide = "wide.toml"
+
+[tenant."small-*"]
+min-tier = "container"
+network = ["public.lab.test"]
+limits = { memory = "256MiB", timeout = "1h" }
+
+[tenant.small-named]
+images = ["plain"]
+
+[tenant.small-open]
+network = ["preset:internet"]
+`), "--template", "wide="+c.Write("wide.toml", "[[network.allow]]\nhost = 'other.lab.test'"))
+	u, named, open := as(t, s, s.NewKey("small-1")), as(t, s, s.NewKey("small-named")), as(t, s, s.NewKey("small-open"))
+	const reach = "for host in public other db; do curl -sf $host.lab.test || printf no; done"
+	free.create(hotcell.Options{Allow: []string{"db.lab.test"}}).expect(reach, 0, "hellohellohello")
+	open.create(hotcell.Options{}).expect(reach, 0, "hellohellono")
+	b := u.create(hotcell.Options{Allow: []string{"public.lab.test"}})
+	b.expect(reach, 0, "hellonono")
+	u.call("GET /sandboxes/"+b.ID, "").expect(t, 200, `"memoryMB":256`)
+	for _, host := range []string{"other.lab.test", "*.lab.test", "0.0.0.0/0", "10.1.2.3", "203.0.113.10"} {
+		u.call("PUT /sandboxes/"+b.ID+"/network", `{"allowOut": ["`+host+`"]}`).expect(t, 403, "policy")
+		u.call("POST /v2/sandboxes", `{"network": {"allowOut": ["`+host+`"]}}`).expect(t, 403, "policy")
+	}
+	for _, host := range []string{"db.lab.test", "*.lab.test", "10.1.2.3"} {
+		open.call("POST /v2/sandboxes", `{"network": {"allowOut": ["`+host+`"]}}`).expect(t, 403, "policy")
+	}
+	u.call("POST /v2/sandboxes", `{"metadata": {"hotcell.tier": "process"}}`).expect(t, 403, "min-tier")
+	u.call("POST /v2/sandboxes", `{"templateID": "wide"}`).expect(t, 403, "other.lab.test")
+	for more, why := range map[string]string{
+		`"tier": "process"`: "min-tier", `"limits": {"memory": "257m"}`: "up to 256MiB", `"limits": {"timeout": "none"}`: "up to 1h",
+		`"network": {"allow": [{"host": "preset:internet"}]}`: "preset:internet",
+	} {
+		u.call("POST /hotcell/v1/runs", `{"command": ["true"], `+more+`}`).expect(t, 403, why)
+		free.call("POST /hotcell/v1/runs", `{"command": ["true"], `+more+`}`).expect(t, 200, `"exit_code":0`)
+	}
+	named.call("POST /v2/sandboxes", "").expect(t, 403, "plain")
+	named.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 403, "plain")
+	named.call("POST /hotcell/v1/runs", `{"command": ["true"], "image": "plain"}`).expect(t, 200, `"memory":"256MiB"`)
+}
+
+func TestQuotas(t *testing.T) {
+	c := once(t)
+	s, free := serve(t, c, "--best-effort", "--pool", "0", "--config", c.Write("c.toml", `
+admission.wait = "100ms"
+tenant.sandboxes.quota.sandboxes = 2
+tenant.memory.quota.memory = "5GiB"
+tenant.cpus.quota.cpus = 5
+tenant.disk.quota.disk = "25GiB"
+tenant.creates.quota.create-rate = 0.01
+tenant.storage.quota.storage = 1000
+`))
+	for _, name := range []string{"sandboxes", "memory", "cpus", "disk"} {
+		u := as(t, s, s.NewKey(name))
+		b := u.create(hotcell.Options{})
+		u.create(hotcell.Options{})
+		u.call("POST /v2/sandboxes", "").expect(t, 429, "quota").expect(t, 429, name)
+		u.call("POST /hotcell/v1/runs", `{"command": ["true"], "limits": {"disk": "6g"}}`).expect(t, 429, name)
+		harness.Must(t, errors.Join(free.create(hotcell.Options{}).Kill(t.Context()), b.Kill(t.Context())))
+		u.create(hotcell.Options{})
+	}
+	u := as(t, s, s.NewKey("creates"))
+	u.create(hotcell.Options{})
+	u.call("POST /v2/sandboxes", "").expect(t, 429, "creates a second")
+
+	u = as(t, s, s.NewKey("storage"))
+	export := func(size int) reply {
+		return u.call("POST /hotcell/v1/runs", fmt.Sprintf(`{"command": ["sh", "-c", "head -c %d /dev/urandom >f"], "export": ["f"]}`, size))
+	}
+	export(600).expect(t, 200, `"exit_code":0`)
+	export(600).expect(t, 200, `"exit_code":125`).expect(t, 200, "quota of storage")
+	export(400).expect(t, 200, `"exit_code":0`)
+	export(1).expect(t, 403, "quota of storage")
+	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 200, `"exit_code":0`)
+}
+
+func TestABurstWaits(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c, "--max-sandboxes", "8", "--config", c.Write("c.toml", `admission.wait = "2m"`), "--template", "base="+c.Write("t.toml", "limits.disk = '64m'"), "--best-effort")
+	var burst sync.WaitGroup
+	for range 500 {
+		burst.Go(func() {
+			b, err := u.Create(t.Context(), hotcell.Options{})
+			if err == nil {
+				err = b.Kill(t.Context())
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	burst.Wait()
+
+	// Past the bound, and by the host's memory.
+	reload(t, c, s, "[admission]\nqueue = 1\nwait = '2m'\nmemory-overcommit = "+fmt.Sprint(2.5*(2<<30)/hostMemory(t, s)))
+	held := []*sandbox{u.create(hotcell.Options{}), u.create(hotcell.Options{})}
+	burst.Go(func() { u.call("POST /v2/sandboxes", "").expect(t, 201, "sandboxID") })
+	boss := as(t, s, s.NewOperatorKey())
+	eventually(t, "one to wait", func() bool {
+		return strings.Contains(boss.call("GET /metrics", "").body, `hotcell_queued_sandboxes{tenant="default"} 1`)
+	})
+	refused := u.call("POST /v2/sandboxes", "").expect(t, http.StatusTooManyRequests, "queue is full").expect(t, 429, "of memory")
+	harness.Equal(t, "Retry-After", refused.header.Get("Retry-After"), "1")
+	harness.Must(t, held[0].Kill(t.Context()))
+	burst.Wait()
+}
+
+func hostMemory(t *testing.T, s *harness.Server) (bytes float64) {
+	_, line, _ := strings.Cut(as(t, s, s.NewOperatorKey()).call("GET /metrics", "").body, "\nhotcell_capacity_memory_bytes ")
+	_, err := fmt.Sscan(line, &bytes)
+	harness.Must(t, err)
+	return bytes
+}
+
+func TestReload(t *testing.T) {
+	c := once(t)
+	const tight = "admission.wait = 0\n[tenant.default.quota]\nsandboxes = 1\n"
+	s, u := serve(t, c, "--best-effort", "--config", c.Write("c.toml", tight))
+	b := u.create(hotcell.Options{})
+	for config, why := range map[string]string{
+		"pool = 1\n\n[tenant.default.quota]\nsandboxs = 5": "line 4: unknown key", "log.format = 'json'": "only at a start", "[admission": "line 1",
+	} {
+		harness.Contains(t, reload(t, c, s, config), "stays in force", why)
+		u.call("POST /v2/sandboxes", "").expect(t, 429, "quota")
+	}
+	checked := c.Do("config", "check", c.Write("bad.toml", "\n[tenant.a]\nmin-tier = 'strong'"))
+	harness.Contains(t, fmt.Sprint(checked.Code, checked.Stderr), "125", "bad.toml: line 3")
+
+	// A pool of the old template is of no more use.
+	reload(t, c, s, "")
+	harness.Must(t, u.create(hotcell.Options{}).Kill(t.Context()))
+	eventually(t, "the pool", func() bool { return len(built(c)) > 1 })
+	c.Write("t.toml", "env.NEW = 'yes'")
+	reload(t, c, s, "template.base = 't.toml'")
+	u.create(hotcell.Options{}).expect("echo $NEW", 0, "yes\n")
+
+	harness.Contains(t, reload(t, c, s, "admission.min-free-disk = '4000TiB'\ntenant.defualt.quota.cpus = 1"), "tenant=defualt")
+	request(t, "GET", s.URL+"/health", "").expect(t, 503, "disk")
+	u.call("POST /v2/sandboxes", "").expect(t, 503, "disk")
+	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 503, "disk")
+	b.expect("true", 0, "")
+	reload(t, c, s, "")
+	request(t, "GET", s.URL+"/health", "").expect(t, 200, "ok")
+	harness.Contains(t, harness.Story(c.Events("--kind", "host")), "host config-rejected, host config-reloaded")
+}
+
+// How much the other is slowed is the benchmark's to say.
+func TestFloodsFailNoOtherTenant(t *testing.T) {
+	harness.SameOnEveryKernel(t)
+	if os.Geteuid() != 0 {
+		harness.Missing(t, "root, for cgroups that bound the floods")
+	}
+	c := harness.New(t) // not in parallel, since it takes the whole machine
+	s, quiet := serve(t, c, "--config", c.Write("c.toml", harness.NoisyPolicy))
+	b := quiet.create(hotcell.Options{})
+	stop, err := harness.Flood(as(t, s, s.NewKey("noisy")).Client)
+	harness.Must(t, err)
+	for began := time.Now(); time.Since(began) < 3*time.Second; {
+		b.expect("echo served", 0, "served\n")
+		fresh := quiet.create(hotcell.Options{})
+		fresh.expect("true", 0, "")
+		harness.Must(t, fresh.Kill(t.Context()))
+	}
+	for flood, rounds := range stop() {
+		if rounds == 0 {
+			t.Errorf("the flood of %s never reached its limit", flood)
+		}
+	}
+}
+
+func TestTenantsShareTheProcessorsBeforeSandboxes(t *testing.T) {
+	each(t, func(t *testing.T, c *harness.Caller) {
+		s, _ := serve(t, c, "--pool", "0")
+		name := fmt.Sprint("t", s.Cmd.Process.Pid)
+		u := as(t, s, s.NewKey(name))
+		first, second := u.create(hotcell.Options{}), u.create(hotcell.Options{})
+		shared := map[string]int{}
+		for _, path := range residue(t, c) {
+			if before, _, found := strings.Cut(path, "/hotcell-tenant-"+name+"/"); found {
+				shared[before+"/hotcell-tenant-"+name]++
+			}
+		}
+		harness.Must(t, errors.Join(first.Kill(t.Context()), second.Kill(t.Context())))
+		if len(shared) == 0 && strings.Contains(s.Stderr(), "CPU affinity") {
+			t.Skip("missing: a cgroup with the cpu controller")
+		}
+		harness.Equal(t, "the tenant's cgroups", len(shared), 1)
+		for dir, groups := range shared {
+			_, err := os.Stat(dir)
+			harness.Equal(t, "its sandboxes, and whether it has gone with them", fmt.Sprint(groups, os.IsNotExist(err)), "2 true")
+		}
+	})
+}
