@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
@@ -67,12 +66,7 @@ func (b *bench) tenants() error {
 	}
 	fmt.Print("| Another tenant's command | Quiet median, ms | Under floods | 95th percentile | Ratio of medians |\n|---|---|---|---|---|\n")
 	for i, argv := range commands {
-		slices.Sort(quiet[i])
-		slices.Sort(flooded[i])
-		ms := func(times []time.Duration, percent int) float64 {
-			return times[len(times)*percent/100].Seconds() * 1000
-		}
-		fmt.Printf("| `%s` | %.1f | %.1f | %.1f | %.2f |\n", filepath.Base(argv[0]), ms(quiet[i], 50), ms(flooded[i], 50), ms(flooded[i], 95), ms(flooded[i], 50)/ms(quiet[i], 50))
+		fmt.Printf("| `%s` | %.1f | %.1f | %.1f | %.2f |\n", filepath.Base(argv[0]), percentile(quiet[i], 50), percentile(flooded[i], 50), percentile(flooded[i], 95), percentile(flooded[i], 50)/percentile(quiet[i], 50))
 	}
 	fmt.Printf("\nNone failed. Meanwhile the floods reached their limits, and sandboxes were made, this often: %v\n\n", rounds)
 	return nil

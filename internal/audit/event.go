@@ -131,8 +131,8 @@ type Exit struct {
 	Number  int64     `json:"number"`
 	Started time.Time `json:"started"`
 	Code    int       `json:"code"`
-	// Stdin is what was sent to it, whether or not it was read.
-	Stdin  Content `json:"stdin"`
+	// Stdin is what a tenant sent to it, if anything, whether or not it was read.
+	Stdin  Content `json:"stdin,omitzero"`
 	Stdout Content `json:"stdout"`
 	Stderr Content `json:"stderr"`
 }

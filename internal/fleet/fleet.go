@@ -40,6 +40,7 @@ type Fleet struct {
 	config     atomic.Pointer[Config]
 	log        *audit.Log
 	queue      admission.Queue
+	activity   activity
 	// admitting ends when the fleet begins to close. stopping ends when it has waited long
 	// enough, and with it every download and run.
 	admitting, stopping context.Context
@@ -75,6 +76,7 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 		Append: func(entries []audit.Entry) error { return records.Append(entries, f.Config().SyncLog) },
 		Pace:   func(tenant string) int64 { return f.Config().Policies.Of(tenant).LogRate },
 		Observe: func(e *audit.Event) {
+			f.activity.observe(e)
 			if f.Metrics.Observe(e); spans != nil {
 				spans.Observe(e)
 			}

@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
@@ -30,6 +33,9 @@ type tenant struct {
 	active int
 	// building holds a token for each wall being built, so that a burst takes turns.
 	building chan struct{}
+	// unbuilt counts those that wait for one.
+	unbuilt atomic.Int64
+	output  *rate.Limiter
 	// searching does the same for a query of the log.
 	searching chan struct{}
 	refusals  audit.Sieve
@@ -43,7 +49,7 @@ func (f *Fleet) tenant(name string) *tenant {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.tenants[name] == nil {
-		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), searching: make(chan struct{}, 1)}
+		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace(), searching: make(chan struct{}, 1)}
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
 		// Anyone can be refused without a key, for as long as they like.
 		t.refusals.Fine = name == ""
@@ -119,15 +125,9 @@ func interrupted(ctx context.Context) error {
 func (f *Fleet) results(config *Config, t *tenant) supervisor.Results {
 	return supervisor.Results{
 		Tenant: t.name, Reach: config.reach(t.name),
-		Room: func(bytes int64) error { return f.store(t, bytes) },
-		Turn: func(ctx context.Context) (func(), error) {
-			select {
-			case t.building <- struct{}{}:
-				return func() { <-t.building }, nil
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-		},
+		Room:   func(bytes int64) error { return f.store(t, bytes) },
+		Passed: func(bytes int) { f.passed(t, bytes) },
+		Turn:   func(ctx context.Context) (func(), error) { return f.turn(ctx, t) },
 	}
 }
 

@@ -36,12 +36,25 @@ type passed struct {
 
 const tailSize = 2 << 10
 
-func forward(process *guest.Process, stdio *Stdio, sums *tallies, limit int64) *output {
+func (b *Sandbox) passed(bytes int) {
+	if b.results.Passed != nil {
+		b.results.Passed(bytes)
+	}
+}
+
+func (b *Sandbox) forward(process *guest.Process, stdio *Stdio, limit int64) *output {
 	o := &output{limit: limit, overflowed: make(chan struct{}), done: make(chan struct{})}
+	tallied := func(fd int, to io.Writer) io.Writer {
+		return writerFunc(func(p []byte) (int, error) {
+			defer b.passed(len(p))
+			_, _ = b.sums[fd].Write(p) // it never fails
+			return to.Write(p)
+		})
+	}
 	var copies sync.WaitGroup
-	copies.Go(func() { o.copy(stdio.Out, &sums[1], process.Stdout, stdio.Err == nil) })
+	copies.Go(func() { o.copy(tallied(1, stdio.Out), process.Stdout, stdio.Err == nil) })
 	if stdio.Err != nil {
-		copies.Go(func() { o.copy(stdio.Err, &sums[2], process.Stderr, true) })
+		copies.Go(func() { o.copy(tallied(2, stdio.Err), process.Stderr, true) })
 	}
 	go func() {
 		copies.Wait()
@@ -50,13 +63,13 @@ func forward(process *guest.Process, stdio *Stdio, sums *tallies, limit int64) *
 	return o
 }
 
-func (o *output) copy(to, tally io.Writer, from *mux.Stream, isStderr bool) {
+func (o *output) copy(to io.Writer, from *mux.Stream, isStderr bool) {
 	// Closing gives the command a broken pipe, as a reader that leaves would.
 	defer from.Close()
 	// A failure to read means that the agent is lost, which is reported elsewhere.
 	_, _ = from.WriteTo(writerFunc(func(p []byte) (n int, err error) {
 		if kept := o.admit(p, isStderr); len(kept) > 0 {
-			_, err = io.MultiWriter(tally, to).Write(kept)
+			_, err = to.Write(kept)
 		}
 		if err != nil && !errors.Is(err, syscall.EPIPE) {
 			o.mu.Lock()

@@ -73,8 +73,12 @@ func (b *Sandbox) Run(ctx context.Context, stdio Stdio) {
 		b.end(receipt.Exited, failure.Status)
 		b.say("cannot run %s: %v", b.program(b.contract.Command[0]), failure)
 	} else if b.lost = err; err == nil {
-		go feed(process.Stdin, stdio.In, &b.sums[0])
-		b.output = forward(process, &stdio, &b.sums, int64(b.contract.Limits.MaxOutput))
+		// The command line's is its operator's own, and hashing it would slow a pipe by a quarter.
+		if stdio.In != nil && b.results.Tenant != "" {
+			stdio.In = io.TeeReader(stdio.In, &b.sums[0])
+		}
+		go feed(process.Stdin, stdio.In)
+		b.output = b.forward(process, &stdio, int64(b.contract.Limits.MaxOutput))
 		b.supervise(ctx, process, stdio.Resized)
 	}
 	b.terminate(process)
@@ -117,9 +121,10 @@ func environ(sets ...map[string]string) (all [][]byte) {
 }
 
 // feed copies in to the command until either ends. An error is the end too.
-func feed(stdin *mux.Stream, in io.Reader, tally io.Writer) {
+func feed(stdin *mux.Stream, in io.Reader) {
 	if in != nil {
-		_, _ = io.CopyBuffer(stdin, io.TeeReader(in, tally), make([]byte, mux.MaxFrame))
+		// Wrapped, so that the copy uses this buffer.
+		_, _ = io.CopyBuffer(stdin, struct{ io.Reader }{in}, make([]byte, mux.MaxFrame))
 	}
 	_ = stdin.CloseWrite()
 }

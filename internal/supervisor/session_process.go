@@ -164,7 +164,10 @@ func (p *Process) keepDeadline() {
 
 // pass hands one of the outputs to the listeners, until it ends or is too much.
 func (p *Process) pass(fd int, from *mux.Stream) {
-	_, err := from.WriteTo(writerFunc(func(data []byte) (int, error) { return len(data), p.publish(fd, data) }))
+	_, err := from.WriteTo(writerFunc(func(data []byte) (int, error) {
+		defer p.session.b.passed(len(data))
+		return len(data), p.publish(fd, data)
+	}))
 	if errors.Is(err, errTooMuch) {
 		p.stop(End{Outcome: receipt.Output, Why: p.session.b.limitReached(contract.LimitMaxOutput)})
 		_ = p.inside.SignalTree(int(syscall.SIGKILL))

@@ -57,6 +57,8 @@ type Results struct {
 	Reach egress.Reach
 	// Turn, if set, waits until the wall may be built, which it is until done is called.
 	Turn func(context.Context) (done func(), err error)
+	// Passed, if set, follows each piece of output, and may hold up the next.
+	Passed func(bytes int)
 	// Room, if set, takes room for the artifacts, or says why there is none.
 	Room func(bytes int64) error
 }

@@ -86,8 +86,12 @@ func announce(ctx context.Context, trail audit.Trail, user string, command *audi
 type tallies [3]audit.Tally
 
 func exitEvent(number int64, started time.Time, outcome receipt.Outcome, code int, reason string, output *tallies) audit.Event {
+	stdin := output[0].Content()
+	if stdin.Size == 0 {
+		stdin = audit.Content{}
+	}
 	return audit.Event{Kind: audit.KindExit, Action: string(outcome), Reason: reason, Exit: &audit.Exit{
-		Number: number, Started: started.UTC(), Code: code, Stdin: output[0].Content(), Stdout: output[1].Content(), Stderr: output[2].Content(),
+		Number: number, Started: started.UTC(), Code: code, Stdin: stdin, Stdout: output[1].Content(), Stderr: output[2].Content(),
 	}}
 }
 

@@ -38,10 +38,15 @@ func (g *Group) makeOuter(dir string) error {
 			wanted = append(wanted, string(c))
 		}
 	}
-	if err != nil || !g.v2 {
+	// A quarter of the usual weight, so that the server, for which every tenant waits, comes first.
+	switch {
+	case err != nil:
 		return err
+	case !g.v2:
+		return write(shared, "cpu.shares", "256")
+	default:
+		return errors.Join(write(shared, "cpu.weight", "25"), handOut(shared, "+", wanted))
 	}
-	return handOut(shared, "+", wanted)
 }
 
 func leaveTenant(dir string) {
