@@ -39,9 +39,12 @@ type label struct {
 
 // kept lists what follows the database. Whatever that refers to was written before it was
 // copied, and so is here too. The keys come last, since they must cover every signature.
-// The caches, and what belongs to live sandboxes, are left out.
+// What can be made again, such as unpacked layers, is left out, and so are live sandboxes.
 func kept() []string {
-	return []string{"receipts", "artifacts", "evidence", store.SecretsKey, signing.Folder + "/" + signing.Current, signing.Folder}
+	return []string{
+		"receipts", "artifacts", "evidence", "images/names", "images/images", "images/blobs",
+		store.SecretsKey, signing.Folder + "/" + signing.Current, signing.Folder,
+	}
 }
 
 // A Summary counts what an archive holds.

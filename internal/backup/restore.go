@@ -104,8 +104,8 @@ func unpack(ctx context.Context, from io.Reader, dir string) (s Summary, _ error
 
 // extract makes only regular files, so no later name can lead out of the folder.
 func extract(dir string, header *tar.Header, content io.Reader) error {
-	top, _, _ := strings.Cut(header.Name, "/")
-	if header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) || top != store.Database && !slices.Contains(kept(), top) {
+	known := slices.ContainsFunc(append(kept(), store.Database), func(name string) bool { return strings.HasPrefix(header.Name+"/", name+"/") })
+	if header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) || !known {
 		return fmt.Errorf("%w: it has %.200q", errForeign, header.Name)
 	}
 	var disk unix.Statfs_t

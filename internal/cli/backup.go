@@ -26,9 +26,9 @@ func backupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Copy the state directory into an archive, even while a server uses it",
-		Long: `Copy the database, receipts, artifacts, evidence and keys into a .tar.gz, even while a
-server uses them. FILE is replaced only by a whole archive, and a dash is standard
-output. The archive holds the private keys, so keep it as you would a secret.`,
+		Long: `Copy the database, receipts, artifacts, images, evidence and keys into a .tar.gz, even
+while a server uses them. FILE is replaced only by a whole archive, and a dash is
+standard output. The archive holds the private keys, so keep it as you would a secret.`,
 		Args: cobra.ExactArgs(1),
 		RunE: withStore(func(_ *cobra.Command, dir *state.Dir, s *store.Store, args []string) error {
 			ctx, stop := catchSignals().next()

@@ -2,11 +2,23 @@ import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
 import { describe, it } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { create, e2b, eventually, output } from './support.js'
+import { create, e2b, eventually, output, setting } from './support.js'
 
 const { Sandbox } = e2b
 
 describe('sandboxes', { concurrency: 4 }, () => {
+  it('are in the audit log under the run id and trace of their caller', async (t) => {
+    const [runId, traceparent] = [randomUUID(), `00-${'1'.repeat(32)}-${'2'.repeat(16)}-01`]
+    const sandbox = await create(t, { metadata: { 'hotcell.run_id': runId }, headers: { traceparent } })
+    await sandbox.files.write('f', 'text')
+    await sandbox.commands.run('cat f')
+    const reply = await fetch(`${setting('E2B_API_URL')}/hotcell/v1/audit?run_id=${runId}&kind=file,command,exit`, {
+      headers: { 'X-API-Key': setting('E2B_API_KEY') },
+    })
+    const [upload, command, exit] = JSON.parse(await reply.text())
+    assert.deepEqual([command.command.argv.at(-1), exit.exit.stdout.sha256, exit.traceparent], ['cat f', upload.sha256, traceparent])
+  })
+
   it('are created, described, connected to and killed', async (t) => {
     const sandbox = await create(t, { metadata: { 'a b': 'c&d' }, envs: { GREETING: 'hi' }, timeoutMs: 100_000 })
     const info = await sandbox.getInfo()

@@ -152,6 +152,9 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 	s, u := serve(t, c)
 	u.call("POST /secrets", `{"name": "token", "value": "a value"}`).expect(t, 201, "token")
 	c.Run("echo", "local").Expect(t, 0, "local\n")
+	binary, err := os.ReadFile(harness.Need(t, "busybox"))
+	harness.Must(t, errors.Join(err, os.Chmod(c.Write("rootfs/busybox", string(binary)), 0o755), os.Chmod(c.Dir+"/rootfs", 0o755)))
+	harness.Equal(t, "the import's exit code", c.Do("image", "import", "./rootfs", "imported").Code, 0)
 	var l load
 	stop := l.start(u, "backed-up")
 	l.await(t, 20, 3)
@@ -194,6 +197,7 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 		u.call("GET /hotcell/v1/runs/"+id+"/artifacts/"+left[0].SHA256, "").expect(t, 200, "word")
 	}
 	withSecret(u).expect("curl -s https://public.lab.test/digest", 0, sum("a value"))
+	restored.Run("--image", "imported", "/busybox", "echo", "here").Expect(t, 0, "here\n")
 	restored.CheckLog()
 }
 
