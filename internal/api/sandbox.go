@@ -48,7 +48,7 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 	b := h.fleet.Find(to.id)
 	switch {
 	case b == nil:
-		h.record(r, suspect{sandbox: to.id}, http.StatusBadGateway, errors.New(ports.NotFound))
+		h.record(r, suspect{sandbox: to.id}, http.StatusBadGateway, supervisor.ErrGone)
 		w.Header().Set("Connection", "close")
 		ports.Fail(w, http.StatusBadGateway, to.id, ports.NotFound)
 	case to.port == fleet.CommandPort:

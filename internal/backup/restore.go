@@ -114,7 +114,7 @@ func extract(dir string, header *tar.Header, content io.Reader) error {
 	} else if err := os.MkdirAll(filepath.Join(dir, path.Dir(header.Name)), 0o700); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(dir, header.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(filepath.Join(dir, header.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // The name is valid, so it has no "..".
 	if err != nil {
 		return err
 	}

@@ -23,8 +23,9 @@ const keysUsage = "trust only the public keys in `FILE`, from 'hotcell signing-k
 
 // readBounded reads a file, or standard input for a dash.
 func readBounded(path string, most int64) ([]byte, error) {
-	file, err := os.Stdin, error(nil)
+	file := os.Stdin
 	if path != "-" {
+		var err error
 		if file, err = os.Open(path); err != nil {
 			return nil, err
 		}

@@ -81,7 +81,7 @@ func (c *copier) walk(parent *os.Root, name, at string, above *syscall.Stat_t) e
 	defer dir.Close()
 	own, err := dir.Stat(".")
 	if err != nil || above != nil && statOf(own).Dev != above.Dev {
-		return nil //nolint:nilerr // It is a mount of the host's.
+		return nil // it is a mount of the host's
 	}
 	entries, err := fs.ReadDir(dir.FS(), ".")
 	if err != nil {

@@ -68,7 +68,7 @@ func Verify(text []byte, keys signing.Ring) (s Summary, err error) {
 	}
 	switch {
 	case err != nil:
-		return s, fmt.Errorf("%w: %.200v: give the JSON that hotcell wrote, in UTF-8", ErrMalformed, err)
+		return s, fmt.Errorf("%w: %.200s: give the JSON that hotcell wrote, in UTF-8", ErrMalformed, err.Error())
 	case !IsID(s.ID):
 		return s, fmt.Errorf("%w: it has no id", ErrMalformed)
 	case s.Signature == nil:

@@ -66,7 +66,7 @@ func (s *Store) ExpireRuns(ctx context.Context, before time.Time) error {
 func (s *Store) deleteRuns(ctx context.Context, where string, arg any) (err error) {
 	for count := int64(batchSize); count == batchSize && err == nil; {
 		err = s.change(ctx, func(tx *sql.Tx) (err error) {
-			count, err = affected(tx.ExecContext(ctx, `DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE `+where+` LIMIT $2)`, arg, batchSize)) //nolint:gosec // It is a constant.
+			count, err = affected(tx.ExecContext(ctx, `DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE `+where+` LIMIT $2)`, arg, batchSize))
 			return err
 		})
 	}

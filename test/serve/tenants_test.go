@@ -237,7 +237,7 @@ func TestReload(t *testing.T) {
 	reload(t, c, s, "template.base = 't.toml'")
 	u.create(hotcell.Options{}).expect("echo $NEW", 0, "yes\n")
 
-	harness.Contains(t, reload(t, c, s, "admission.min-free-disk = '4000TiB'\ntenant.defualt.quota.cpus = 1"), "tenant=defualt")
+	harness.Contains(t, reload(t, c, s, "admission.min-free-disk = '4000TiB'\ntenant.nobody.quota.cpus = 1"), "tenant=nobody")
 	request(t, "GET", s.URL+"/health", "").expect(t, 503, "disk")
 	u.call("POST /v2/sandboxes", "").expect(t, 503, "disk")
 	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 503, "disk")
