@@ -172,7 +172,7 @@ func TestACommandThatCannotBeRecordedDoesNotStart(t *testing.T) {
 
 func TestHashesInPlaceOfCommands(t *testing.T) {
 	c := once(t)
-	s, u := serve(t, c, "--config", c.Write("c.toml", `audit.commands = "hash"`))
+	s, u := serve(t, c, "--config", c.Write("c.toml", `audit = { commands = "hash", sync = true }`))
 	u.create(hotcell.Options{}).expect(": private words", 0, "")
 	u.call("POST /hotcell/v1/runs", `{"command": ["sh", "-c", ": private words"]}`).expect(t, 200, "receipt")
 	u.call("POST /hotcell/v1/runs", `{"command": ["private words"]}`).expect(t, 200, "127")
@@ -282,4 +282,15 @@ func TestWhatRemainsAfterExpiryVerifies(t *testing.T) {
 	if report := c.CheckLog(); report.Expired == 0 {
 		t.Errorf("got %+v", report)
 	}
+}
+
+func TestPruningWithNoServer(t *testing.T) {
+	c := once(t)
+	c.Run("true").Expect(t, 0, "")
+	prune := func(retention string) string {
+		return c.Do("audit", "prune", "--config", c.Write("c.toml", "retention = { log = '"+retention+"', receipts = '"+retention+"' }")).Stdout
+	}
+	harness.Contains(t, prune("1h"), "events: 0, receipts: 0")
+	harness.Contains(t, prune("1ms"), "events: 9, receipts: 1")
+	harness.Equal(t, "what is left", fmt.Sprint(harness.Story(c.Events()), len(c.Receipts()), c.CheckLog().Expired), "log expired, 0 9")
 }
