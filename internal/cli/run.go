@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,7 +79,9 @@ func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, e
 	defer closeHost()
 	defer exportSpans(s.State.Log)()
 	// Meanwhile, since the launch mostly waits for the kernel. The receipt reports a failure.
-	go s.State.Keys.Prepare() //nolint:errcheck // See above.
+	var preparing sync.WaitGroup
+	preparing.Go(func() { _ = s.State.Keys.Prepare() })
+	defer preparing.Wait()
 	ctx, stop := signals.next()
 	sandbox, err := s.Provision(audit.WithCaller(ctx, caller), c, o.results())
 	if err != nil {

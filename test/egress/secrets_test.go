@@ -186,7 +186,10 @@ open("/tmp/echo", "wb").write(urllib.request.urlopen(request).read())' "$0"
 			files++
 			data, err := os.ReadFile(path)
 			lacks(t, path, string(data), secret)
-			lacks(t, path, string(data), "PRIVATE KEY-----")
+			// That one signs receipts. The gateway's must be nowhere.
+			if path != filepath.Join(c.State, "signing", "current.key") {
+				lacks(t, path, string(data), "PRIVATE KEY-----")
+			}
 			return err
 		}))
 		if files < 2 {

@@ -242,6 +242,12 @@ func files(t *testing.T, dir string) (names []string) {
 	return names
 }
 
+// leftBy lists the files of a caller's state directory, less the host's keys and its audit log.
+func leftBy(t *testing.T, c *harness.Caller) []string {
+	t.Helper()
+	return slices.DeleteFunc(files(t, c.State), func(name string) bool { return strings.HasPrefix(name, "signing/") || name == "audit/spool-1" })
+}
+
 // exported checks that the out folder holds just the named files, and that the
 // receipt lists each with its size and hash.
 func exported(t *testing.T, c *harness.Caller, r harness.Result, want ...string) {

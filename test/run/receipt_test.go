@@ -22,7 +22,7 @@ func TestReceiptFile(t *testing.T) {
 		ended(t, r, receipt.Exited, 4)
 		text := read(t, c.Dir, "r.json")
 		harness.Equal(t, "the state directory's copy", read(t, c.State, "receipts", r.Receipt.ID+".json"), text)
-		harness.Equal(t, "the number of files in the state directory", len(files(t, c.State)), 1)
+		harness.Equal(t, "the number of files in the state directory", len(leftBy(t, c)), 1)
 
 		var keys map[string]any
 		harness.Must(t, json.Unmarshal([]byte(text), &keys))

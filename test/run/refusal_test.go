@@ -55,7 +55,10 @@ func TestBadInputIsRefused(t *testing.T) {
 			refused(t, c.Sh("echo ran", "--disk", "2g"), "disk", byTier(c, "raise --memory", "--best-effort"))
 		}
 		refused(t, c.Run(), "command")
-		harness.Equal(t, "the number of files in the state directory", len(files(t, c.State)), 0)
+		harness.Equal(t, "the number of files in the state directory", len(leftBy(t, c)), 0)
+		if story := harness.Story(c.Events()); story == "" || strings.ReplaceAll(story, "refusal run, ", "") != "" {
+			t.Errorf("the log has %s", story)
+		}
 	})
 }
 

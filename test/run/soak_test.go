@@ -79,6 +79,7 @@ func TestSoak(t *testing.T) {
 		t.Logf("%d runs whole and %d killed; the receipts say %v", s.whole.Load(), runs/10, outcomes)
 		between(t, "the number that exited", int64(outcomes[receipt.Exited]), s.whole.Load(), s.whole.Load()+int64(runs/10))
 		s.checkNothingIsLeft(t, ids)
+		c.CheckLog()
 	})
 }
 
@@ -130,7 +131,7 @@ func (s *soak) checkNothingIsLeft(t *testing.T, ids []string) {
 			left = append(left, mount)
 		}
 	}
-	for _, name := range files(t, s.State) {
+	for _, name := range leftBy(t, s.Caller) {
 		if !kept.MatchString(name) {
 			left = append(left, name)
 		}
