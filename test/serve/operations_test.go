@@ -215,7 +215,7 @@ func TestASuspectedEscape(t *testing.T) {
 	each(t, func(t *testing.T, c *harness.Caller) {
 		s, u := serve(t, c, "--pool", "1")
 		u.call("POST /secrets", `{"name": "token", "value": "a value"}`).expect(t, 201, "token")
-		b, brief := withSecret(u), u.create(hotcell.Options{})
+		b := withSecret(u)
 		if !testing.Short() { // the VM has no curl
 			b.expect("curl -s https://public.lab.test/digest", 0, sum("a value"))
 		}
@@ -235,7 +235,6 @@ func TestASuspectedEscape(t *testing.T) {
 		local.Stdout = onOutput(func([]byte) { running <- true })
 		wait := c.Start(local)
 		_, _ = <-running, <-running
-		harness.Must(t, brief.SetTimeout(t.Context(), 3*time.Second))
 
 		var done struct {
 			Evidence, Anchor string
