@@ -77,8 +77,8 @@ func (e *Entry) link(previous string) string {
 // A Head is the end of the chain. Its signature shows that nothing was cut off, and that
 // the hashes were not made anew. The zero one is that of an empty log.
 type Head struct {
-	Seq  int64
-	Hash string
+	Seq  int64  `json:"seq"`
+	Hash string `json:"hash"`
 	signing.Signature
 }
 
@@ -101,9 +101,26 @@ func (h *Head) Sign(keys *signing.Keys) (err error) {
 }
 
 // Verify checks the head's signature.
-func (h *Head) Verify(keys signing.Ring) error {
+func (h *Head) Verify(keys signing.Ring) error { return h.verify(headPurpose, keys) }
+
+func (h *Head) verify(purpose string, keys signing.Ring) error {
 	if h.Seq == 0 && h.Hash == "" {
 		return nil
 	}
-	return keys.Verify(headPurpose, []byte(h.String()), h.Signature)
+	return keys.Verify(purpose, []byte(h.String()), h.Signature)
 }
+
+// A Floor is the last event that has expired, and so where the chain begins. It is signed
+// for a purpose of its own, since every event has been signed as a head.
+type Floor struct{ Head }
+
+const floorPurpose = "hotcell audit floor 1"
+
+// Sign signs the floor as it now is.
+func (f *Floor) Sign(keys *signing.Keys) (err error) {
+	f.Signature, err = keys.Sign(floorPurpose, []byte(f.String()))
+	return err
+}
+
+// Verify checks the floor's signature.
+func (f *Floor) Verify(keys signing.Ring) error { return f.verify(floorPurpose, keys) }

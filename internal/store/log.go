@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -42,7 +43,7 @@ func (s *Store) Append(entries []audit.Entry, synced bool) error {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return transact(ctx, s.quick, func(tx *sql.Tx) error {
+	return s.transact(ctx, s.quick, func(tx *sql.Tx) error {
 		return s.extend(ctx, func(query string) (*sql.Stmt, error) { return tx.StmtContext(ctx, s.appending[query]), nil }, entries)
 	})
 }
@@ -101,6 +102,7 @@ func (s *Store) extend(ctx context.Context, prepare statements, entries []audit.
 		return err
 	}
 	s.signed.Store(&head)
+	s.extended = head.Seq
 	_, err := set.ExecContext(ctx, head.Seq, head.Hash, head.Key, head.Value)
 	return err
 }
@@ -116,8 +118,7 @@ func (s *Store) distrust(head *audit.Head, last int64) (fault string, _ error) {
 			return "the head of the log was not hotcell's: " + err.Error(), nil //nolint:nilerr // It is the fault.
 		}
 	}
-	// From here on it is measured against what it now is.
-	if reached := s.reached.Swap(head.Seq); head.Seq < reached {
+	if reached := cmp.Or(s.extended, s.reached.Load()); head.Seq < reached {
 		return fmt.Sprintf("the log had gone back from %d events to %d", reached, head.Seq), nil
 	} else if last != head.Seq {
 		return fmt.Sprintf("the log ended at event %d, and was signed up to %d", last, head.Seq), nil

@@ -3,6 +3,8 @@
 package store
 
 import (
+	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -154,8 +156,17 @@ func TestEveryChangeToTheLogIsFound(t *testing.T) {
 		"added":               {sql(`INSERT INTO events SELECT 9, at, tenant, sandbox, run_id, kind, body, hash FROM events WHERE seq = 8`), "event 9 is not signed"},
 		"hidden from a query": {sql(`UPDATE events SET run_id = 'other' WHERE seq = 5`), "event 5 is not filed"},
 		"made to look old":    {sql(`UPDATE events SET at = 1 WHERE seq = 1`), "event 1 has been changed"},
-		"rewritten":           {rewrite(nil), "not hotcell's"},
-		"signed by another":   {rewrite(func(t *testing.T) *signing.Keys { return signing.In(t.TempDir()) }), "not among the trusted keys"},
+		"passed off as expired": {func(t *testing.T, s *Store) {
+			add(t, s, audit.Event{Kind: audit.KindCommand, Time: time.Now().AddDate(-1, 0, 0)})
+			var floor audit.Floor // signed, but as a head
+			check(t, s.reads.QueryRow(`SELECT seq, hash FROM events WHERE seq = 8`).Scan(&floor.Seq, &floor.Hash))
+			check(t, floor.Head.Sign(s.signing))
+			text, err := json.Marshal(floor)
+			check(t, err)
+			sql(`DELETE FROM events WHERE seq <= 8; UPDATE log SET expired = '`+string(text)+`'`)(t, s)
+		}, "events 1 to 8 are missing"},
+		"rewritten":         {rewrite(nil), "not hotcell's"},
+		"signed by another": {rewrite(func(t *testing.T) *signing.Keys { return signing.In(t.TempDir()) }), "not among the trusted keys"},
 		"passed off as erased": {func(t *testing.T, s *Store) {
 			entries, err := all(t.Context(), s.reads, scanEntry, `SELECT `+entryColumns+` FROM events WHERE seq = 5`)
 			check(t, err)
@@ -182,6 +193,37 @@ func TestEveryChangeToTheLogIsFound(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAChangeThatIsUndoneIsNoGap(t *testing.T) {
+	s, e := open(t, t.TempDir()), command("", "undone")
+	add(t, s, command("", "a"))
+	undo := func() {
+		want(t, "the change", s.change(t.Context(), func(tx *sql.Tx) error {
+			return errors.Join(s.record(t.Context(), tx, e), s.record(t.Context(), tx, e), ErrFull)
+		}), ErrFull)
+	}
+	undo()
+	add(t, s, command("", "b"))
+	same(t, checked(t, s, audit.Head{}).Faults, []string{})
+
+	// Nor does it make a real one forgotten.
+	_, err := s.durable.Exec(`DELETE FROM events; UPDATE log SET seq = 0, hash = ''`)
+	check(t, err)
+	undo()
+	add(t, s, command("", "c"))
+	same(t, checked(t, s, audit.Head{}).Faults, []string{"before event 1 was written, the log had gone back from 2 events to 0"})
+}
+
+func TestEventsFromTheFutureExpireWithTheNext(t *testing.T) {
+	s := open(t, t.TempDir())
+	at := func(years int) audit.Event {
+		return audit.Event{Kind: audit.KindCommand, Time: time.Now().AddDate(years, 0, 0)}
+	}
+	add(t, s, slices.Concat([]audit.Event{at(-1)}, slices.Repeat([]audit.Event{at(1)}, batchSize+1), []audit.Event{at(-1), at(1), at(0)})...)
+	removed, err := s.ExpireLog(t.Context(), time.Now().Add(-time.Hour))
+	check(t, err)
+	same(t, fmt.Sprint(removed, checked(t, s, audit.Head{}).Faults), fmt.Sprint(batchSize+3, []string{}))
 }
 
 func TestAnAnchorShowsALogThatWasPutBack(t *testing.T) {

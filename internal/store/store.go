@@ -55,6 +55,8 @@ type Store struct {
 	durable, quick, reads, searches, upkeep *sql.DB
 	// writing has this process's writers take turns. SQLite would have them sleep and try again.
 	writing sync.Mutex
+	// extended is the length that the present writer has given the log, if it has added to it.
+	extended int64
 	// The statements that each create and command waits for.
 	authenticate, beginRun *sql.Stmt
 	appending              map[string]*sql.Stmt
@@ -159,10 +161,12 @@ func (s *Store) Close() (err error) {
 func (s *Store) change(ctx context.Context, apply func(*sql.Tx) error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return transact(ctx, s.durable, apply)
+	return s.transact(ctx, s.durable, apply)
 }
 
-func transact(ctx context.Context, db *sql.DB, apply func(*sql.Tx) error) error {
+// transact is called with the turn to write.
+func (s *Store) transact(ctx context.Context, db *sql.DB, apply func(*sql.Tx) error) error {
+	s.extended = 0
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -171,7 +175,10 @@ func transact(ctx context.Context, db *sql.DB, apply func(*sql.Tx) error) error 
 	if err := apply(tx); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err = tx.Commit(); err == nil && s.extended > 0 {
+		s.reached.Store(s.extended)
+	}
+	return err
 }
 
 // affected returns how many rows a statement changed, which after an error is none.

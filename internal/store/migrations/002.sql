@@ -28,7 +28,7 @@ CREATE TABLE log (
 	hash         TEXT NOT NULL DEFAULT '',
 	signer       TEXT NOT NULL DEFAULT '',
 	signature    TEXT NOT NULL DEFAULT '',
-	-- The hash of the last event that has expired.
+	-- The place and hash of the last event that has expired, signed, as JSON.
 	expired      TEXT NOT NULL DEFAULT '',
 	spool_file   TEXT NOT NULL DEFAULT '',
 	spool_offset BIGINT NOT NULL DEFAULT 0,
