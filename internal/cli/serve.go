@@ -148,10 +148,7 @@ func (s *server) tls() *tls.Config {
 
 // reload takes all of the new settings, or none.
 func (s *server) reload() {
-	next, err := config.Load(s.path, &s.flags, s.room)
-	if err == nil {
-		err = s.settings.Load().CheckChange(next)
-	}
+	next, err := config.Reload(s.path, &s.flags, s.room, s.settings.Load())
 	if s.fleet.Rejected.Store(err != nil); err != nil {
 		s.fleet.Note(audit.Event{Action: "config-rejected", Reason: err.Error()})
 		s.fleet.Logger.Error("the old config stays in force: " + err.Error())

@@ -5,7 +5,6 @@
 package config
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
@@ -79,6 +78,11 @@ type flagError struct{ error }
 // Load reads the file at a path, unless that is empty, and then the flags, which may be nil.
 // room is what the host has.
 func Load(path string, flags *Flags, room fleet.Room) (*Server, error) {
+	return Reload(path, flags, room, nil)
+}
+
+// Reload is [Load], but also refuses what a server that is running with some settings cannot take.
+func Reload(path string, flags *Flags, room fleet.Room, running *Server) (*Server, error) {
 	var text []byte
 	if path != "" {
 		file, err := os.Open(path)
@@ -90,7 +94,7 @@ func Load(path string, flags *Flags, room fleet.Room) (*Server, error) {
 			return nil, fmt.Errorf("cannot read the config: %w", err)
 		}
 	}
-	s, err := parse(text, filepath.Dir(path), flags, room)
+	s, err := parse(text, filepath.Dir(path), flags, room, running)
 	if _, ofFlag := errors.AsType[flagError](err); err != nil && !ofFlag {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	} else if err == nil && path != "" {
@@ -99,13 +103,17 @@ func Load(path string, flags *Flags, room fleet.Room) (*Server, error) {
 	return s, err
 }
 
-func parse(text []byte, dir string, flags *Flags, room fleet.Room) (*Server, error) {
+func parse(text []byte, dir string, flags *Flags, room fleet.Room, running *Server) (*Server, error) {
 	return document.Decode(text, document.TOML, func(root *document.Node) (*Server, error) {
 		values, err := flatten(root)
 		if err != nil {
 			return nil, err
 		}
-		return build(append(values, flags.values()...), dir, room)
+		s, err := build(append(values, flags.values()...), dir, room)
+		if err == nil && running != nil {
+			err = running.checkChange(s, values)
+		}
+		return s, err
 	})
 }
 
@@ -170,23 +178,25 @@ func (s *Server) loadCertificate() error {
 	return nil
 }
 
-// CheckChange refuses new settings that a running server cannot take.
-func (s *Server) CheckChange(next *Server) error {
-	var changed string
+// checkChange refuses new settings, from the values of a file, that only a start can put in force.
+func (s *Server) checkChange(next *Server, values []value) error {
 	for _, fixed := range [...]struct {
-		key  string
-		same bool
+		key, what string
+		same      bool
 	}{
-		{"listen", s.Listen.String() == next.Listen.String()}, {"whether there is a tls-cert", (s.Certificate == nil) == (next.Certificate == nil)},
-		{"best-effort", s.Fleet.BestEffort == next.Fleet.BestEffort}, {"tier", s.Fleet.Tier == next.Fleet.Tier},
-		{"log.format", s.LogJSON == next.LogJSON}, {"traces.endpoint", s.Traces == next.Traces},
+		{"listen", "it", s.Listen.String() == next.Listen.String()},
+		{"tls-cert", "whether there is one", (s.Certificate == nil) == (next.Certificate == nil)},
+		{"best-effort", "it", s.Fleet.BestEffort == next.Fleet.BestEffort}, {"tier", "it", s.Fleet.Tier == next.Fleet.Tier},
+		{"log.format", "it", s.LogJSON == next.LogJSON}, {"traces.endpoint", "it", s.Traces == next.Traces},
 	} {
-		if !fixed.same {
-			changed = cmp.Or(changed, fixed.key)
+		if fixed.same {
+			continue
 		}
-	}
-	if changed != "" {
-		return fmt.Errorf("%s changes only at a start: put it back, or restart the server", changed)
+		err := fmt.Errorf("%s changes only at a start: put it back, or restart the server", fixed.what)
+		if i := slices.IndexFunc(values, func(v value) bool { return v.name == fixed.key }); i >= 0 {
+			return values[i].blame(err)
+		}
+		return fmt.Errorf("%s is gone, and %w", fixed.key, err)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func load(t *testing.T, text string, args ...string) *Server {
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.Register(set)
 	err := set.Parse(args)
-	s, invalid := parse([]byte(text), "/etc/hotcell", &flags, fleet.Room{})
+	s, invalid := parse([]byte(text), "/etc/hotcell", &flags, fleet.Room{}, nil)
 	if err != nil || invalid != nil {
 		t.Fatal(err, invalid)
 	}
@@ -147,7 +147,7 @@ var mistakes = map[string]string{
 
 func TestEachMistakeNamesItsLine(t *testing.T) {
 	for text, why := range mistakes {
-		_, err := parse([]byte("# first\r\n\r\n"+text), "/etc/hotcell", nil, fleet.Room{})
+		_, err := parse([]byte("# first\r\n\r\n"+text), "/etc/hotcell", nil, fleet.Room{}, nil)
 		if line := fmt.Sprint("line ", 3+strings.Count(text, "\n"), ": "); err == nil || !strings.HasPrefix(err.Error(), line) || !strings.Contains(err.Error(), why) {
 			t.Errorf("%q gave %v, want %s…%s", text, err, line, why)
 		}
@@ -163,7 +163,7 @@ func FuzzConfig(f *testing.F) {
 		if strings.Contains(text, "listen") || strings.Contains(text, "tls-") || strings.Contains(text, `\`) {
 			return // it would look up any name, or read any file
 		}
-		if s, err := parse([]byte(text), t.TempDir(), nil, fleet.Room{}); err == nil && s.Fleet.Policies.Of("anyone") == nil {
+		if s, err := parse([]byte(text), t.TempDir(), nil, fleet.Room{}, nil); err == nil && s.Fleet.Policies.Of("anyone") == nil {
 			t.Error("a tenant has no policy")
 		}
 	})
