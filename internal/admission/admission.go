@@ -80,7 +80,23 @@ func (q *Queue) SetRules(rules Rules) {
 	if q.rules = rules; q.tenants == nil {
 		q.tenants, q.lines = map[string]*tenant{}, map[*tenant]bool{}
 	}
+	for t := range q.lines {
+		for i := len(t.line) - 1; i >= 0; i-- {
+			if err := q.checkSize(t.name, t.line[i].need); err != nil {
+				q.decide(t, i, err)
+			}
+		}
+	}
 	q.dispatch()
+}
+
+func (q *Queue) checkSize(tenant string, need Amount) error {
+	if over := need.over(q.rules.Quota(tenant).Amount); over != "" {
+		return fmt.Errorf("%w in the tenant's quota of %s: lower its limits", ErrTooLarge, over)
+	} else if over := need.over(q.rules.Host); over != "" {
+		return fmt.Errorf("%w in the server's %s: lower its limits", ErrTooLarge, over)
+	}
+	return nil
 }
 
 // Admit waits for room, and takes it until release is called.
@@ -112,10 +128,8 @@ func (q *Queue) Admit(ctx context.Context, name string, need Amount) (release fu
 func (q *Queue) join(name string, need Amount) (*tenant, *waiter, time.Duration, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if over := need.over(q.rules.Quota(name).Amount); over != "" {
-		return nil, nil, 0, fmt.Errorf("%w in the tenant's quota of %s: lower its limits", ErrTooLarge, over)
-	} else if over := need.over(q.rules.Host); over != "" {
-		return nil, nil, 0, fmt.Errorf("%w in the server's %s: lower its limits", ErrTooLarge, over)
+	if err := q.checkSize(name, need); err != nil {
+		return nil, nil, 0, err
 	}
 	if q.tenants[name] == nil {
 		q.tenants[name] = &tenant{name: name}

@@ -80,7 +80,7 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 	if err != nil {
 		h.turnAway(w, r, suspect{sandbox: b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", err))
 		return
-	} else if r, err = withCaller(r, ""); err != nil {
+	} else if r, err = withCaller(r.WithContext(b.Within(r.Context())), ""); err != nil {
 		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
 		return
 	}
@@ -100,7 +100,7 @@ func (h *handler) enter(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox
 		return
 	}
 	defer done()
-	if b.Wake() {
+	if b.Wake(r.Context()) {
 		serve()
 	} else {
 		h.record(r, suspect{b.Tenant, b.ID}, http.StatusBadGateway, supervisor.ErrPaused)

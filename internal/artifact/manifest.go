@@ -44,10 +44,13 @@ type Run struct {
 	Items   []Item    `json:"items"`
 }
 
-// Size returns that of all its items.
-func (r Run) Size() (size int64) {
+// block is the least that a file takes of a disk.
+const block = 4 << 10
+
+// Footprint returns about how much of a disk the run's items take, however small each is.
+func (r Run) Footprint() (size int64) {
 	for _, item := range r.Items {
-		size += item.Size
+		size += max(item.Size+int64(len(item.Path)), block)
 	}
 	return size
 }

@@ -57,6 +57,15 @@ func (s *Store) Prune(ctx context.Context, now time.Time) (Pruned, error) {
 	return p.Pruned, err
 }
 
+// PruneTenant is [Store.Prune] for one tenant.
+func (s *Store) PruneTenant(ctx context.Context, tenant string, now time.Time) error {
+	t, err := spaceOf(tenant)
+	if err != nil {
+		return err
+	}
+	return (&pruner{Store: s, now: now}).prune(ctx, t)
+}
+
 type pruner struct {
 	*Store
 	Pruned

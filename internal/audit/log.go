@@ -57,11 +57,9 @@ func (l *Log) record(e *Event) error {
 	if l.Observe != nil {
 		l.Observe(e)
 	}
+	l.Charge(e.Tenant, len(entry.Body))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if pace := l.pace(e.Tenant); pace != nil {
-		pace.ReserveN(time.Now(), min(len(entry.Body), paceBurst))
-	}
 	if l.size > fullQueue && l.failure != nil {
 		l.lost++
 		return l.failure
@@ -73,6 +71,15 @@ func (l *Log) record(e *Event) error {
 		l.flushAfter(flushDelay)
 	}
 	return nil
+}
+
+// Charge counts bytes toward a tenant's pace.
+func (l *Log) Charge(tenant string, bytes int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if pace := l.pace(tenant); pace != nil {
+		pace.ReserveN(time.Now(), min(bytes, paceBurst))
+	}
 }
 
 // flushAfter and pace are called with the lock held.

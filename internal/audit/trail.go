@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 )
@@ -48,6 +49,8 @@ type Trail struct {
 	Log             *Log
 	Tenant, Sandbox string
 	Caller
+	// Erased, once it is set, drops what a slow request of the tenant's would still record.
+	Erased *atomic.Bool
 }
 
 // For returns the trail of a request, whose run id and trace stand over the sandbox's.
@@ -61,7 +64,7 @@ func (t Trail) For(ctx context.Context) Trail {
 func (t Trail) Record(e Event) { _ = t.record(&e) } // one that is dropped is counted
 
 func (t Trail) record(e *Event) error {
-	if t.Log == nil {
+	if t.Log == nil || t.Erased != nil && t.Erased.Load() {
 		return nil
 	}
 	e.Tenant, e.Sandbox, e.Caller = t.Tenant, t.Sandbox, t.Caller

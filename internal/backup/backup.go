@@ -42,7 +42,7 @@ type label struct {
 // What can be made again, such as unpacked layers, is left out, and so are live sandboxes.
 func kept() []string {
 	return []string{
-		"receipts", "artifacts", "evidence", "images/names", "images/images", "images/blobs",
+		"receipts", "artifacts", "evidence", "images/names", "images/images", "images/blobs", state.HashMarker,
 		store.SecretsKey, signing.Folder + "/" + signing.Current, signing.Folder,
 	}
 }

@@ -5,7 +5,9 @@
 package evidence
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -28,6 +30,10 @@ const (
 // The bounds on what is read of each process, and on the lists of a report.
 const maxProcFile, mostDescriptors, mostProblems = 64 << 10, 1024, 1000
 
+// processRoom bounds the text of all the processes of a report. Each has an equal part, so
+// that none can crowd out another.
+const processRoom = 8 << 20
+
 // A Report describes a sandbox that is held.
 type Report struct {
 	Version int    `json:"version"`
@@ -41,7 +47,7 @@ type Report struct {
 	Receipt   *receipt.Receipt `json:"receipt"`
 	Processes []Process        `json:"processes"`
 	Files     audit.Content    `json:"files"`
-	// Problems lists what was left out of the files.
+	// Problems lists what was left out.
 	Problems []string `json:"problems"`
 }
 
@@ -52,49 +58,70 @@ type Process struct {
 	Links map[string]string `json:"links"`
 }
 
-// Keep completes a report and writes it, with the files changed since a time. It returns
-// the report's size and hash.
-func Keep(dir string, r *Report, held tier.Held, since time.Time) (audit.Content, error) {
+// Keep completes a report and writes it, with the files changed since a time. It gives the
+// report's hash to note first, since whoever awaits the report then copies the log.
+func Keep(dir string, r *Report, held tier.Held, since time.Time, note func(sha256 string)) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return audit.Content{}, err
+		return err
 	}
 	r.Version, r.HeldBy, r.Problems = 1, held.By, []string{}
+	cut := 0
 	for _, pid := range held.Pids {
-		r.Processes = append(r.Processes, describe(pid))
+		p, whole := describe(pid, processRoom/len(held.Pids))
+		if r.Processes = append(r.Processes, p); !whole {
+			cut++
+		}
+	}
+	if cut > 0 {
+		r.Problems = append(r.Problems, fmt.Sprintf("%d processes are described only in part, for want of room", cut))
 	}
 	if err := keepFiles(filepath.Join(dir, filesFile), r, held.Root, since); err != nil {
 		r.Problems = append(r.Problems, "the files are not all there: "+err.Error())
 	}
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
-		return audit.Content{}, err
+		return err
 	}
-	var tally audit.Tally
-	_, _ = tally.Write(text) // it never fails
-	return tally.Content(), durable.Replace(filepath.Join(dir, reportFile), text)
+	note(fmt.Sprintf("%x", sha256.Sum256(text)))
+	return durable.Replace(filepath.Join(dir, reportFile), text)
 }
 
-// describe leaves out what cannot be read, and the environment, which may hold the caller's secrets.
-func describe(pid int) Process {
-	p, dir := Process{pid, map[string]string{}, map[string]string{}}, "/proc/"+strconv.Itoa(pid)+"/"
-	for _, name := range [...]string{"cmdline", "status", "cgroup", "maps", "uid_map"} {
-		if file, err := os.Open(dir + name); err == nil {
-			text, _ := io.ReadAll(io.LimitReader(file, maxProcFile))
-			p.Proc[name] = strings.TrimRight(string(text), "\x00\n")
-			_ = file.Close()
+// describe takes up to room bytes, the most telling first. It leaves out what cannot be read,
+// and the environment, which may hold the caller's secrets.
+func describe(pid, room int) (p Process, whole bool) {
+	p, whole = Process{pid, map[string]string{}, map[string]string{}}, true
+	dir := "/proc/" + strconv.Itoa(pid) + "/"
+	// No text takes more than half of what is left. An entry costs something besides.
+	const entry = 32
+	add := func(into map[string]string, name string, read func(path string) (string, error)) {
+		if room < 2*entry {
+			whole = false
+		} else if text, err := read(dir + name); err == nil {
+			into[name] = strings.Clone(text[:min(len(text), room/2)])
+			room, whole = room-len(into[name])-entry, whole && len(into[name]) == len(text)
 		}
 	}
-	links := []string{"exe", "cwd", "root"}
+	for _, name := range [...]string{"exe", "cwd", "root"} {
+		add(p.Links, name, os.Readlink)
+	}
+	for _, name := range [...]string{"cmdline", "status", "cgroup", "uid_map", "maps"} {
+		add(p.Proc, name, readStart)
+	}
 	for _, folder := range [...]string{"ns", "fd"} {
 		entries, _ := os.ReadDir(dir + folder)
 		for _, entry := range entries[:min(len(entries), mostDescriptors)] {
-			links = append(links, folder+"/"+entry.Name())
+			add(p.Links, folder+"/"+entry.Name(), os.Readlink)
 		}
 	}
-	for _, name := range links {
-		if target, err := os.Readlink(dir + name); err == nil {
-			p.Links[name] = target
-		}
+	return p, whole
+}
+
+func readStart(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
 	}
-	return p
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, maxProcFile)) // a part is better than none
+	return strings.TrimRight(string(text), "\x00\n"), nil
 }

@@ -3,7 +3,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -78,43 +78,24 @@ func (o *Order) check() error {
 	return nil
 }
 
-// shape returns the contract for a template on a tier, and what it will take.
-func (config *Config) shape(tenant, template string, tier contract.Tier) (shape, contract.Contract, admission.Amount, error) {
-	template, c, err := config.Offer.Template(template)
-	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
-		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
-	}
-	var need admission.Amount
-	if c.Tier = cmp.Or(c.Tier, tier); err == nil {
-		need, err = config.settle(tenant, template, &c, supervisor.WithSessionDefaults)
-	}
-	return shape{config, tenant, template, c.Tier}, c, need, err
-}
-
-// Limits returns those that a tenant's sandbox of a template would have, if it may have one.
-func (config *Config) Limits(tenant, template string) (contract.Limits, bool) {
-	_, c, _, err := config.shape(tenant, template, "")
-	return supervisor.WithSessionDefaults(c).Limits, err == nil
-}
-
 // Create makes a sandbox for a tenant, once there is room for it.
 func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbox, error) {
 	asked := time.Now()
 	if err := order.check(); err != nil {
 		return nil, err
 	}
-	of, c, need, err := f.Config().shape(tenant, order.Template, order.Tier)
-	if err != nil {
-		return nil, err
-	}
-	grant, err := f.grant(of.config, tenant, of.tier, &order.Network)
-	if err != nil {
-		return nil, err
-	}
 	t := f.tenant(tenant)
 	ctx, cancel := until(ctx, t.ctx)
 	defer cancel()
-	release, err := f.admit(ctx, t, &c, need)
+	var of shape
+	var c contract.Contract
+	var grant egress.Grant
+	release, err := f.admit(ctx, t, func(config *Config) (_ *contract.Contract, need admission.Amount, err error) {
+		if of, c, need, err = config.shape(tenant, order.Template, order.Tier); err == nil {
+			grant, err = f.grant(config, tenant, of.tier, &order.Network)
+		}
+		return &c, need, err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +106,7 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 	}
 	b := &Sandbox{
 		Session: session, ID: session.Name(), Tenant: tenant, Started: time.Now(), AccessToken: rand.Text(), TrafficToken: rand.Text(),
-		Order: order, fleet: f, network: order.Network, internet: grant.Internet,
+		Order: order, fleet: f, owner: t, network: order.Network, internet: grant.Internet,
 	}
 	b.Template, b.Tier, b.Env = of.template, of.tier, nil
 	caller := audit.CallerOf(ctx)
@@ -139,7 +120,7 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 		release()
 		return nil, err
 	}
-	b.begin(t, caller, order.Env, release)
+	b.begin(caller, order.Env, release)
 	if grant.Internet || len(grant.Allow) > 0 {
 		b.recordGrant(ctx, &grant)
 	}
@@ -148,8 +129,8 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 }
 
 // begin puts the sandbox in the fleet, until it ends.
-func (b *Sandbox) begin(t *tenant, caller audit.Caller, callers map[string]string, release func()) {
-	f, env := b.fleet, map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
+func (b *Sandbox) begin(caller audit.Caller, callers map[string]string, release func()) {
+	f, t, env := b.fleet, b.owner, map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
 	maps.Copy(env, callers)
 	// Held so that the end, however soon, finds all of this done.
 	b.mu.Lock()

@@ -34,10 +34,12 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	}
 	f.mu.Unlock()
 	f.clearShelves(func(of shape) bool { return of.tenant == name })
-	if t.refusals.Settle(); dir.Contained() {
+	if dir.Contained() {
 		return errEvidence
 	}
-	err := errors.Join(f.log.Flush(), f.Artifacts.Erase(ctx, name), dir.EraseReceipts(name), dir.ClearTemp())
+	t.erased.Store(true)
+	// The sweep is first, since it may write a receipt.
+	err := errors.Join(dir.SweepTenant(name), f.log.Flush(), f.Artifacts.Erase(ctx, name), dir.EraseReceipts(name), dir.ClearTemp())
 	if err == nil {
 		err = f.Store.Erase(ctx, name)
 	}

@@ -182,6 +182,7 @@ func (f *Fleet) Finish() error {
 	f.mu.Unlock()
 	for _, t := range tenants {
 		t.refusals.Settle()
+		t.strangers.Settle()
 	}
 	f.Note(audit.Event{Action: "stopped"})
 	f.reportHead()

@@ -46,25 +46,19 @@ func (o *Offer) reach() egress.Reach {
 	return egress.Reach{Private: o.Private, Names: slices.Collect(maps.Keys(o.Resolve))}
 }
 
-// Template returns the contract that a name stands for, and its name without a tag. It
+// template returns the contract that a name stands for, and its name without a tag. It
 // is the operator's, or else an image that has been offered.
-func (o *Offer) Template(name string) (string, contract.Contract, error) {
+func (o *Offer) template(name string) (_ string, _ contract.Contract, found bool) {
 	bare := strings.TrimSuffix(strings.TrimSuffix(name, ":default"), ":latest")
 	for _, name := range []string{name, bare} {
 		if c, ok := o.Templates[name]; ok {
-			return name, o.pinned(c), nil
+			return name, o.pinned(c), true
 		}
 	}
-	switch {
-	case bare == Base && o.offersImage(contract.HostImage):
-		return Base, o.pinned(contract.Contract{}), nil
-	case bare == Base:
-		return "", contract.Contract{}, refuse(NotFound, "this server has no template %q: its operator can map one with --template base=IMAGE", Base)
-	case o.offersImage(name):
-		return name, o.pinned(contract.Contract{Image: name}), nil
-	default:
-		return "", contract.Contract{}, refuse(NotFound, "this server has no template %.100q: choose from %q, or have its operator map it with --template NAME=IMAGE", name, o.TemplateNames())
+	if bare == Base {
+		return Base, o.pinned(contract.Contract{}), o.offersImage(contract.HostImage)
 	}
+	return name, o.pinned(contract.Contract{Image: name}), o.offersImage(name)
 }
 
 // TemplateNames lists the templates in order.
@@ -126,8 +120,8 @@ func (o *Offer) admitImage(c *contract.Contract) error {
 		return errors.New("a tool is a path of the host, so only a template can name one")
 	}
 	name := cmp.Or(c.Image, Base)
-	_, template, err := o.Template(name)
-	if err != nil {
+	_, template, found := o.template(name)
+	if !found {
 		return notOffered(fmt.Sprintf("the image %.100q", name), "--offer-image or --template")
 	}
 	if c.Tier != "" && template.Tier != "" && c.Tier != template.Tier {

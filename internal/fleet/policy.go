@@ -75,10 +75,8 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 	if most := contract.Duration(config.Retention.Artifacts); most > 0 && whole.Retention > most {
 		c.Retention = most
 	}
-	cpus := float64(whole.Limits.CPUs)
-	if cpus < 0 {
-		cpus = float64(runtime.NumCPU())
-	}
+	// It cannot use more than the host has, whatever its limit.
+	cpus := float64(tighter(whole.Limits.CPUs, contract.CPUs(runtime.NumCPU())))
 	return admission.Amount{Sandboxes: 1, Memory: int64(whole.Limits.Memory), Disk: int64(whole.Limits.Disk), MilliCPUs: int64(math.Round(cpus * 1000))}, nil
 }
 

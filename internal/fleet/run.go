@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -43,20 +44,19 @@ func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Recei
 	if err := run.Contract.Validate(); err != nil {
 		return nil, &Refusal{Malformed, err}
 	}
-	asked, config := time.Now(), f.Config()
-	c, err := config.Offer.admit(run.Contract, run.Uploads)
-	if err != nil {
-		return nil, err
-	}
-	name, _, _ := config.Offer.Template(cmp.Or(run.Contract.Image, Base)) // it has been admitted
-	need, err := config.settle(tenant, name, &c, contract.Contract.WithDefaults)
-	if err != nil {
-		return nil, err
-	}
-	t := f.tenant(tenant)
+	asked, t := time.Now(), f.tenant(tenant)
 	ctx, cancel := until(ctx, t.ctx)
 	defer cancel()
-	release, err := f.admit(ctx, t, &c, need)
+	var config *Config
+	var c contract.Contract
+	release, err := f.admit(ctx, t, func(latest *Config) (_ *contract.Contract, need admission.Amount, err error) {
+		config = latest
+		if c, err = config.Offer.admit(run.Contract, run.Uploads); err == nil {
+			name, _, _ := config.Offer.template(cmp.Or(run.Contract.Image, Base)) // it has been admitted
+			need, err = config.settle(tenant, name, &c, contract.Contract.WithDefaults)
+		}
+		return &c, need, err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -25,6 +26,7 @@ type Sandbox struct {
 	AccessToken, TrafficToken string
 
 	fleet *Fleet
+	owner *tenant
 
 	mu       sync.Mutex
 	deadline time.Time
@@ -82,7 +84,12 @@ func (b *Sandbox) Extend(timeout time.Duration) error {
 
 // Connect resumes the sandbox if it is paused, which it reports, and sees that it has at
 // least timeout left.
-func (b *Sandbox) Connect(timeout time.Duration) (resumed bool, err error) {
+func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration) (resumed bool, err error) {
+	if errors.Is(b.State(), supervisor.ErrPaused) {
+		if err := b.Trail().Ready(ctx); err != nil {
+			return false, err
+		}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if resumed, err = b.Resume(); err == nil && (resumed || timeout > time.Until(b.deadline)) {
@@ -92,9 +99,9 @@ func (b *Sandbox) Connect(timeout time.Duration) (resumed bool, err error) {
 }
 
 // Wake readies the sandbox for a request, and reports whether it is running.
-func (b *Sandbox) Wake() bool {
+func (b *Sandbox) Wake(ctx context.Context) bool {
 	if errors.Is(b.State(), supervisor.ErrPaused) && b.AutoResume {
-		_, _ = b.Connect(max(b.Timeout, wakeFor)) // the state tells
+		_, _ = b.Connect(ctx, max(b.Timeout, wakeFor)) // the state tells
 	}
 	return b.State() == nil
 }

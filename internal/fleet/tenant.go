@@ -3,25 +3,16 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/time/rate"
 
-	"github.com/hotcell-sandbox/hotcell/contract"
-	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
-
-// recount is how old a count of a tenant's artifacts may be, for a refusal to rest on it.
-const recount = 2 * time.Second
 
 // A tenant is what the fleet keeps of one while the server runs.
 type tenant struct {
@@ -36,23 +27,24 @@ type tenant struct {
 	// unbuilt counts those that wait for one.
 	unbuilt atomic.Int64
 	output  *rate.Limiter
-	// searching does the same for a query of the log.
-	searching chan struct{}
-	refusals  audit.Sieve
-
-	storing sync.Mutex
-	stored  int64
-	counted time.Time
+	// searching does the same for a query of the log, and changing for a change to a secret.
+	searching, changing chan struct{}
+	// strangers has the refusals of callers who named a sandbox of its, and showed no right to it.
+	refusals, strangers audit.Sieve
+	storage             storage
+	// erased is set once its work has ended for that.
+	erased atomic.Bool
 }
 
 func (f *Fleet) tenant(name string) *tenant {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.tenants[name] == nil {
-		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace(), searching: make(chan struct{}, 1)}
+		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace()}
+		t.searching, t.changing = make(chan struct{}, 1), make(chan struct{}, 1)
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
 		// Anyone can be refused without a key, for as long as they like.
-		t.refusals.Fine = name == ""
+		t.strangers.Fine = true
 		f.tenants[name] = t
 	}
 	return f.tenants[name]
@@ -61,7 +53,20 @@ func (f *Fleet) tenant(name string) *tenant {
 // Within returns the context of a tenant's request, which ends if the tenant is erased. A slow
 // request could otherwise go on as a new tenant of the same name.
 func (f *Fleet) Within(ctx context.Context, tenant string) (context.Context, context.CancelFunc) {
-	return until(ctx, f.tenant(tenant).ctx)
+	t := f.tenant(tenant)
+	return until(context.WithValue(ctx, tenantKey{}, t), t.ctx)
+}
+
+type tenantKey struct{}
+
+// Within returns the context of a request to the sandbox. It does not end with the tenant,
+// since the sandbox does.
+func (b *Sandbox) Within(ctx context.Context) context.Context {
+	return context.WithValue(ctx, tenantKey{}, b.owner)
+}
+
+func (f *Fleet) trail(t *tenant) audit.Trail {
+	return audit.Trail{Log: f.log, Tenant: t.name, Erased: &t.erased}
 }
 
 // until returns a context that also ends with another.
@@ -69,51 +74,6 @@ func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
 	return ctx, func() { stop(); cancel(nil) }
-}
-
-// admit waits for a tenant's turn, and takes what a contract needs until the result is called.
-func (f *Fleet) admit(ctx context.Context, t *tenant, c *contract.Contract, need admission.Amount) (_ func(), err error) {
-	var release func()
-	f.mu.Lock()
-	t.active++
-	f.mu.Unlock()
-	leave := func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		t.active--
-		f.changed.Broadcast()
-	}
-	ctx, cancel := until(ctx, f.admitting)
-	defer cancel()
-	if err = cmp.Or(context.Cause(t.ctx), context.Cause(ctx), f.Health()); err == nil && (len(c.Export) > 0 || c.Workspace != "" || c.Repo != "") {
-		err = f.store(t, 0)
-	}
-	if err == nil {
-		err = audit.Trail{Log: f.log, Tenant: t.name}.Ready(ctx)
-	}
-	if err == nil {
-		release, err = f.queue.Admit(ctx, t.name, need)
-	}
-	// Much may have changed in the queue.
-	if err == nil {
-		if err = f.Health(); err == nil {
-			return func() { release(); leave() }, nil
-		}
-		release()
-	}
-	leave()
-	switch {
-	case errors.Is(err, admission.ErrFull):
-		return nil, &Refusal{Full, err}
-	case errors.Is(err, admission.ErrTooLarge):
-		return nil, &Refusal{NotOffered, err}
-	case t.ctx.Err() != nil:
-		return nil, interrupted(t.ctx)
-	case ctx.Err() != nil:
-		return nil, interrupted(ctx)
-	default:
-		return nil, err
-	}
 }
 
 // interrupted explains work that the server, or its caller, has given up.
@@ -124,48 +84,54 @@ func interrupted(ctx context.Context) error {
 // results ties a sandbox to its tenant.
 func (f *Fleet) results(config *Config, t *tenant) supervisor.Results {
 	return supervisor.Results{
-		Tenant: t.name, Reach: config.reach(t.name),
-		Room:   func(bytes int64) error { return f.store(t, bytes) },
+		Tenant: t.name, Reach: config.reach(t.name), Erased: &t.erased,
+		Room:   func(bytes int64) (func(), error) { return f.store(t, bytes) },
 		Passed: func(bytes int) { f.passed(t, bytes) },
 		Turn:   func(ctx context.Context) (func(), error) { return f.turn(ctx, t) },
 	}
 }
 
-// store counts more artifacts toward a tenant's quota. With none, it asks if there is any room.
-func (f *Fleet) store(t *tenant, more int64) error {
-	quota := f.Config().Policies.Of(t.name).Storage
-	t.storing.Lock()
-	defer t.storing.Unlock()
-	full := func() bool { return t.stored+max(more, 1) > quota }
-	if quota > 0 && (t.counted.IsZero() || full() && time.Since(t.counted) > recount) {
-		runs, err := f.Artifacts.List(f.stopping, t.name)
-		if err != nil {
-			return fmt.Errorf("cannot count the tenant's artifacts: %w", err)
-		}
-		t.stored, t.counted = 0, time.Now()
-		for _, run := range runs {
-			t.stored += run.Size()
-		}
+// secretEvent is about the size of the event of a change to a secret.
+const secretEvent = 400
+
+// ChangeSecrets runs a tenant's changes to its secrets one at a time, and at the pace of its
+// log. Each holds up every writer of the database until it is on disk.
+func (f *Fleet) ChangeSecrets(ctx context.Context, tenant string, change func(*store.Store) error) error {
+	t := f.tenant(tenant)
+	select {
+	case t.changing <- struct{}{}:
+		defer func() { <-t.changing }()
+	case <-ctx.Done():
+		return interrupted(ctx)
 	}
-	if quota > 0 && full() {
-		return refuse(NotOffered, "the tenant's quota of storage is %s, and %d bytes of artifacts are kept: wait for some to expire, and give runs a shorter retention", contract.Size(quota), t.stored)
+	if err := f.trail(t).Ready(ctx); err != nil {
+		return err
 	}
-	t.stored += more
-	return nil
+	f.log.Charge(tenant, secretEvent)
+	return change(f.Store)
 }
 
-// Refuse records a request that was turned down. The tenant is empty if it has shown none,
-// and is then taken to be that of the sandbox.
-func (f *Fleet) Refuse(ctx context.Context, tenant, sandbox string, e audit.Event) {
+// Refuse records a request that was turned down. The tenant's name is empty if it has shown
+// none, and is then taken to be that of the sandbox.
+func (f *Fleet) Refuse(ctx context.Context, name, sandbox string, e audit.Event) {
 	f.mu.Lock()
 	b := f.sandboxes[sandbox]
 	f.mu.Unlock()
-	trail := audit.Trail{Log: f.log, Tenant: tenant}
-	if b != nil && (b.Tenant == tenant || tenant == "") {
-		trail = b.Trail()
-	} else if tenant != "" && IsID(sandbox) {
+	// A slow request may be of a tenant that has since been erased.
+	t, known := ctx.Value(tenantKey{}).(*tenant)
+	if !known {
+		t = f.tenant(name)
+	}
+	trail := f.trail(t)
+	if b != nil && (b.Tenant == name || name == "") {
+		t, trail = b.owner, b.Trail()
+	} else if name != "" && IsID(sandbox) {
 		trail.Sandbox = sandbox
 	}
+	sieve := &t.refusals
+	if name == "" {
+		sieve = &t.strangers
+	}
 	e.Kind = audit.KindRefusal
-	f.tenant(tenant).refusals.Record(trail.For(ctx), e)
+	sieve.Record(trail.For(ctx), e)
 }

@@ -72,13 +72,16 @@ type Receipt struct {
 	// Messages are the lines that hotcell printed about the run.
 	Messages []string `json:"messages"`
 	// Contract is the one in force, with its defaults.
-	Contract  contract.Contract `json:"contract"`
-	Image     Image             `json:"image"`
-	Workspace *Workspace        `json:"workspace,omitempty"`
-	Inputs    []File            `json:"inputs"`
-	Exports   []File            `json:"exports"`
-	Patch     *Patch            `json:"patch,omitempty"`
-	Mounts    []Mount           `json:"mounts"`
+	Contract contract.Contract `json:"contract"`
+	// CommandSHA256 stands for the contract's command, where the text of commands is not kept.
+	CommandSHA256 string `json:"command_sha256,omitempty"`
+
+	Image     Image      `json:"image"`
+	Workspace *Workspace `json:"workspace,omitempty"`
+	Inputs    []File     `json:"inputs"`
+	Exports   []File     `json:"exports"`
+	Patch     *Patch     `json:"patch,omitempty"`
+	Mounts    []Mount    `json:"mounts"`
 
 	Limits  map[contract.Limit]Limit `json:"limits"`
 	Usage   Usage                    `json:"usage"`

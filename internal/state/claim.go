@@ -46,7 +46,7 @@ func (d *Dir) Claim(r *receipt.Receipt, residue []tier.Residue) (*Claim, error) 
 			return nil, unusable(err)
 		}
 		if err := json.NewEncoder(c.file).Encode(record{recordVersion, residue, r}); err != nil {
-			return nil, unusable(errors.Join(err, c.Release(nil)))
+			return nil, unusable(errors.Join(err, c.Release()))
 		}
 		return c, nil
 	}
@@ -74,22 +74,8 @@ func (d *Dir) lock(id string, create, how int) (*Claim, error) {
 	return &Claim{d, file}, nil
 }
 
-// Release keeps the run's receipt, unless it is nil, and drops the record. The
-// run's residue must be gone.
-func (c *Claim) Release(r *receipt.Receipt) error {
-	if r != nil {
-		if err := c.dir.keep(r); err != nil {
-			return errors.Join(err, c.file.Close())
-		}
-	}
-	return errors.Join(os.Remove(c.file.Name()), c.file.Close())
-}
+// Release drops the record. The run's residue must be gone, and its receipt and its events kept.
+func (c *Claim) Release() error { return errors.Join(os.Remove(c.file.Name()), c.file.Close()) }
 
-// Abandon keeps the run's receipt, unless it is nil, and leaves the record for a
-// later sweep, since some residue remains.
-func (c *Claim) Abandon(r *receipt.Receipt) (err error) {
-	if r != nil {
-		err = c.dir.keep(r)
-	}
-	return errors.Join(err, c.file.Close())
-}
+// Abandon leaves the record for a later sweep, since something remains to be done.
+func (c *Claim) Abandon() error { return c.file.Close() }

@@ -64,7 +64,7 @@ func (d *Dir) Live() (ids []string, err error) {
 	entries, err := os.ReadDir(d.runs)
 	for _, entry := range entries {
 		if claim, err := d.lock(entry.Name(), 0, unix.LOCK_SH|unix.LOCK_NB); err == nil {
-			_ = claim.Abandon(nil) // it only closes the record
+			_ = claim.Abandon() // it only closes the record
 		} else if errors.Is(err, unix.EWOULDBLOCK) {
 			ids = append(ids, entry.Name())
 		}

@@ -14,16 +14,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
 func (d *Dir) receiptPath(id string) string { return filepath.Join(d.receipts, id+".json") }
 
-// keep signs a receipt and stores it, whole or not at all. One that cannot be signed is
-// stored all the same.
-func (d *Dir) keep(r *receipt.Receipt) error {
+// Keep signs a receipt and stores it, whole or not at all. One that cannot be signed is
+// stored all the same. Another call replaces it.
+func (d *Dir) Keep(r *receipt.Receipt) error {
 	if r.Tenant != "" {
 		d.hideHost(r)
 	}
@@ -43,17 +42,9 @@ func (d *Dir) keep(r *receipt.Receipt) error {
 
 // HashCommand puts the hash of a receipt's command, if it has one, in place of the text.
 func HashCommand(r *receipt.Receipt) {
-	if len(r.Contract.Command) > 0 && hashIn(r) == "" {
-		r.Contract.Command = []string{"sha256:" + audit.HashCommand(r.Contract.Command)}
+	if len(r.Contract.Command) > 0 {
+		r.Contract.Command, r.CommandSHA256 = nil, audit.HashCommand(r.Contract.Command)
 	}
-}
-
-// hashIn returns the hash that stands for a receipt's command, if one does.
-func hashIn(r *receipt.Receipt) string {
-	if sum, found := strings.CutPrefix(strings.Join(r.Contract.Command, " "), "sha256:"); found && artifact.IsDigest(sum) {
-		return sum
-	}
-	return ""
 }
 
 // hideHost takes out of a tenant's receipt what is the operator's alone: where secrets come

@@ -78,7 +78,10 @@ func OpenAt(home string) (*Dir, error) {
 	}
 }
 
-func (d *Dir) hashMarker() string { return filepath.Join(d.home, "hash-commands") }
+// HashMarker names the file by which [Dir.HashCommands] is remembered.
+const HashMarker = "hash-commands"
+
+func (d *Dir) hashMarker() string { return filepath.Join(d.home, HashMarker) }
 
 // HashCommands says, for every hotcell that uses the directory from now on, whether only the
 // hashes of commands are kept.

@@ -4,6 +4,7 @@ package state
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,7 +88,7 @@ func TestReleaseKeepsAPrivateReceipt(t *testing.T) {
 		t.Error("one id was claimed twice")
 	}
 	r.Outcome = receipt.Exited
-	check(t, claim.Release(r))
+	check(t, errors.Join(d.Keep(r), claim.Release()))
 	if d.recorded() || readReceipt(t, d.receiptPath(runID)).Outcome != receipt.Exited {
 		t.Error("the record is left, or the receipt is not the final one")
 	}

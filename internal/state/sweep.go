@@ -31,7 +31,14 @@ const maxRecord = 32 << 20
 
 // Sweep removes what runs left when their hotcell died, and gives each a
 // receipt. What it cannot remove yet stays on record for the next sweep.
-func (d *Dir) Sweep() error {
+func (d *Dir) Sweep() error { return d.sweep(func(string) bool { return true }) }
+
+// SweepTenant is [Dir.Sweep] for the runs of one tenant.
+func (d *Dir) SweepTenant(name string) error {
+	return d.sweep(func(tenant string) bool { return tenant == name })
+}
+
+func (d *Dir) sweep(chosen func(tenant string) bool) error {
 	if d.Contained() {
 		return nil // what is left is evidence
 	}
@@ -42,23 +49,25 @@ func (d *Dir) Sweep() error {
 		}
 		// A failure means that the run is alive, or that another sweep has it.
 		if claim, unavailable := d.lock(entry.Name(), 0, unix.LOCK_EX|unix.LOCK_NB); unavailable == nil {
-			err = errors.Join(err, claim.recover(entry.Name()))
+			err = errors.Join(err, claim.recover(entry.Name(), chosen))
 		}
 	}
 	return err
 }
 
-func (c *Claim) recover(id string) error {
+func (c *Claim) recover(id string, chosen func(tenant string) bool) error {
 	data, err := io.ReadAll(io.LimitReader(c.file, maxRecord))
 	if err != nil {
-		return errors.Join(err, c.Abandon(nil))
+		return errors.Join(err, c.Abandon())
 	}
 	if !json.Valid(data) {
-		return c.Release(nil) // it died while writing this, so it made nothing
+		return c.Release() // it died while writing this, so it made nothing
 	}
 	var rec record
 	if json.Unmarshal(data, &rec) != nil || rec.Version != recordVersion || rec.Receipt == nil || rec.Receipt.ID != id {
-		return c.Abandon(nil) // a later release's, and its to remove
+		return c.Abandon() // a later release's, and its to remove
+	} else if !chosen(rec.Receipt.Tenant) {
+		return c.Abandon()
 	}
 	for _, residue := range rec.Residue {
 		// First, so that what is left of the workload holds still to be killed.
@@ -70,29 +79,40 @@ func (c *Claim) recover(id string) error {
 		err = errors.Join(err, remove(residue, id))
 	}
 	if err = errors.Join(err, artifact.InFolder(c.dir.Artifacts()).Abandon(context.Background(), cmp.Or(rec.Receipt.Tenant, audit.LocalTenant), id)); err != nil {
-		return errors.Join(fmt.Errorf("run %s: %w", id, err), c.Abandon(nil))
+		return errors.Join(fmt.Errorf("run %s: %w", id, err), c.Abandon())
 	}
-	if _, err := os.Stat(c.dir.receiptPath(id)); err == nil {
-		return c.Release(nil)
+	if err := c.dir.conclude(rec.Receipt); err != nil {
+		return errors.Join(err, c.Abandon())
 	}
-	r := rec.Receipt
-	r.Outcome, r.ExitCode = receipt.Failed, receipt.ExitFailure
-	const died = "hotcell died during this run; a later run removed what it left"
-	r.Messages = append(r.Messages, died)
-	r.Lifecycle = append(r.Lifecycle, receipt.Step{State: receipt.Collected, Time: time.Now().UTC()})
+	return c.Release()
+}
+
+// conclude sees that a run which has been swept has a receipt, and is in the log.
+func (d *Dir) conclude(r *receipt.Receipt) error {
+	// The run may have died before any event of its own was written.
 	command := audit.NewCommand(1, r.Contract.Command, r.Contract.Env)
-	if sum := hashIn(r); sum != "" {
-		command.Argv, command.SHA256 = nil, sum
+	command.SHA256 = cmp.Or(r.CommandSHA256, command.SHA256)
+	reason := "hotcell died during this run; a later run removed what it left"
+	if text, err := d.Receipt(r.ID); err == nil {
+		reason = "hotcell did not finish after this run; a later run did"
+		_ = json.Unmarshal(text, r) // the event then has no hash of it
+	} else {
+		r.Outcome, r.ExitCode, r.Messages = receipt.Failed, receipt.ExitFailure, append(r.Messages, reason)
+		r.Lifecycle = append(r.Lifecycle, receipt.Step{State: receipt.Collected, Time: time.Now().UTC()})
+		if err := d.Keep(r); err != nil {
+			return err
+		}
 	}
 	// A server knows which of its own were in use, and records those.
-	if err := c.Release(r); err != nil || r.Tenant != "" {
+	if r.Tenant != "" {
+		return nil
+	} else if err := d.Log.Err(); err != nil {
 		return err
 	}
-	// With the command, since the run may have died before its own event was written.
-	e := audit.OfReceipt(r, died)
+	e := audit.OfReceipt(r, reason)
 	e.Command = command
-	audit.Trail{Log: c.dir.Log, Tenant: audit.LocalTenant, Sandbox: id, Caller: audit.Caller{Run: cmp.Or(r.RunID, id)}}.Record(e)
-	return c.dir.Log.Flush()
+	audit.Trail{Log: d.Log, Tenant: audit.LocalTenant, Sandbox: r.ID, Caller: audit.Caller{Run: cmp.Or(r.RunID, r.ID)}}.Record(e)
+	return d.Log.Flush()
 }
 
 // remove removes one thing, and only if it bears the name of the run.

@@ -51,9 +51,22 @@ func TestSweepKeepsTheRunsOwnReceipt(t *testing.T) {
 	claim, err := d.Claim(r, []tier.Residue{file})
 	check(t, err)
 	r.Outcome = receipt.Timeout
-	check(t, errors.Join(claim.Abandon(r), d.Sweep()))
+	check(t, errors.Join(d.Keep(r), claim.Abandon(), d.Sweep()))
 	if d.recorded() || exists(file.Path) || readReceipt(t, d.receiptPath(runID)).Outcome != receipt.Timeout {
 		t.Error("the run was not swept, or its receipt was replaced")
+	}
+}
+
+func TestSweepOfOneTenant(t *testing.T) {
+	d, r := open(t), started(runID)
+	r.Tenant = "ann"
+	claim, err := d.Claim(r, nil)
+	check(t, err)
+	if check(t, errors.Join(claim.Abandon(), d.SweepTenant("bob"))); !d.recorded() {
+		t.Error("another's run was swept")
+	}
+	if check(t, d.SweepTenant("ann")); d.recorded() {
+		t.Error("its own was not")
 	}
 }
 
@@ -114,7 +127,7 @@ func TestConcurrentSweepsSpareLiveClaims(t *testing.T) {
 			for j := range 200 {
 				claim, err := d.Claim(started(fmt.Sprintf("20260102t030405-%08x%08x", i, j)), nil)
 				if err == nil {
-					err = claim.Release(nil) // fails if the record has gone
+					err = claim.Release() // fails if the record has gone
 				}
 				if err != nil {
 					t.Error(err)

@@ -46,9 +46,11 @@ func (b *Sandbox) keepArtifacts(ctx context.Context, made *madePatch) error {
 	if len(items) == 0 {
 		return nil
 	} else if b.results.Room != nil {
-		if err := b.results.Room(artifact.Run{Items: items}.Size()); err != nil {
+		done, err := b.results.Room(artifact.Run{Items: items}.Footprint())
+		if err != nil {
 			return err
 		}
+		defer done()
 	}
 	open := func(item artifact.Item) (io.ReadCloser, error) {
 		if item.Kind == artifact.Patch {

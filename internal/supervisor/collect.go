@@ -70,7 +70,6 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 	b.handOver(ctx, made)
 	b.recordResults(exitCode)
 	b.release(undestroyed)
-	b.recordReceipt()
 	return &b.receipt
 }
 
@@ -144,17 +143,32 @@ func (b *Sandbox) conclude() {
 	}
 }
 
+// release keeps the receipt and ends the sandbox's part of the log. Only then does it drop
+// the run's record, by which a later run would finish whatever is left undone.
 func (b *Sandbox) release(undestroyed error) {
-	release := b.claim.Release
 	if undestroyed == nil {
 		b.enter(receipt.Terminated)
 		b.enter(receipt.Collected)
 	} else {
 		b.fallShort("cannot destroy the sandbox, so a later run will try: %v", undestroyed)
+	}
+	unkept := b.state.Keep(&b.receipt)
+	if unkept != nil {
+		b.amend("cannot keep the receipt: %v", unkept)
+	}
+	unlogged := b.recordReceipt()
+	if unlogged != nil {
+		b.amend("%v", unlogged)
+	}
+	release := b.claim.Release
+	if errors.Join(undestroyed, unkept, unlogged) != nil {
 		release = b.claim.Abandon
 	}
-	if err := release(&b.receipt); err != nil {
-		b.fallShort("cannot keep the receipt: %v", err)
-	}
-	b.claim = nil
+	_, b.claim = release(), nil // a record that stays is swept
+}
+
+// amend is fallShort for a receipt that has been signed, and so must be signed again.
+func (b *Sandbox) amend(format string, args ...any) {
+	b.fallShort(format, args...)
+	_ = b.state.Keep(&b.receipt) // the caller has the signed one all the same
 }

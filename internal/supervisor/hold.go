@@ -151,11 +151,17 @@ func (b *Sandbox) testify(h *hold, dir string, held tier.Held) {
 		state.HashCommand(&h.receipt)
 	}
 	report := &evidence.Report{Tenant: b.tenant(), Sandbox: trail.Sandbox, RunID: trail.Run, Secrets: b.gateway.Secrets(), Receipt: &h.receipt}
+	e := audit.Event{Kind: audit.KindLifecycle, Action: "held", Reason: "by " + held.By}
 	// A file's times come from a clock that lags by up to a tick.
-	kept, err := evidence.Keep(dir, report, held, h.built.Add(-20*time.Millisecond))
-	e := audit.Event{Kind: audit.KindLifecycle, Action: "held", Reason: "by " + held.By, SHA256: kept.SHA256}
+	err := evidence.Keep(dir, report, held, h.built.Add(-20*time.Millisecond), func(sha256 string) {
+		e.SHA256 = sha256
+		// A log that is failing may take long over it, for each sandbox.
+		if trail.Record(e); b.state.Log.Err() == nil {
+			_ = b.state.Log.Flush() // it is tried again
+		}
+	})
 	if err != nil {
 		e.Reason, e.SHA256 = e.Reason+"; its evidence could not be kept", ""
+		trail.Record(e)
 	}
-	trail.Record(e)
 }

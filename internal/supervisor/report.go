@@ -96,6 +96,9 @@ func (b *Sandbox) setting(name contract.Limit) string {
 
 // hint says what a failed command may have expected to find inside.
 func (b *Sandbox) hint() {
+	if b.state.Log.HashOnly.Load() {
+		return // the receipt would name the program
+	}
 	program := b.contract.Command[0]
 	if hint := b.plan.Image.Hint(program); hint != "" {
 		b.say("%s", hint)

@@ -178,9 +178,9 @@ func (b *Sandbox) discard() error {
 	case b.claim == nil:
 		return err
 	case err != nil:
-		return errors.Join(err, b.claim.Abandon(nil))
+		return errors.Join(err, b.claim.Abandon())
 	default:
-		return b.claim.Release(nil)
+		return b.claim.Release()
 	}
 }
 

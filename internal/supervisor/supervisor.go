@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
@@ -59,8 +60,11 @@ type Results struct {
 	Turn func(context.Context) (done func(), err error)
 	// Passed, if set, follows each piece of output, and may hold up the next.
 	Passed func(bytes int)
-	// Room, if set, takes room for the artifacts, or says why there is none.
-	Room func(bytes int64) error
+	// Room, if set, takes room for the artifacts, or says why there is none. They are being
+	// written until done is called.
+	Room func(bytes int64) (done func(), err error)
+	// Erased, if set, is that of the tenant's [audit.Trail].
+	Erased *atomic.Bool
 }
 
 // Provision checks a contract and builds its sandbox. No workload code has run when

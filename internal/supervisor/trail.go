@@ -18,7 +18,7 @@ func (b *Sandbox) tenant() string { return cmp.Or(b.results.Tenant, audit.LocalT
 func (b *Sandbox) enlist(caller audit.Caller) {
 	r := &b.receipt
 	r.RunID, caller.Run = caller.Run, cmp.Or(caller.Run, r.ID)
-	first := audit.Trail{Log: b.state.Log, Tenant: b.tenant(), Sandbox: cmp.Or(r.Sandbox, r.ID), Caller: caller}
+	first := audit.Trail{Log: b.state.Log, Tenant: b.tenant(), Sandbox: cmp.Or(r.Sandbox, r.ID), Caller: caller, Erased: b.results.Erased}
 	// What follows may be on another's word, or on nobody's.
 	b.trail = first
 	b.trail.Key = ""
@@ -115,11 +115,12 @@ func (b *Sandbox) recordResults(exitCode int) {
 }
 
 // recordReceipt ends the sandbox's part of the log.
-func (b *Sandbox) recordReceipt() {
+func (b *Sandbox) recordReceipt() error {
 	b.denials.Settle()
 	b.trail.Record(audit.OfReceipt(&b.receipt, b.reason))
 	// A server tries again, and takes no work until it has succeeded.
-	if err := b.state.Log.Flush(); err != nil && b.state.Log.Lazy {
-		b.fallShort("%v", err)
+	if err := b.state.Log.Flush(); b.state.Log.Lazy {
+		return err
 	}
+	return nil
 }

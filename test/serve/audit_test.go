@@ -13,11 +13,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/hotcell-sandbox/hotcell"
@@ -85,9 +88,11 @@ func TestTheLogTellsWhatARunDid(t *testing.T) {
 	harness.Must(t, err)
 
 	events := c.Events("--run-id", "job-1", "--tenant", "default")
-	harness.Contains(t, harness.Story(events),
+	// A connection may end at any time after its command has.
+	harness.Contains(t, harness.Story(events), "network open, ")
+	harness.Contains(t, harness.Story(slices.DeleteFunc(slices.Clone(events), func(e audit.Event) bool { return e.Network != nil })),
 		"lifecycle requested, lifecycle provisioned, lifecycle running, network granted, command started, exit exited, file upload, file mkdir, file download, command started, ",
-		"network open, ", "command started, exit failed, ", "lifecycle paused, lifecycle stopping, lifecycle terminated, ", "lifecycle collected, receipt canceled, ",
+		"command started, exit failed, ", "lifecycle paused, lifecycle stopping, lifecycle terminated, ", "lifecycle collected, receipt canceled, ",
 		"exit exited, artifact export, lifecycle collected, receipt exited, artifact download, ")
 	started, exit := first(t, events, "command started").Command, first(t, events, "exit exited").Exit
 	harness.Equal(t, "the command", fmt.Sprint(started.Argv[0], started.Env, started.SHA256), fmt.Sprint("sh", []string{"TOKEN"}, sum("sh\x00-c\x00cat >/dev/null; printf out; printf error >&2; exit 3\x00")))
@@ -115,6 +120,84 @@ func TestTheLogTellsWhatARunDid(t *testing.T) {
 	other.call("GET /hotcell/v1/audit?kind=command&sandbox="+b.ID, "").expect(t, 200, "[]")
 	other.call("GET /hotcell/v1/audit?tenant=default", "").expect(t, 400, "unknown")
 	c.CheckLog()
+}
+
+func TestPartOfAFileIsOneDownload(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c)
+	b := u.create(hotcell.Options{})
+	b.expect("printf abcdef >f", 0, "")
+	for _, span := range []string{"0-", "2-3", "9-"} {
+		request(t, "GET", s.URL+"/files?path=f", "", append(b.headers(), "Range", "bytes="+span)...)
+	}
+	var got []string
+	for _, e := range c.Events("--kind", "file") {
+		got = append(got, fmt.Sprint(e.Offset, " ", e.SHA256, e.Reason))
+	}
+	harness.Equal(t, "the downloads", fmt.Sprint(got), fmt.Sprintf("[0 %s 2 %s]", sum("abcdef"), sum("cd")))
+}
+
+func TestATenantAheadOfItsPaceAddsNothingByGivingUp(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c, "--config", c.Write("c.toml", "tenant.default.quota.log-rate = 1"))
+	b, paused := u.create(hotcell.Options{}), u.create(hotcell.Options{})
+	harness.Must(t, paused.Pause(t.Context()))
+	impatient := func(try func(context.Context) error) bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		return try(ctx) != nil && ctx.Err() != nil
+	}
+	// Each such byte takes six in the log.
+	long := append([]string{"/nowhere"}, slices.Repeat([]string{strings.Repeat("\x01", 100<<10)}, 5)...)
+	for range 11 {
+		_, _ = b.Exec(t.Context(), hotcell.Command{Argv: long}) // there is no such program
+	}
+	var tries sync.WaitGroup
+	for what, try := range map[string]func(context.Context) error{
+		"a folder":   func(ctx context.Context) error { return b.MakeDir(ctx, "d") },
+		"a download": func(ctx context.Context) error { _, err := b.Download(ctx, "f"); return err },
+		"a resume":   func(ctx context.Context) error { _, err := u.Connect(ctx, paused.ID, 0); return err },
+		"a secret": func(ctx context.Context) error {
+			r, _ := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+"/secrets", strings.NewReader(`{"name": "a", "value": "v"}`))
+			r.Header.Set("X-API-Key", u.key)
+			response, err := http.DefaultTransport.RoundTrip(r)
+			if err == nil {
+				err = response.Body.Close()
+			}
+			return err
+		},
+	} {
+		tries.Go(func() { harness.Equal(t, "whether "+what+" waited", impatient(try), true) })
+	}
+	tries.Wait()
+	as(t, s, s.NewKey("other")).create(hotcell.Options{}).expect("true", 0, "")
+	s.Stop()
+	harness.Equal(t, "the events of files", harness.Story(c.Events("--kind", "file")), "")
+}
+
+func TestStrangersAreCountedToTheSandboxsTenant(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c)
+	flooded, probed := u.create(hotcell.Options{}), as(t, s, s.NewKey("other")).create(hotcell.Options{})
+	for _, b := range append(slices.Repeat([]*sandbox{flooded}, 110), probed) {
+		request(t, "GET", s.URL+"/files", "", "E2b-Sandbox-Id", b.ID, "E2b-Sandbox-Port", "49983", "X-Access-Token", "a guess").expect(t, 401, "")
+	}
+	s.Stop()
+	harness.Contains(t, harness.Story(c.Events("--tenant", "default")), "log omitted")
+	harness.Equal(t, "the other's", harness.Story(c.Events("--tenant", "other", "--kind", "refusal,log")), "refusal request, ")
+}
+
+func TestARunThatCouldNotBeLoggedIsLoggedLater(t *testing.T) {
+	c := once(t)
+	c.Run("true").Expect(t, 0, "")
+	spool := filepath.Join(c.State, "audit", "spool-1")
+	harness.Must(t, errors.Join(os.Remove(spool), os.Mkdir(spool, 0o700)))
+	r := c.Run("--run-id", "unlogged", "--receipt", "r.json", "echo", "ran")
+	harness.Contains(t, fmt.Sprint(r.Code, r.Stdout, r.Stderr), "125", "ran", "audit log cannot be written")
+	harness.Contains(t, c.Do("receipt", "verify", "r.json").Stdout, "valid: ")
+	harness.Must(t, os.Remove(spool))
+	c.Run("true").Expect(t, 0, "")
+	harness.Equal(t, "its command", fmt.Sprint(first(t, c.Events("--run-id", "unlogged"), "receipt exited").Command.Argv), "[echo ran]")
 }
 
 func TestAnyChangeToTheLogIsFound(t *testing.T) {
@@ -174,12 +257,17 @@ func TestHashesInPlaceOfCommands(t *testing.T) {
 	c := once(t)
 	s, u := serve(t, c, "--config", c.Write("c.toml", `audit = { commands = "hash", sync = true }`))
 	u.create(hotcell.Options{}).expect(": private words", 0, "")
-	u.call("POST /hotcell/v1/runs", `{"command": ["sh", "-c", ": private words"]}`).expect(t, 200, "receipt")
+	u.call("POST /hotcell/v1/runs", `{"command": ["sh", "-c", ": private words"]}`).expect(t, 200, `"command_sha256":"`+sum("sh\x00-c\x00: private words\x00"))
 	u.call("POST /hotcell/v1/runs", `{"command": ["private words"]}`).expect(t, 200, "127")
 	_, _ = u.create(hotcell.Options{}).Exec(t.Context(), hotcell.Command{Argv: []string{"private words"}}) // there is no such program
 	c.Sh(": private words").Expect(t, 0, "")
 	harness.Equal(t, "the hashes", strings.Count(c.Do("audit", "list").Stdout, sum("sh\x00-c\x00: private words\x00")), 3)
+	harness.Equal(t, "the exit code of a program that was not let in", c.Run("./"+filepath.Base(c.Write("private words", ""))).Code, 127)
 	s.Stop()
+	restored := harness.New(t)
+	harness.Equal(t, "the exit code of a restore", restored.Do("restore", restored.Write("b.tar.gz", c.Do("backup", "-").Stdout)).Code, 0)
+	restored.Sh(": private words").Expect(t, 0, "")
+	harness.Equal(t, "the restored files with the text", fmt.Sprint(holders(t, restored, "private words")), "[]")
 	harness.Equal(t, "the files with the text", fmt.Sprint(holders(t, c, "private words")), "[]")
 }
 

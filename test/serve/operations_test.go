@@ -275,8 +275,11 @@ func TestASuspectedEscape(t *testing.T) {
 			}
 		}
 		harness.Equal(t, "the runs whose files were kept", kept, 2)
-		_, err := os.Stat(filepath.Join(done.Evidence, "hotcell.db"))
+		log, err := os.ReadFile(filepath.Join(done.Evidence, "hotcell.db"))
 		harness.Must(t, err)
+		for _, e := range c.Events("--kind", "lifecycle") {
+			harness.Equal(t, "whether the evidence's log has "+e.SHA256, strings.Contains(string(log), e.SHA256), true)
+		}
 
 		harness.Equal(t, "the exit code of the lifting", c.Do("contain", "--lift").Code, 0)
 		others.Wait()

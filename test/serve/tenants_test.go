@@ -5,8 +5,10 @@ package serve_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -54,6 +56,31 @@ func TestTheOperatorsRoutesAndTheTenantsAreApart(t *testing.T) {
 	boss.call("DELETE /hotcell/v1/tenants/local", "").expect(t, 404, "no tenant")
 }
 
+// stall sends a request but for the end of its body. finish sends that, and waits for the reply.
+func stall(t *testing.T, s *harness.Server, route string, headers ...string) (finish func()) {
+	t.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	body, sender := io.Pipe()
+	r, err := http.NewRequestWithContext(t.Context(), method, s.URL+path, body)
+	harness.Must(t, err)
+	for i := 0; i < len(headers); i += 2 {
+		r.Header.Set(headers[i], headers[i+1])
+	}
+	var replied sync.WaitGroup
+	replied.Go(func() {
+		if response, err := http.DefaultTransport.RoundTrip(r); err == nil {
+			_ = response.Body.Close()
+		}
+	})
+	_, err = io.WriteString(sender, `{"command": ["true"]`)
+	harness.Must(t, err)
+	return func() {
+		_, _ = io.WriteString(sender, "}") // the server may have hung up
+		_ = sender.Close()
+		replied.Wait()
+	}
+}
+
 func TestErasingATenant(t *testing.T) {
 	c := once(t)
 	s, stays := serve(t, c)
@@ -75,6 +102,11 @@ func TestErasingATenant(t *testing.T) {
 	doomed, _ := work(u, "erased-canary")
 	kept, receipt := work(stays, "kept-canary")
 	anchor := c.CheckLog().Head
+	slow := []func(){
+		stall(t, s, "POST /hotcell/v1/runs", "X-API-Key", u.key, "Hotcell-Run-Id", "slow-canary"),
+		stall(t, s, "POST /files?path=slow-canary", append(doomed.headers(), "Content-Type", "application/octet-stream")...),
+	}
+	eventually(t, "the upload to begin", func() bool { _, exit := doomed.run("ls slow-canary"); return exit.Code == 0 })
 
 	boss.call("DELETE /hotcell/v1/tenants/gone", "").expect(t, 204, "")
 	u.call("GET /sandboxes", "").expect(t, 401, "unknown")
@@ -87,8 +119,12 @@ func TestErasingATenant(t *testing.T) {
 	harness.Equal(t, "another's artifacts", fmt.Sprint(len(left), err), "1 <nil>")
 	harness.Contains(t, c.Do("receipt", "verify", c.State+"/receipts/"+receipt.ID+".json").Stdout, "valid: ")
 
+	// What the first of the name still has under way is not the second's.
 	u = join()
-	u.call("GET /hotcell/v1/audit?kind=command,refusal", "").expect(t, 200, "[]")
+	for _, finish := range slow {
+		finish()
+	}
+	u.call("GET /hotcell/v1/audit?kind=command,file,refusal", "").expect(t, 200, "[]")
 	u.create(hotcell.Options{}).expect("true", 0, "")
 	c.CheckLog()
 }
@@ -138,21 +174,23 @@ network = ["preset:internet"]
 		free.call("POST /hotcell/v1/runs", `{"command": ["true"], `+more+`}`).expect(t, 200, `"exit_code":0`)
 	}
 	named.call("POST /v2/sandboxes", "").expect(t, 403, "plain")
+	named.call("POST /v2/sandboxes", `{"templateID": "nothing"}`).expect(t, 404, `choose from [\"plain\"]`)
+	named.call("GET /templates/aliases/wide", "").expect(t, 403, "plain")
 	named.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 403, "plain")
 	named.call("POST /hotcell/v1/runs", `{"command": ["true"], "image": "plain"}`).expect(t, 200, `"memory":"256MiB"`)
 }
 
 func TestQuotas(t *testing.T) {
 	c := once(t)
-	s, free := serve(t, c, "--best-effort", "--pool", "0", "--config", c.Write("c.toml", `
+	s, free := serve(t, c, "--best-effort", "--pool", "0", "--config", c.Write("c.toml", fmt.Sprintf(`
 admission.wait = "100ms"
 tenant.sandboxes.quota.sandboxes = 2
 tenant.memory.quota.memory = "5GiB"
-tenant.cpus.quota.cpus = 5
+tenant.cpus.quota.cpus = %d.5
+tenant.many-cpus.quota.cpus = %d
 tenant.disk.quota.disk = "25GiB"
 tenant.creates.quota.create-rate = 0.01
-tenant.storage.quota.storage = 1000
-`))
+`, 2*min(2, runtime.NumCPU()), 2*runtime.NumCPU())))
 	for _, name := range []string{"sandboxes", "memory", "cpus", "disk"} {
 		u := as(t, s, s.NewKey(name))
 		b := u.create(hotcell.Options{})
@@ -166,15 +204,50 @@ tenant.storage.quota.storage = 1000
 	u.create(hotcell.Options{})
 	u.call("POST /v2/sandboxes", "").expect(t, 429, "creates a second")
 
-	u = as(t, s, s.NewKey("storage"))
-	export := func(size int) reply {
-		return u.call("POST /hotcell/v1/runs", fmt.Sprintf(`{"command": ["sh", "-c", "head -c %d /dev/urandom >f"], "export": ["f"]}`, size))
-	}
-	export(600).expect(t, 200, `"exit_code":0`)
-	export(600).expect(t, 200, `"exit_code":125`).expect(t, 200, "quota of storage")
-	export(400).expect(t, 200, `"exit_code":0`)
-	export(1).expect(t, 403, "quota of storage")
+	// A run with no limit of its own counts as the host's processors, and not as all of a larger quota.
+	u = as(t, s, s.NewKey("many-cpus"))
+	u.create(hotcell.Options{})
 	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 200, `"exit_code":0`)
+}
+
+func TestTheQuotaOfStorage(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c, "--config", c.Write("c.toml", `tenant."*".quota.storage = "12KiB"`))
+	export := func(u *tenant, script, retention string) reply {
+		return u.call("POST /hotcell/v1/runs", fmt.Sprintf(`{"command": ["sh", "-c", %q], "export": ["*"], "retention": %q}`, script, retention))
+	}
+	export(u, "head -c 8191 /dev/urandom >f", "1h").expect(t, 200, `"exit_code":0`)
+	export(u, "touch a b", "1h").expect(t, 200, `"exit_code":125`).expect(t, 200, "quota of storage")
+	export(u, "touch a", "1h").expect(t, 200, `"exit_code":0`)
+	export(u, "touch a", "1h").expect(t, 403, "quota of storage")
+	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 200, `"exit_code":0`)
+
+	// Room that expiry has freed is free on the disk too.
+	u = as(t, s, s.NewKey("brief"))
+	export(u, "yes can''ary | head -c 12287 >f", "1s").expect(t, 200, `"exit_code":0`)
+	harness.Equal(t, "the files with the first export", len(holders(t, c, "canary")), 1)
+	eventually(t, "room", func() bool { return export(u, "touch a", "1s").status == 200 })
+	harness.Equal(t, "the files with the first export", len(holders(t, c, "canary")), 0)
+}
+
+func TestWaitingEscapesNoReload(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c, "--best-effort", "--config", c.Write("c.toml", "tenant.default.quota.sandboxes = 1"))
+	held, boss := u.create(hotcell.Options{}), as(t, s, s.NewOperatorKey())
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		u.call("POST /v2/sandboxes", `{"network": {"allowOut": ["public.lab.test"]}}`).expect(t, 403, "policy")
+	})
+	waiting.Go(func() {
+		u.call("POST /hotcell/v1/runs", `{"command": ["true"], "limits": {"memory": "256m"}, "tier": "process"}`).expect(t, 403, "min-tier")
+	})
+	waiting.Go(func() { u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 200, `"memory":"1GiB"`) })
+	eventually(t, "all to wait", func() bool {
+		return strings.Contains(boss.call("GET /metrics", "").body, `hotcell_queued_sandboxes{tenant="default"} 3`)
+	})
+	reload(t, c, s, "[tenant.default]\nquota = { sandboxes = 1, memory = '1GiB' }\nnetwork = []\nmin-tier = 'container'")
+	harness.Must(t, held.Kill(t.Context()))
+	waiting.Wait()
 }
 
 func TestABurstWaits(t *testing.T) {
@@ -221,7 +294,7 @@ func TestReload(t *testing.T) {
 	s, u := serve(t, c, "--best-effort", "--config", c.Write("c.toml", tight))
 	b := u.create(hotcell.Options{})
 	for config, why := range map[string]string{
-		"pool = 1\n\n[tenant.default.quota]\nsandboxs = 5": "line 4: unknown key", "log.format = 'json'": "only at a start", "[admission": "line 1",
+		"pool = 1\n\n[tenant.default.quota]\nsandboxs = 5": "line 4: unknown key", "\nlog.format = 'json'": "line 2: log.format: it changes only at a start", "[admission": "line 1",
 	} {
 		harness.Contains(t, reload(t, c, s, config), "stays in force", why)
 		u.call("POST /v2/sandboxes", "").expect(t, 429, "quota")

@@ -40,7 +40,7 @@ func connect(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	resumed, err := b.Connect(c.Timeout.or(defaultTimeout))
+	resumed, err := b.Connect(r.Context(), c.Timeout.or(defaultTimeout))
 	if err != nil {
 		return err
 	} else if resumed {

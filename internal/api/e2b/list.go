@@ -132,8 +132,10 @@ func (a *api) find(r *http.Request, tenant string) ([]*fleet.Sandbox, filter, er
 	if err != nil {
 		return nil, f, err
 	}
-	if name, _, err := a.fleet.Config().Offer.Template(f.template); err == nil && f.template != "" {
-		f.template = name
+	if f.template != "" {
+		if name, _, err := a.fleet.Config().Template(tenant, f.template); err == nil {
+			f.template = name
+		}
 	}
 	found := slices.DeleteFunc(a.fleet.List(tenant), func(b *fleet.Sandbox) bool { return !f.matches(b) })
 	slices.SortFunc(found, func(x, y *fleet.Sandbox) int {

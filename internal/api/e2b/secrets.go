@@ -38,7 +38,11 @@ func (a *api) createSecret(w http.ResponseWriter, r *http.Request, tenant string
 	if err := rest.Decode(r, &body); err != nil {
 		return err
 	}
-	s, err := a.fleet.Store.CreateSecret(r.Context(), tenant, body.Name, body.Value, body.Metadata)
+	var s store.Secret
+	err := a.fleet.ChangeSecrets(r.Context(), tenant, func(records *store.Store) (err error) {
+		s, err = records.CreateSecret(r.Context(), tenant, body.Name, body.Value, body.Metadata)
+		return err
+	})
 	return replySecret(w, http.StatusCreated, s, err)
 }
 
@@ -47,7 +51,11 @@ func (a *api) updateSecret(w http.ResponseWriter, r *http.Request, tenant string
 	if err := rest.Decode(r, &body); err != nil {
 		return err
 	}
-	s, err := a.fleet.Store.UpdateSecret(r.Context(), tenant, r.PathValue("secret"), body.Value, body.Metadata)
+	var s store.Secret
+	err := a.fleet.ChangeSecrets(r.Context(), tenant, func(records *store.Store) (err error) {
+		s, err = records.UpdateSecret(r.Context(), tenant, r.PathValue("secret"), body.Value, body.Metadata)
+		return err
+	})
 	return replySecret(w, http.StatusOK, s, err)
 }
 
@@ -57,7 +65,9 @@ func (a *api) describeSecret(w http.ResponseWriter, r *http.Request, tenant stri
 }
 
 func (a *api) deleteSecret(w http.ResponseWriter, r *http.Request, tenant string) error {
-	return done(w, a.fleet.Store.DeleteSecret(r.Context(), tenant, r.PathValue("secret")))
+	return done(w, a.fleet.ChangeSecrets(r.Context(), tenant, func(records *store.Store) error {
+		return records.DeleteSecret(r.Context(), tenant, r.PathValue("secret"))
+	}))
 }
 
 func (a *api) listSecrets(w http.ResponseWriter, r *http.Request, tenant string) error {

@@ -15,8 +15,8 @@ func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) e
 	config := a.fleet.Config()
 	all, since := []map[string]any{}, a.fleet.Opened.UTC().Truncate(time.Second)
 	for _, name := range config.Offer.TemplateNames() {
-		limits, allowed := config.Limits(tenant, name)
-		if !allowed {
+		limits, refused := config.Limits(tenant, name)
+		if refused != nil {
 			continue
 		}
 		all = append(all, map[string]any{
@@ -29,8 +29,12 @@ func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) e
 	return rest.Reply(w, http.StatusOK, all)
 }
 
-func (a *api) templateByName(w http.ResponseWriter, r *http.Request, _ string) error {
-	name, _, err := a.fleet.Config().Offer.Template(r.PathValue("name"))
+func (a *api) templateByName(w http.ResponseWriter, r *http.Request, tenant string) error {
+	config := a.fleet.Config()
+	name, _, err := config.Template(tenant, r.PathValue("name"))
+	if err == nil {
+		_, err = config.Limits(tenant, name)
+	}
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,7 +39,7 @@ func transfer(serve func(http.ResponseWriter, *http.Request, *call, contract.Use
 }
 
 func download(w http.ResponseWriter, r *http.Request, c *call, user contract.User) error {
-	file := &remoteFile{ctx: r.Context(), client: c.Files(user), path: c.Path(user, r.URL.Query().Get("path"))}
+	file := &remoteFile{ctx: r.Context(), reply: w.Header(), client: c.Files(user), path: c.Path(user, r.URL.Query().Get("path"))}
 	entry, content, err := file.client.Read(file.ctx, file.path, 0)
 	if err != nil {
 		return err
@@ -64,11 +65,12 @@ func download(w http.ResponseWriter, r *http.Request, c *call, user contract.Use
 // A remoteFile can be sought in, at the price of a new helper.
 type remoteFile struct {
 	ctx    context.Context
+	reply  http.Header
 	client *supervisor.Files
 	path   string
 	size   int64
 	// content is at read, and the next read is to be from sought.
-	content      io.ReadCloser
+	content      *supervisor.Download
 	read, sought int64
 }
 
@@ -86,6 +88,8 @@ func (f *remoteFile) Read(p []byte) (int, error) {
 		_ = f.content.Close() // it only ends a helper
 		f.content, f.read = content, f.sought
 	}
+	// Only ServeContent knows the range, and it has said by now how long that is.
+	f.content.Length, _ = strconv.ParseInt(f.reply.Get("Content-Length"), 10, 64)
 	n, err := f.content.Read(p)
 	f.read, f.sought = f.read+int64(n), f.sought+int64(n)
 	return n, err

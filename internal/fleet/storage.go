@@ -1,0 +1,70 @@
+//go:build linux
+
+package fleet
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+)
+
+// recount is how old a count of a tenant's artifacts may be, for a refusal to rest on it.
+const recount = 2 * time.Second
+
+// storage is how much of the disk a tenant's artifacts take. Between counts it only grows.
+type storage struct {
+	sync.Mutex
+	// used includes writing, which a count would not find.
+	used, writing int64
+	counted       time.Time
+}
+
+// checkStorage refuses a tenant that has no room for any artifact.
+func (f *Fleet) checkStorage(t *tenant) error {
+	done, err := f.store(t, 0)
+	if err == nil {
+		done()
+	}
+	return err
+}
+
+// store counts more artifacts toward a tenant's quota. They are being written until done is called.
+func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
+	s, quota := &t.storage, f.Config().Policies.Of(t.name).Storage
+	s.Lock()
+	defer s.Unlock()
+	full := func() bool { return s.used+max(more, 1) > quota }
+	if quota > 0 && (s.counted.IsZero() || full() && time.Since(s.counted) > recount) {
+		kept, err := f.countArtifacts(t.name)
+		if err != nil {
+			return nil, fmt.Errorf("cannot count the tenant's artifacts: %w", err)
+		}
+		s.used, s.counted = kept+s.writing, time.Now()
+	}
+	if quota > 0 && full() {
+		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and its artifacts take %d bytes: wait for some to expire, and give runs a shorter retention", contract.Size(quota), s.used)
+	}
+	s.used, s.writing = s.used+more, s.writing+more
+	return func() {
+		s.Lock()
+		defer s.Unlock()
+		s.writing -= more
+	}, nil
+}
+
+// countArtifacts first removes those that have expired, or a short retention would make
+// them free until the next tidying.
+func (f *Fleet) countArtifacts(tenant string) (size int64, err error) {
+	if !f.supervisor.State.Contained() {
+		if err := f.Artifacts.PruneTenant(f.stopping, tenant, time.Now()); err != nil {
+			return 0, err
+		}
+	}
+	runs, err := f.Artifacts.List(f.stopping, tenant)
+	for _, run := range runs {
+		size += run.Footprint()
+	}
+	return size, err
+}

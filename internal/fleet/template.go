@@ -1,0 +1,47 @@
+//go:build linux
+
+package fleet
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// Template returns the contract that a name stands for, and its name without a tag. Its
+// error names only the templates that the tenant may use.
+func (config *Config) Template(tenant, asked string) (string, contract.Contract, error) {
+	switch name, c, found := config.Offer.template(asked); {
+	case found:
+		return name, c, nil
+	case name == Base:
+		return "", contract.Contract{}, refuse(NotFound, "this server has no template %q: its operator can map one with --template base=IMAGE", Base)
+	}
+	usable := slices.DeleteFunc(config.Offer.TemplateNames(), func(name string) bool {
+		_, err := config.Limits(tenant, name)
+		return err != nil
+	})
+	return "", contract.Contract{}, refuse(NotFound, "this server has no template %.100q: choose from %q, or have its operator map it with --template NAME=IMAGE", asked, usable)
+}
+
+// shape returns the contract for a template on a tier, and what it will take.
+func (config *Config) shape(tenant, template string, tier contract.Tier) (shape, contract.Contract, admission.Amount, error) {
+	template, c, err := config.Template(tenant, template)
+	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
+		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
+	}
+	var need admission.Amount
+	if c.Tier = cmp.Or(c.Tier, tier); err == nil {
+		need, err = config.settle(tenant, template, &c, supervisor.WithSessionDefaults)
+	}
+	return shape{config, tenant, template, c.Tier}, c, need, err
+}
+
+// Limits returns those that a tenant's sandbox of a template would have, or why it may have none.
+func (config *Config) Limits(tenant, template string) (contract.Limits, error) {
+	_, c, _, err := config.shape(tenant, template, "")
+	return supervisor.WithSessionDefaults(c).Limits, err
+}
