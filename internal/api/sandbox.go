@@ -46,6 +46,9 @@ func same(given, token string) bool {
 
 func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *address) {
 	b := h.fleet.Find(to.id)
+	if b != nil {
+		r = r.WithContext(b.Within(r.Context()))
+	}
 	switch {
 	case b == nil:
 		h.record(r, suspect{sandbox: to.id}, http.StatusBadGateway, supervisor.ErrGone)
@@ -80,7 +83,7 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 	if err != nil {
 		h.turnAway(w, r, suspect{sandbox: b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", err))
 		return
-	} else if r, err = withCaller(r.WithContext(b.Within(r.Context())), ""); err != nil {
+	} else if r, err = withCaller(r, ""); err != nil {
 		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
 		return
 	}
@@ -127,5 +130,5 @@ func (h *handler) serveSigned(w http.ResponseWriter, r *http.Request) {
 		h.turnAway(w, r, suspect{}, rest.Errorf(http.StatusUnauthorized, "%v", envd.ErrSignature))
 		return
 	}
-	h.serveCommands(w, r, signer)
+	h.serveCommands(w, r.WithContext(signer.Within(r.Context())), signer)
 }

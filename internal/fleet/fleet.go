@@ -55,6 +55,8 @@ type Fleet struct {
 	tenants   map[string]*tenant
 	sandboxes map[string]*Sandbox
 	shelves   map[shape]*shelf
+	// unlogged ends the runs whose last events could not be written yet.
+	unlogged []func()
 	// held counts the sandboxes of every kind, from before they are built until they
 	// are gone, and transit the unused ones that are on no shelf. changed is broadcast
 	// when either falls.
@@ -185,6 +187,7 @@ func (f *Fleet) Finish() error {
 		t.strangers.Settle()
 	}
 	f.Note(audit.Event{Action: "stopped"})
+	f.catchUp()
 	f.reportHead()
 	return errors.Join(f.log.Err(), f.Store.Sync(context.Background()))
 }

@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -193,6 +194,22 @@ func (f *Fleet) clearShelves(chosen func(shape) bool) {
 				f.discard(s.pop())
 			}
 		}
+	}
+}
+
+// weed takes off the shelves those whose agent has died, or was cut off by a containment,
+// however short.
+func (f *Fleet) weed() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.shelves {
+		s.ready = slices.DeleteFunc(s.ready, func(session *supervisor.Session) bool {
+			dead := !session.Usable()
+			if dead {
+				f.discard(session)
+			}
+			return dead
+		})
 	}
 }
 

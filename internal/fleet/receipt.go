@@ -19,11 +19,34 @@ import (
 
 // record notes how a run ended. Its receipt has been kept already.
 func (f *Fleet) record(r *receipt.Receipt, reason string) {
-	if err := f.Store.EndRun(context.Background(), r.ID, r.Lifecycle[len(r.Lifecycle)-1].Time, string(r.Outcome), reason); err != nil {
-		f.Logger.Error("cannot record the end of a run", "receipt", r.ID, "error", err)
+	end := func() {
+		if err := f.Store.EndRun(context.Background(), r.ID, r.Lifecycle[len(r.Lifecycle)-1].Time, string(r.Outcome), reason); err != nil {
+			f.Logger.Error("cannot record the end of a run", "receipt", r.ID, "error", err)
+		}
+	}
+	// Until the log has the end, the run stays open, for the next server to record if need be.
+	if f.log.Err() == nil {
+		end()
+	} else {
+		f.mu.Lock()
+		f.unlogged = append(f.unlogged, end)
+		f.mu.Unlock()
 	}
 	if r.Outcome == receipt.Failed {
 		f.Logger.Warn("a run failed", "receipt", r.ID, "tenant", r.Tenant, "reason", reason[:min(len(reason), 500)])
+	}
+}
+
+// catchUp ends the runs that were waiting for the log, if it works again.
+func (f *Fleet) catchUp() {
+	var ends []func()
+	f.mu.Lock()
+	if f.log.Err() == nil {
+		ends, f.unlogged = f.unlogged, nil
+	}
+	f.mu.Unlock()
+	for _, end := range ends {
+		end()
 	}
 }
 

@@ -54,17 +54,17 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	}, nil
 }
 
-// countArtifacts first removes those that have expired, or a short retention would make
-// them free until the next tidying.
-func (f *Fleet) countArtifacts(tenant string) (size int64, err error) {
-	if !f.supervisor.State.Contained() {
-		if err := f.Artifacts.PruneTenant(f.stopping, tenant, time.Now()); err != nil {
-			return 0, err
-		}
-	}
+// countArtifacts then removes those that it has passed over as expired, or a short retention
+// would make them free until the next tidying.
+func (f *Fleet) countArtifacts(tenant string) (size int64, _ error) {
 	runs, err := f.Artifacts.List(f.stopping, tenant)
 	for _, run := range runs {
 		size += run.Footprint()
+	}
+	if !f.supervisor.State.Contained() {
+		if err := f.Artifacts.PruneTenant(f.stopping, tenant, time.Now()); err != nil {
+			f.Logger.Error("cannot remove the artifacts that have expired", "tenant", tenant, "error", err)
+		}
 	}
 	return size, err
 }

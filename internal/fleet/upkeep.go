@@ -30,6 +30,7 @@ func (f *Fleet) keepUp() {
 		if err != nil && unsynced == nil && f.stopping.Err() == nil {
 			f.Logger.Error("cannot bring the audit log to disk", "error", err)
 		}
+		f.catchUp()
 		health := f.Health()
 		switch {
 		case f.admitting.Err() != nil, fmt.Sprint(health) == fmt.Sprint(unwell):
@@ -38,9 +39,8 @@ func (f *Fleet) keepUp() {
 		default:
 			f.Logger.Error("admission has stopped", "reason", cmp.Or(f.log.Err(), health))
 		}
-		if unsynced, unwell = err, health; f.supervisor.State.Contained() {
-			f.clearShelves(func(shape) bool { return true })
-		}
+		unsynced, unwell = err, health
+		f.weed()
 	}
 }
 

@@ -74,7 +74,7 @@ func TestTheLogTellsWhatARunDid(t *testing.T) {
 	harness.Must(t, err)
 	_, err = io.Copy(io.Discard, content)
 	harness.Must(t, errors.Join(err, content.Close()))
-	b.expect("curl -s public.lab.test/?private; curl -s other.lab.test >/dev/null; curl -s https://public.lab.test/stream -k -m 0.6 >/dev/null; true", 0, "hello")
+	b.expect("curl -s public.lab.test/?private; curl -s other.lab.test >/dev/null; curl -sNk https://public.lab.test/stream | { head -c1 >/dev/null; sleep 0.5; }", 0, "hello")
 	if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"/nowhere"}}); err == nil {
 		t.Error("a program that is not there ran")
 	}
@@ -143,8 +143,9 @@ func TestATenantAheadOfItsPaceAddsNothingByGivingUp(t *testing.T) {
 	b, paused := u.create(hotcell.Options{}), u.create(hotcell.Options{})
 	harness.Must(t, paused.Pause(t.Context()))
 	impatient := func(try func(context.Context) error) bool {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
+		// Not a deadline, which the server would be told of, and might keep first.
+		ctx, cancel := context.WithCancel(t.Context())
+		defer time.AfterFunc(time.Second, cancel).Stop()
 		return try(ctx) != nil && ctx.Err() != nil
 	}
 	// Each such byte takes six in the log.
@@ -241,16 +242,28 @@ func TestACommandThatCannotBeRecordedDoesNotStart(t *testing.T) {
 	s, u := serve(t, c)
 	b := u.create(hotcell.Options{})
 	b.expect("true", 0, "")
-	database(t, c, `CREATE TRIGGER jam BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'jammed'); END`)
+	const jam = `CREATE TRIGGER jam BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'jammed'); END`
+	ended := u.create(hotcell.Options{})
+	database(t, c, jam)
 	if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"touch", "ran"}}); err == nil || !strings.Contains(err.Error(), "audit log") {
 		t.Errorf("got %v", err)
 	}
+	harness.Must(t, ended.Kill(t.Context()))
 	request(t, "GET", s.URL+"/health", "").expect(t, 503, "audit log")
 	u.call("POST /v2/sandboxes", "").expect(t, 503, "audit log")
 	database(t, c, `DROP TRIGGER jam`)
 	eventually(t, "the log to recover", func() bool { return request(t, "GET", s.URL+"/health", "").status == 200 })
 	b.expect("ls", 0, "")
 	harness.Contains(t, harness.Story(c.Events("--sandbox", b.ID)), "command started, exit failed")
+	eventually(t, "the receipt", func() bool { return u.call("GET /hotcell/v1/runs/"+ended.ID+"/receipt", "").status == 200 })
+
+	// An end that a server could not record is recorded by the next.
+	database(t, c, jam)
+	harness.Must(t, b.Kill(t.Context()))
+	s.Stop()
+	database(t, c, `DROP TRIGGER jam`)
+	c.Serve()
+	harness.Contains(t, harness.Story(c.Events("--sandbox", b.ID)), "receipt canceled")
 }
 
 func TestHashesInPlaceOfCommands(t *testing.T) {

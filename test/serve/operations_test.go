@@ -293,6 +293,17 @@ func TestASuspectedEscape(t *testing.T) {
 	})
 }
 
+func TestAShortContainmentEmptiesThePool(t *testing.T) {
+	c := once(t)
+	_, u := serve(t, c, "--pool", "1")
+	for range 3 {
+		harness.Must(t, u.create(hotcell.Options{}).Kill(t.Context()))
+		eventually(t, "the pool", func() bool { return len(built(c)) == 1 })
+		c.Do("contain")
+		harness.Equal(t, "the exit code of the lifting, and what it left", fmt.Sprint(c.Do("contain", "--lift").Code, built(c)), "0 []")
+	}
+}
+
 func TestContainmentOutlastsTheServer(t *testing.T) {
 	c := once(t)
 	s, u := serve(t, c)
