@@ -31,18 +31,27 @@ const maxRecord = 32 << 20
 
 // Sweep removes what runs left when their hotcell died, and gives each a
 // receipt. What it cannot remove yet stays on record for the next sweep.
-func (d *Dir) Sweep() error { return d.sweep(func(string) bool { return true }) }
+func (d *Dir) Sweep() error { return d.sweep(unix.LOCK_SH, func(string) bool { return true }) }
 
-// SweepTenant is [Dir.Sweep] for the runs of one tenant.
+// SweepTenant is [Dir.Sweep] for the runs of one tenant. It waits for other sweeps, which
+// may have one of those in hand and write its receipt later.
 func (d *Dir) SweepTenant(name string) error {
-	return d.sweep(func(tenant string) bool { return tenant == name })
+	return d.sweep(unix.LOCK_EX, func(tenant string) bool { return tenant == name })
 }
 
-func (d *Dir) sweep(chosen func(tenant string) bool) error {
+func (d *Dir) sweep(how int, chosen func(tenant string) bool) error {
 	if d.Contained() {
 		return nil // what is left is evidence
 	}
-	entries, err := os.ReadDir(d.runs)
+	runs, err := os.Open(d.runs)
+	if err != nil {
+		return err
+	}
+	defer runs.Close()
+	if err := unix.Flock(int(runs.Fd()), how); err != nil {
+		return err
+	}
+	entries, err := runs.ReadDir(-1)
 	for _, entry := range entries {
 		if !receipt.IsID(entry.Name()) {
 			continue // not hotcell's

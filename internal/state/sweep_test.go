@@ -10,6 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -67,6 +70,30 @@ func TestSweepOfOneTenant(t *testing.T) {
 	}
 	if check(t, d.SweepTenant("ann")); d.recorded() {
 		t.Error("its own was not")
+	}
+}
+
+func TestSweepOfOneTenantWaitsForAnother(t *testing.T) {
+	d, r := open(t), started(runID)
+	r.Tenant = "ann"
+	claim, err := d.Claim(r, nil)
+	check(t, err)
+	check(t, claim.Abandon())
+	var other sync.WaitGroup
+	defer other.Wait()
+	inHand := make(chan struct{})
+	other.Go(func() {
+		if err := d.sweep(unix.LOCK_SH, func(string) bool {
+			close(inHand)
+			time.Sleep(100 * time.Millisecond)
+			return true
+		}); err != nil {
+			t.Error(err)
+		}
+	})
+	<-inHand
+	if check(t, d.SweepTenant("ann")); !exists(d.receiptPath(runID)) {
+		t.Error("the receipt is still to be written, and an erasure would miss it")
 	}
 }
 
