@@ -55,8 +55,8 @@ type Fleet struct {
 	tenants   map[string]*tenant
 	sandboxes map[string]*Sandbox
 	shelves   map[shape]*shelf
-	// unlogged ends the runs whose last events could not be written yet.
-	unlogged []func()
+	// unstored are the ends of runs that the log or the store could not take yet.
+	unstored []ending
 	// held counts the sandboxes of every kind, from before they are built until they
 	// are gone, and transit the unused ones that are on no shelf. changed is broadcast
 	// when either falls.

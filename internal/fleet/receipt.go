@@ -17,37 +17,54 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
+// An ending is what the store keeps of how a run ended.
+type ending struct {
+	id, outcome, reason string
+	at                  time.Time
+}
+
+func endingOf(r *receipt.Receipt, reason string) ending {
+	e := ending{r.ID, string(r.Outcome), reason, time.Now()}
+	if len(r.Lifecycle) > 0 {
+		e.at = r.Lifecycle[len(r.Lifecycle)-1].Time
+	}
+	return e
+}
+
 // record notes how a run ended. Its receipt has been kept already.
 func (f *Fleet) record(r *receipt.Receipt, reason string) {
-	end := func() {
-		if err := f.Store.EndRun(context.Background(), r.ID, r.Lifecycle[len(r.Lifecycle)-1].Time, string(r.Outcome), reason); err != nil {
-			f.Logger.Error("cannot record the end of a run", "receipt", r.ID, "error", err)
-		}
-	}
-	// Until the log has the end, the run stays open, for the next server to record if need be.
-	if f.log.Err() == nil {
-		end()
-	} else {
-		f.mu.Lock()
-		f.unlogged = append(f.unlogged, end)
-		f.mu.Unlock()
+	if err := f.end(endingOf(r, reason)); err != nil {
+		f.Logger.Error("cannot record the end of a run yet", "receipt", r.ID, "error", err)
 	}
 	if r.Outcome == receipt.Failed {
 		f.Logger.Warn("a run failed", "receipt", r.ID, "tenant", r.Tenant, "reason", reason[:min(len(reason), 500)])
 	}
 }
 
-// catchUp ends the runs that were waiting for the log, if it works again.
+// end stores endings, and leaves those that it cannot to catchUp. Until the log has its end,
+// a run stays open, for the next server to record if need be.
+func (f *Fleet) end(endings ...ending) error {
+	for i, e := range endings {
+		err := f.log.Err()
+		if err == nil {
+			err = f.Store.EndRun(context.Background(), e.id, e.at, e.outcome, e.reason)
+		}
+		if err != nil {
+			f.mu.Lock()
+			f.unstored = append(f.unstored, endings[i:]...)
+			f.mu.Unlock()
+			return err
+		}
+	}
+	return nil
+}
+
 func (f *Fleet) catchUp() {
-	var ends []func()
 	f.mu.Lock()
-	if f.log.Err() == nil {
-		ends, f.unlogged = f.unlogged, nil
-	}
+	endings := f.unstored
+	f.unstored = nil
 	f.mu.Unlock()
-	for _, end := range ends {
-		end()
-	}
+	_ = f.end(endings...) // each failure was reported the first time
 }
 
 // recover destroys what an earlier server left, and records the end of what was in use.
@@ -63,21 +80,24 @@ func (f *Fleet) recover(ctx context.Context) error {
 	if err != nil || len(lost) == 0 {
 		return err
 	}
-	reason := "the server died; the next one " + cleanup
-	for _, run := range lost {
-		r := &receipt.Receipt{ID: run.ID, Outcome: receipt.Failed}
+	endings := make([]ending, len(lost))
+	for i, run := range lost {
+		r, reason := &receipt.Receipt{ID: run.ID, Outcome: receipt.Failed}, "the server died; the next one "+cleanup
 		if text, err := dir.Receipt(run.ID); err == nil {
 			_ = json.Unmarshal(text, r) // the event then has no hash of it
 		}
+		if r.Outcome != receipt.Failed {
+			reason = "the server could not record this end; the next one did"
+		}
 		f.trailOf(&run).Record(audit.OfReceipt(r, reason))
+		endings[i] = endingOf(r, reason)
 	}
+	f.Logger.Warn("the last server left runs open, and this one "+cleanup, "runs", len(lost))
 	// In this order, another crash repeats an event and loses none.
-	err = f.log.Flush()
-	for i := 0; i < len(lost) && err == nil; i++ {
-		err = f.Store.EndRun(ctx, lost[i].ID, time.Now(), string(receipt.Failed), reason)
+	if err := f.log.Flush(); err != nil {
+		return err
 	}
-	f.Logger.Warn("the last server died with sandboxes in use, and this one "+cleanup, "sandboxes", len(lost))
-	return err
+	return f.end(endings...)
 }
 
 // Receipt returns that of one of a tenant's runs or sandboxes, once it has ended.

@@ -41,7 +41,11 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot count the tenant's artifacts: %w", err)
 		}
-		s.used, s.counted = kept+s.writing, time.Now()
+		// The count passes over those that have expired, which are free only once they are gone.
+		if f.pruneArtifacts(t.name) {
+			s.used = 0
+		}
+		s.used, s.counted = max(s.used, kept+s.writing), time.Now()
 	}
 	if quota > 0 && full() {
 		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and its artifacts take %d bytes: wait for some to expire, and give runs a shorter retention", contract.Size(quota), s.used)
@@ -54,17 +58,22 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	}, nil
 }
 
-// countArtifacts then removes those that it has passed over as expired, or a short retention
-// would make them free until the next tidying.
 func (f *Fleet) countArtifacts(tenant string) (size int64, _ error) {
 	runs, err := f.Artifacts.List(f.stopping, tenant)
 	for _, run := range runs {
 		size += run.Footprint()
 	}
-	if !f.supervisor.State.Contained() {
-		if err := f.Artifacts.PruneTenant(f.stopping, tenant, time.Now()); err != nil {
-			f.Logger.Error("cannot remove the artifacts that have expired", "tenant", tenant, "error", err)
-		}
-	}
 	return size, err
+}
+
+// pruneArtifacts reports whether all of a tenant's that have expired are gone.
+func (f *Fleet) pruneArtifacts(tenant string) bool {
+	if f.supervisor.State.Contained() {
+		return false
+	}
+	err := f.Artifacts.PruneTenant(f.stopping, tenant, time.Now())
+	if err != nil {
+		f.Logger.Error("cannot remove the artifacts that have expired", "tenant", tenant, "error", err)
+	}
+	return err == nil
 }

@@ -262,8 +262,21 @@ func TestACommandThatCannotBeRecordedDoesNotStart(t *testing.T) {
 	harness.Must(t, b.Kill(t.Context()))
 	s.Stop()
 	database(t, c, `DROP TRIGGER jam`)
-	c.Serve()
+	runs := as(t, c.Serve(), u.key).call("GET /hotcell/v1/runs", "").body
+	harness.Equal(t, "the runs that were canceled", strings.Count(runs, `"outcome":"canceled"`), 2)
 	harness.Contains(t, harness.Story(c.Events("--sandbox", b.ID)), "receipt canceled")
+}
+
+func TestAnEndThatCannotBeStoredIsStoredLater(t *testing.T) {
+	c := once(t)
+	_, u := serve(t, c)
+	b := u.create(hotcell.Options{})
+	database(t, c, `CREATE TRIGGER jam BEFORE UPDATE ON runs BEGIN SELECT RAISE(FAIL, 'jammed'); END`)
+	harness.Must(t, b.Kill(t.Context()))
+	route := "GET /hotcell/v1/runs/" + b.ID + "/receipt"
+	u.call(route, "").expect(t, 409, "has not ended")
+	database(t, c, `DROP TRIGGER jam`)
+	eventually(t, "the receipt", func() bool { return u.call(route, "").status == 200 })
 }
 
 func TestHashesInPlaceOfCommands(t *testing.T) {

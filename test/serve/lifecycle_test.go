@@ -77,7 +77,7 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 		s.Wait()
 
 		s = c.Serve("--pool", "0")
-		harness.Contains(t, s.Stderr(), "the last server died with sandboxes in use, and this one destroyed what was left sandboxes=2")
+		harness.Contains(t, s.Stderr(), "the last server left runs open, and this one destroyed what was left runs=2")
 		for _, path := range owned {
 			if _, err := os.Stat(path); err == nil {
 				t.Errorf("%s is left", path)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -226,6 +227,14 @@ func TestTheQuotaOfStorage(t *testing.T) {
 	u = as(t, s, s.NewKey("brief"))
 	export(u, "yes can''ary | head -c 12287 >f", "1s").expect(t, 200, `"exit_code":0`)
 	harness.Equal(t, "the files with the first export", len(holders(t, c, "canary")), 1)
+	// Not while a manifest that it cannot read keeps the server from removing any.
+	newer := filepath.Join(c.State, "artifacts/v1/tenants/brief/runs/newer.json")
+	harness.Must(t, os.WriteFile(newer, []byte(`{"version": 1000}`), 0o600))
+	eventually(t, "a recount", func() bool {
+		export(u, "touch a", "1s").expect(t, 403, "quota of storage")
+		return strings.Contains(s.Stderr(), "cannot remove the artifacts")
+	})
+	harness.Must(t, os.Remove(newer))
 	eventually(t, "room", func() bool { return export(u, "touch a", "1s").status == 200 })
 	harness.Equal(t, "the files with the first export", len(holders(t, c, "canary")), 0)
 }
