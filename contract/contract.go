@@ -12,6 +12,9 @@ const Workspace = "/workspace"
 // HostImage is the default image: the host's system directories, read-only.
 const HostImage = "host"
 
+// DataModules returns what the code interpreter's own template preloads.
+func DataModules() []string { return []string{"pandas", "numpy", "matplotlib"} }
+
 // A Contract describes one sandbox. A zero field asks for the default.
 type Contract struct {
 	// Version is the format of the contract. The default is 1.
@@ -31,6 +34,9 @@ type Contract struct {
 	// Tool names commands whose installation on the host is lent, read-only. It
 	// needs [HostImage].
 	Tool []string `json:"tool,omitempty" toml:"tool,omitempty"`
+	// Preload names Python modules that are imported once for many sandboxes, whose
+	// interpreters then start with them. One that the image lacks is left out.
+	Preload []string `json:"preload,omitzero" toml:"preload,omitempty"`
 	// Input lists the host files and folders that the sandbox may read.
 	Input []Input `json:"input,omitempty" toml:"input,omitempty"`
 	// Workspace is a host folder. The working directory starts as a private,

@@ -9,7 +9,7 @@ import (
 // topKeys are the keys at the top of a contract.
 var topKeys = []string{
 	"$schema", "version", "tier", "image", "command", "user", "tty",
-	"tool", "input", "workspace", "exclude", "repo", "export", "retention",
+	"tool", "preload", "input", "workspace", "exclude", "repo", "export", "retention",
 	"env", "network", "secret", "limits", "best-effort",
 }
 
@@ -47,6 +47,10 @@ func (c *Contract) decodeMember(n *document.Node) (err error) {
 		c.TTY, err = n.Boolean()
 	case "tool":
 		c.Tool, err = n.Strings()
+	case "preload":
+		// An empty list is kept apart from none: it turns a default off.
+		c.Preload, err = n.Strings()
+		c.Preload = append([]string{}, c.Preload...)
 	case "input":
 		c.Input, err = decodeInputs(n)
 	case "workspace":

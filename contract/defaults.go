@@ -26,6 +26,7 @@ func (c Contract) WithDefaults() Contract {
 
 	c.Command = slices.Clone(c.Command)
 	c.Tool = slices.Clone(c.Tool)
+	c.Preload = slices.Clone(c.Preload)
 	c.Input = slices.Clone(c.Input)
 	c.Exclude = slices.Clone(c.Exclude)
 	c.Export = slices.Clone(c.Export)

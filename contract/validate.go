@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Bounds on a contract, each well above real use.
@@ -15,6 +16,7 @@ const (
 	maxExports  = 256
 	maxExcludes = 256
 	maxTools    = 16
+	maxPreloads = 64
 	maxEnvVars  = 4096
 
 	maxPathBytes   = 4095      // PATH_MAX, less the NUL that ends a path.
@@ -33,6 +35,7 @@ func (c *Contract) Validate() error {
 		c.validateEnv,
 		c.validateExecSize,
 		c.validateTools,
+		c.validatePreload,
 		func() error { return validateInputs(c.Input) },
 		c.validateWorkspace,
 		c.validateExports,
@@ -76,6 +79,7 @@ func (c *Contract) validateCounts() error {
 		checkCount("exports", len(c.Export), maxExports, "name a folder or a glob"),
 		checkCount("excludes", len(c.Exclude), maxExcludes, "name a folder or a glob"),
 		checkCount("tools", len(c.Tool), maxTools, "use an image that has them"),
+		checkCount("modules to preload", len(c.Preload), maxPreloads, "name one that imports the others"),
 		checkCount("env variables", len(c.Env), maxEnvVars, "pass the data as an input"),
 	)
 }
@@ -143,6 +147,22 @@ func (c *Contract) validateTools() error {
 		}
 	}
 	return nil
+}
+
+func (c *Contract) validatePreload() error {
+	const most = 255
+	for _, module := range c.Preload {
+		if len(module) > most || slices.ContainsFunc(strings.Split(module, "."), notIdentifier) {
+			return fmt.Errorf("preload %s is not the name of a module; write it as after `import`, such as sklearn.svm", quote(module))
+		}
+	}
+	return nil
+}
+
+func notIdentifier(name string) bool {
+	return name == "" || name[0] <= '9' || strings.ContainsFunc(name, func(r rune) bool {
+		return r != '_' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
+	})
 }
 
 func (c *Contract) validateExports() error {

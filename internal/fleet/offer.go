@@ -17,8 +17,13 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 )
 
-// Base is the template of a caller who names none.
-const Base = "base"
+// The templates of a caller who names none.
+const (
+	Base = "base"
+	// Interpreter is that of the code interpreter's clients. Unless the operator has
+	// one of this name, it is Base with modules preloaded.
+	Interpreter = "code-interpreter-v1"
+)
 
 // An Offer is all of the host that a caller may name. The zero one offers nothing.
 type Offer struct {
@@ -50,6 +55,18 @@ func (o *Offer) reach() egress.Reach {
 // is the operator's, or else an image that has been offered.
 func (o *Offer) template(name string) (_ string, _ contract.Contract, found bool) {
 	bare := strings.TrimSuffix(strings.TrimSuffix(name, ":default"), ":latest")
+	if bare == Interpreter {
+		c, found := o.Templates[Interpreter]
+		if c = o.pinned(c); !found {
+			_, c, found = o.template(Base)
+		}
+		if c.Preload == nil {
+			c.Preload = contract.DataModules()
+		}
+		if _, tagged := o.Templates[name]; !tagged || name == bare {
+			return Interpreter, c, found
+		}
+	}
 	for _, name := range []string{name, bare} {
 		if c, ok := o.Templates[name]; ok {
 			return name, o.pinned(c), true
@@ -64,8 +81,8 @@ func (o *Offer) template(name string) (_ string, _ contract.Contract, found bool
 // TemplateNames lists the templates in order.
 func (o *Offer) TemplateNames() []string {
 	names := slices.Collect(maps.Keys(o.Templates))
-	if o.offersImage(contract.HostImage) {
-		names = append(names, Base)
+	if _, _, found := o.template(Base); found {
+		names = append(names, Base, Interpreter)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -17,8 +17,8 @@ func (config *Config) Template(tenant, asked string) (string, contract.Contract,
 	switch name, c, found := config.Offer.template(asked); {
 	case found:
 		return name, c, nil
-	case name == Base:
-		return "", contract.Contract{}, refuse(NotFound, "this server has no template %q: its operator can map one with --template base=IMAGE", Base)
+	case name == Base || name == Interpreter:
+		return "", contract.Contract{}, refuse(NotFound, "this server has no template %q: its operator can map one with --template %[1]s=IMAGE", name)
 	}
 	usable := slices.DeleteFunc(config.Offer.TemplateNames(), func(name string) bool {
 		_, err := config.Limits(tenant, name)
