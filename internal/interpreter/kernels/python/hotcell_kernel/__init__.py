@@ -1,0 +1,1 @@
+"""hotcell's Python kernel. It starts in kernel.py, and needs only the standard library."""
