@@ -14,7 +14,7 @@ import (
 const maxListing = 512 << 20
 
 // Survey calls each for what may have changed in a workspace whose workload has
-// ended. Only the count and size of the changes are checked here.
+// ended or is frozen. Only the count and size of the changes are checked here.
 func (c *Client) Survey(survey *wire.Survey, each func(*wire.Change)) error {
 	return c.download(wire.Request{Op: wire.Changes, Survey: survey}, func(stream io.Reader) error {
 		listing := bufio.NewReader(io.LimitReader(stream, maxListing))

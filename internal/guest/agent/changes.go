@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -128,11 +129,26 @@ func (a *agent) fetch(stream io.Writer, survey *wire.Survey) error {
 	out := bufio.NewWriterSize(stream, mux.MaxFrame)
 	e := &exporter{Selection: wire.Selection{MaxEntries: len(survey.Files)}, out: out}
 	for _, name := range survey.Files {
-		var stat unix.Stat_t
-		_ = unix.Fstatat(int(top.Fd()), string(name), &stat, unix.AT_SYMLINK_NOFOLLOW) // the open fails too
-		if err := e.send(int(top.Fd()), string(name), string(name), stat.Size, false); err != nil {
+		if err := e.sendBeneath(int(top.Fd()), string(name), string(name)); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
+}
+
+// sendBeneath opens a folder at a time. A workload that is alive may have put a link in the
+// place of one since the survey, to what only the agent may read.
+func (e *exporter) sendBeneath(parent int, name, file string) error {
+	first, rest, nested := strings.Cut(name, "/")
+	if !nested {
+		var stat unix.Stat_t
+		_ = unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW) // the open fails too
+		return e.send(parent, name, file, stat.Size, false)
+	}
+	folder, err := openAt(parent, first, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return e.announce(file, wire.Entry{Skipped: wire.Unreadable})
+	}
+	defer folder.Close()
+	return e.sendBeneath(int(folder.Fd()), rest, file)
 }
