@@ -70,12 +70,7 @@ func (f *Folder) Partial() string { return filepath.Join(f.dir, f.partial) }
 // Receive stores the files that r announces. After an error, the result still
 // lists those that arrived whole.
 func (f *Folder) Receive(r io.Reader, selection *wire.Selection) (result Result, err error) {
-	defer func() {
-		if f.root != nil {
-			_ = f.root.Close()
-			f.root = nil
-		}
-	}()
+	defer f.closeRoot()
 	result.Matched = make([]bool, len(selection.Patterns))
 	room, seen := selection.MaxBytes, map[string]bool{}
 	var unstored error

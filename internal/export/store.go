@@ -18,13 +18,8 @@ import (
 // store writes a file under another name and then renames it. So no reader sees
 // half of one, and a link that is already there is replaced, not written through.
 func (f *Folder) store(entry *wire.Entry, content io.Reader) (sum string, err error) {
-	if f.root == nil {
-		if err := os.MkdirAll(f.dir, 0o777); err != nil {
-			return "", err
-		}
-		if f.root, err = os.OpenRoot(f.dir); err != nil {
-			return "", err
-		}
+	if err := f.openRoot(); err != nil {
+		return "", err
 	}
 	name := string(entry.Path)
 	if err := f.checkPlace(name); err != nil {
@@ -51,6 +46,22 @@ func (f *Folder) store(entry *wire.Entry, content io.Reader) (sum string, err er
 		return "", errors.Join(err, f.root.Remove(f.partial))
 	}
 	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+func (f *Folder) openRoot() (err error) {
+	if f.root == nil {
+		if err = os.MkdirAll(f.dir, 0o777); err == nil {
+			f.root, err = os.OpenRoot(f.dir)
+		}
+	}
+	return err
+}
+
+func (f *Folder) closeRoot() {
+	if f.root != nil {
+		_ = f.root.Close()
+		f.root = nil
+	}
 }
 
 // checkPlace refuses a name that would stand for another. The root stops a link
