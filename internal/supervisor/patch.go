@@ -31,13 +31,22 @@ type madePatch struct {
 
 func (p *madePatch) content() io.Reader { return io.NewSectionReader(p.file, 0, p.Bytes) }
 
-// makePatch compares what the agent reports with the folder that the workspace
+// makePatch makes the last patch, which is held until the sandbox has been collected.
+func (b *Sandbox) makePatch() (*madePatch, error) {
+	made, err := b.compare(context.Background())
+	if err == nil {
+		b.held = append(b.held, made.file)
+	}
+	return made, err
+}
+
+// compare sets what the agent reports against the folder that the workspace
 // started from. The host reads nothing that the workload could write but through
 // the channel, and runs no git.
-func (b *Sandbox) makePatch() (*madePatch, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patchPatience)
+func (b *Sandbox) compare(ctx context.Context) (_ *madePatch, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patchPatience)
 	defer cancel()
-	defer context.AfterFunc(ctx, b.agent.Close)()
+	defer time.AfterFunc(patchPatience, b.agent.Close).Stop()
 	changes, unlisted, err := b.listChanges()
 	if err != nil {
 		return nil, err
@@ -46,7 +55,11 @@ func (b *Sandbox) makePatch() (*madePatch, error) {
 	if made.file, err = os.CreateTemp(b.state.Home(), "patch-"); err != nil {
 		return nil, err
 	}
-	b.held = append(b.held, made.file)
+	defer func() {
+		if err != nil {
+			_ = made.file.Close() // it is of no use
+		}
+	}()
 	if err := os.Remove(made.file.Name()); err != nil {
 		return nil, err
 	}

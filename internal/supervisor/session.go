@@ -62,7 +62,7 @@ type Session struct {
 	// commands counts those that have been recorded.
 	commands atomic.Int64
 	// running counts commands and file helpers, and connections those to ports.
-	running, connections, feeders int
+	running, connections, feeders, patches int
 
 	// listing holds a token for each listing of a folder, which is kept in memory.
 	listing chan struct{}

@@ -129,7 +129,7 @@ func TestTheOpenAPIFileDescribesTheServer(t *testing.T) {
 		}
 	}
 	for _, route := range slices.Concat(native.Routes(nil), operator.Routes(nil)) {
-		served = append(served, route.Pattern)
+		served = append(served, strings.ReplaceAll(route.Pattern, "...}", "}"))
 	}
 	if slices.Sort(described); !slices.Equal(described, slices.Sorted(slices.Values(served))) {
 		t.Errorf("it describes %q, and the server has %q", described, served)

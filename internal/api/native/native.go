@@ -32,6 +32,8 @@ func Routes(f *fleet.Fleet) []rest.Route {
 		{Pattern: "GET /hotcell/v1/runs/{id}/receipt", Handle: a.receipt},
 		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts", Handle: a.artifacts},
 		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts/{sha256}", Handle: a.artifact},
+		{Pattern: "GET /hotcell/v1/runs/{id}/patch", Handle: a.patch},
+		{Pattern: "GET /hotcell/v1/templates/{name...}", Handle: a.template},
 		{Pattern: "GET /hotcell/v1/audit", Handle: Audit(f)},
 		{Pattern: "GET /hotcell/v1/signing-keys", Handle: a.keys},
 	}

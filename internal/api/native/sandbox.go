@@ -1,0 +1,31 @@
+//go:build linux
+
+package native
+
+import (
+	"io"
+	"net/http"
+
+	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+)
+
+func (a api) template(w http.ResponseWriter, r *http.Request, tenant string) error {
+	c, internet, err := a.Describe(tenant, r.PathValue("name"))
+	if err != nil {
+		return err
+	}
+	return rest.Reply(w, http.StatusOK, map[string]any{"contract": c, "internet": internet})
+}
+
+func (a api) patch(w http.ResponseWriter, r *http.Request, tenant string) error {
+	content, err := a.Patch(r.Context(), tenant, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if _, err := io.Copy(w, content); err != nil {
+		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+	}
+	return nil
+}
