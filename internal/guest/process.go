@@ -41,6 +41,14 @@ func (c *Client) Start(command *wire.Command) (*Process, error) {
 	return p, err
 }
 
+// Adopt has the agent take a process that was forked into the sandbox for a command, and
+// returns its id.
+func (c *Client) Adopt(pid int) (id int, err error) {
+	id = int(c.lastID.Add(1))
+	_, err = c.call(wire.Request{Op: wire.Adopt, Process: id, Pid: pid})
+	return id, err
+}
+
 // Attach takes over the stdio of a process that has been started.
 func (c *Client) Attach(id int) (*Process, error) {
 	defer c.watchdog(c.patience).Stop()

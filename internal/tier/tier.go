@@ -8,6 +8,7 @@ package tier
 import (
 	"io"
 	"net/netip"
+	"os"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -53,6 +54,10 @@ type Plan struct {
 	// Session is set for a sandbox that runs many commands. It can be frozen, has sudo if
 	// it has a root, and loses one process and not all when memory runs out.
 	Session bool
+	// Parent, if set, is a socket for the sandbox's one command, which forks itself into the
+	// sandboxes that are built Beneath this one. Both are for a tier that is [Forking].
+	Parent  *os.File
+	Beneath Parent
 }
 
 // Unavailable means that a tier cannot work on this host, whatever the contract.

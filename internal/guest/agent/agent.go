@@ -144,6 +144,8 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 	switch op := request.Op; {
 	case op == wire.Start && request.Command != nil && p == nil:
 		reply, err = a.start(request.Process, request.Command)
+	case op == wire.Adopt && p == nil:
+		err = a.adopt(request.Process, request.Pid)
 	case op == wire.Wait && p != nil:
 		select {
 		case <-p.exited:

@@ -54,6 +54,13 @@ type Config struct {
 	// listeners to which the workload's connections are redirected.
 	Resolver int
 	Captured []int
+	// Parent, if set, is an inherited socket. A command gets it as descriptor 3, and holds
+	// CAP_SYS_ADMIN alone, by which it enters the sandboxes beneath this one.
+	Parent int
+	// Forked, if set, lists the inherited ends of the stdio of a process that a parent
+	// forks into the sandbox, and ForkedTree is its mark.
+	Forked     []int
+	ForkedTree proctree.Mark
 	// Sudo lets any process of the workload start a command as root.
 	Sudo bool
 	// Filter is a seccomp filter to add to the agent's own.
@@ -61,8 +68,8 @@ type Config struct {
 }
 
 // Environ returns the whole environment to execute the agent with.
-func (c *Config) Environ() []string {
-	encoded, _ := json.Marshal(c) //nolint:errchkjson // Numbers and strings always encode.
+func (a *Config) Environ() []string {
+	encoded, _ := json.Marshal(a) //nolint:errchkjson // Numbers and strings always encode.
 	// One processor starts fastest, and keeps the agent's threads within its reserve.
 	return []string{configVariable + "=" + string(encoded), "GOMAXPROCS=1"}
 }

@@ -34,35 +34,60 @@ func (a *agent) execute(p *process, command *wire.Command, fds []int, exec func(
 		a.enterRuleset(&s, p, fds[0])
 	}
 	// Before any path that the workload could steer through /proc/self/fd.
-	s.Inherit(fds[0], fds[1], fds[2])
+	if a.Parent == 0 {
+		s.Inherit(fds[0], fds[1], fds[2])
+	} else {
+		s.Inherit(fds[0], fds[1], fds[2], a.Parent)
+	}
 	s.Call("start a session", unix.SYS_SETSID)
 	if p.terminal {
 		s.Call("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
 	}
-	a.limit(&s)
-	if p.tree != 0 {
-		// EPERM: the host has set this limit. The process's group is then all that is found.
-		s.SetLimit("mark the command's processes", proctree.CommandLimit, uint64(p.tree)).Tolerate(unix.EPERM)
-	}
-
-	if !a.OneID {
-		uid, gid, groups := a.account(command)
-		s.SetGroups(groups...)
-		s.SetID(uid, gid)
-		// A change of id may reset this, and the memory is still the agent's.
-		s.Prctl("stay non-dumpable", unix.PR_SET_DUMPABLE, 0)
-	}
-	if command.Root {
-		s.KeepCaps(a.Caps, a.Caps&RootCaps)
-	} else {
-		s.KeepCaps(a.Caps, 0)
-	}
+	a.Restrict(&s, command.Root, p.tree, ownThreads)
 	s.Call(entering(command), unix.SYS_CHDIR, command.Dir)
 	if a.Filter != nil {
 		s.Seccomp(a.Filter, 0)
 	}
 	exec(&s)
 	return a.reaper.start(p, &s)
+}
+
+// Restrict appends the limits, the account and the capabilities of a command, for a process
+// that is otherwise as the agent. threads counts the agent's own.
+func (a *Config) Restrict(s *spawn.Script, root bool, tree proctree.Mark, threads func() uint64) {
+	a.limit(s, threads)
+	if tree != 0 {
+		// EPERM: the host has set this limit. The process's group is then all that is found.
+		s.SetLimit("mark the command's processes", proctree.CommandLimit, uint64(tree)).Tolerate(unix.EPERM)
+	}
+	if !a.OneID {
+		uid, gid, groups := a.account(root)
+		s.SetGroups(groups...)
+		s.SetID(uid, gid)
+		// A change of id may reset this, and the memory is still the agent's.
+		s.Prctl("stay non-dumpable", unix.PR_SET_DUMPABLE, 0)
+	}
+	switch {
+	case a.Parent != 0:
+		s.PassCaps(1 << unix.CAP_SYS_ADMIN)
+	case root:
+		s.KeepCaps(a.Caps, a.Caps&RootCaps)
+	default:
+		s.KeepCaps(a.Caps, 0)
+	}
+}
+
+func (a *Config) account(root bool) (uid, gid int, groups []int) {
+	if root {
+		return 0, 0, nil
+	}
+	return a.UID, a.GID, a.Groups
+}
+
+func ownThreads() uint64 {
+	threads := unix.Stat_t{Nlink: 2}
+	_ = unix.Stat("/proc/self/task", &threads) // without it, the limit is a little tighter
+	return uint64(threads.Nlink) - 2           //nolint:unconvert // Its type varies.
 }
 
 func entering(command *wire.Command) string { return "enter " + command.Dir }
@@ -97,12 +122,11 @@ func (a *agent) enterRuleset(s *spawn.Script, p *process, stdin int) {
 	s.Call(what, unix.SYS_LANDLOCK_RESTRICT_SELF, a.Ruleset, 0)
 }
 
-func (a *agent) limit(s *spawn.Script) {
+func (a *Config) limit(s *spawn.Script, threads func() uint64) {
 	processes := a.Processes
-	var threads unix.Stat_t
-	if processes > 0 && a.OneID && unix.Stat("/proc/self/task", &threads) == nil {
+	if processes > 0 && a.OneID {
 		// The kernel counts by user, so the agent's threads count too.
-		processes += uint64(threads.Nlink) - 2 //nolint:unconvert // Its type varies.
+		processes += threads()
 	}
 	for resource, limit := range map[int]uint64{unix.RLIMIT_NOFILE: a.OpenFiles, unix.RLIMIT_NPROC: processes, unix.RLIMIT_FSIZE: a.FileSize} {
 		// A lower ceiling on the caller only tightens a limit.

@@ -76,12 +76,17 @@ func (r *reaper) start(p *process, script *spawn.Script) error {
 		r.mu.Unlock()
 		return err
 	}
-	p.pid, r.running[child.Pid] = child.Pid, p
-	r.started++
-	r.changed.Broadcast()
+	r.expect(p, child.Pid)
 	r.mu.Unlock()
 	_ = unix.Close(child.PidFD)
 	return child.Await()
+}
+
+// expect has a new child reaped as p. The lock is held.
+func (r *reaper) expect(p *process, pid int) {
+	p.pid, r.running[pid] = pid, p
+	r.started++
+	r.changed.Broadcast()
 }
 
 // The signals below fail only if nobody is left to receive them.

@@ -41,7 +41,7 @@ func (a *agent) start(id int, command *wire.Command) (reply wire.Reply, err erro
 	if command.Linger {
 		p.lingering = &a.lingering
 	}
-	uid, gid, _ := a.account(command)
+	uid, gid, _ := a.account(command.Root)
 	theirs, err := p.open(command)
 	defer closeAll(theirs)
 	// Without this, the process could not open /dev/stdout.
@@ -79,13 +79,6 @@ func (a *agent) launch(p *process, command *wire.Command, fds []int) (status int
 		return wire.NotFound, errors.New("command not found")
 	}
 	return explain(a.execute(p, command, fds, func(s *spawn.Script) { s.Exec(program, argv, env) }), command)
-}
-
-func (a *agent) account(command *wire.Command) (uid, gid int, groups []int) {
-	if command.Root {
-		return 0, 0, nil
-	}
-	return a.UID, a.GID, a.Groups
 }
 
 // explain tells the program's own failure to start from the sandbox's.

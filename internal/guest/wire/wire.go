@@ -27,6 +27,8 @@ type Op string
 const (
 	// Start starts Command under the id Process.
 	Start Op = "start"
+	// Adopt takes Pid, which was forked into the sandbox, for a command with the id Process.
+	Adopt Op = "adopt"
 	// Attach turns the stream into descriptor Fd of Process. It has no reply.
 	Attach Op = "attach"
 	// Wait replies with Exit once Process has ended.
@@ -63,6 +65,7 @@ type Request struct {
 	// Process is an id that the host chose, above zero. It outlives the session.
 	Process int        `json:"process,omitempty"`
 	Command *Command   `json:"command,omitempty"`
+	Pid     int        `json:"pid,omitempty"`
 	Fd      int        `json:"fd,omitempty"`
 	Signal  int        `json:"signal,omitempty"`
 	Port    uint16     `json:"port,omitempty"`

@@ -93,6 +93,21 @@ func (g *Group) WorkloadDirs() []string {
 	return g.dirs(workloadLeaf, Memory, Pids, CPU)
 }
 
+// JoinFiles returns those to which a lone thread from outside writes 0 to become one of the workload.
+func (g *Group) JoinFiles() (files []string) {
+	if g.v2 {
+		return g.dirs(workloadLeaf+"/cgroup.procs", controllers...)
+	}
+	inner := g.WorkloadDirs()
+	for _, dir := range g.Dirs() {
+		if slices.Contains(inner, dir+workloadLeaf) {
+			dir += workloadLeaf
+		}
+		files = append(files, dir+"/tasks")
+	}
+	return files
+}
+
 // dirs lists distinct folders, since controllers may share a hierarchy.
 func (g *Group) dirs(leaf string, of ...Controller) (dirs []string) {
 	for _, c := range of {

@@ -72,6 +72,24 @@ func (m Map) String() string {
 	return text.String()
 }
 
+// Inside returns what an id of the host is mapped from, or -1.
+func (m Map) Inside(outside int) int {
+	for _, r := range m {
+		if r.Outside <= outside && outside < r.Outside+r.Count {
+			return r.Inside + outside - r.Outside
+		}
+	}
+	return -1
+}
+
+// Identity returns the map of a namespace, beneath one with this map, that has the same ids.
+func (m Map) Identity() (same Map) {
+	for _, r := range m {
+		same = append(same, Range{r.Inside, r.Inside, r.Count})
+	}
+	return same
+}
+
 func (m Map) holds(id int) bool {
 	for _, r := range m {
 		if r.Inside <= id && id < r.Inside+r.Count {

@@ -71,6 +71,20 @@ func Container() Policy {
 	return p
 }
 
+// Parent is the policy of a sandbox whose command forks itself into others. What it forks
+// is under this and under [Container] too.
+func Parent() Policy {
+	p := Container()
+	p[unix.SYS_SETNS] = Rule{Otherwise: Allow}
+	p[unix.SYS_UNSHARE] = Rule{append(p[unix.SYS_UNSHARE].Cases, when(Allow, Arg(0, unix.CLONE_NEWCGROUP))), denied}
+	// It enters only the namespaces that it is handed. These would find it the rest, and
+	// among them one that is still being built, with the host's files in view.
+	const typeAndNumber, nextMounts, previousMounts = 0xffff, 0xb70b, 0xb70c
+	p[unix.SYS_IOCTL] = Rule{append(p[unix.SYS_IOCTL].Cases,
+		when(denied, Masked(1, typeAndNumber, nextMounts)), when(denied, Masked(1, typeAndNumber, previousMounts))), Allow}
+	return p
+}
+
 func (p Policy) set(rule Rule, groups ...[]uint32) {
 	for _, group := range groups {
 		for _, number := range group {

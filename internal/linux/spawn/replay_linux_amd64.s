@@ -32,6 +32,15 @@ replay:
 	ARG(4, R8)
 	ARG(5, R9)
 	SYSCALL
+	MOVQ  Step_inChild(R12), BX
+	TESTQ BX, BX
+	JEQ   record
+	TESTQ AX, AX
+	JNE   record
+	MOVQ  BX, R12
+	JMP   replay
+
+record:
 	MOVQ  AX, Step_result(R12)
 	CMPQ  AX, $-const_maxErrno
 	JCS   next

@@ -30,6 +30,13 @@ replay:
 	ARG(4, R4)
 	ARG(5, R5)
 	SVC
+	MOVD Step_inChild(R9), R1
+	CBZ  R1, record
+	CBNZ R0, record
+	MOVD R1, R9
+	B    replay
+
+record:
 	MOVD R0, Step_result(R9)
 	CMN  $const_maxErrno, R0
 	BCC  next

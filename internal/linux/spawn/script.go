@@ -24,6 +24,9 @@ type Script struct {
 	// Cgroup, if above zero, is the descriptor of the v2 cgroup in which the
 	// child is born.
 	Cgroup int
+	// Beneath, if set, enters the user and pid namespaces beneath which the child's
+	// own are made. A go-between replays it, which shares the caller's descriptors.
+	Beneath *Script
 
 	first, last *Step
 	// live keeps what the steps' raw addresses point to from the collector.
@@ -33,6 +36,8 @@ type Script struct {
 	// paused is set if the script waits for [Process.Resume].
 	paused bool
 	resume [2]uintptr
+	// remote is set if another program is to replay the script.
+	remote *remote
 }
 
 // A Step is one system call. Passed as an argument to a later step, it stands
@@ -44,6 +49,8 @@ type Step struct {
 	args      [6]*uintptr
 	tolerated uintptr
 	result    uintptr
+	// inChild is where the child goes on, if the call is a clone.
+	inChild *Step
 
 	literals [6]uintptr
 	what     string
@@ -87,6 +94,11 @@ func (s *Script) word(what string, arg any) uintptr {
 		return uintptr(arg)
 	case uintptr:
 		return arg
+	}
+	if s.remote != nil {
+		return s.place(what, arg)
+	}
+	switch arg := arg.(type) {
 	case string:
 		p, err := syscall.BytePtrFromString(arg)
 		s.note(what, err)

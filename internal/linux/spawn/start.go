@@ -18,6 +18,9 @@ import (
 // runs on the parent's stack pointer, so it touches no stack.
 func cloneAndReplay(trap, a1, a2, a3, a4, a5 uintptr, first *Step) uintptr
 
+// Creating is the What of an [Error] in the clone itself.
+const Creating = "create the process"
+
 // cloneArgs is the kernel's struct clone_args.
 type cloneArgs struct {
 	flags, pidfd, childTID, _, exitSignal uint64
@@ -59,10 +62,17 @@ func (s *Script) Start() (*Process, error) {
 		s.resume = [2]uintptr{uintptr(pipe[0]), uintptr(pipe[1])}
 	}
 	p := &Process{script: s, sharing: 1}
+	if s.Beneath != nil {
+		if err := p.cloneBeneath(); err != nil {
+			p.closePipe()
+			return nil, err
+		}
+		return p, nil
+	}
 	result := p.clone()
 	if errno := -result; errno <= maxErrno {
 		p.closePipe()
-		return nil, &Error{What: "create the process", Errno: syscall.Errno(errno)}
+		return nil, &Error{What: Creating, Errno: syscall.Errno(errno)}
 	}
 	p.Pid, p.PidFD = int(result), int(p.pidfd)
 	return p, nil

@@ -3,8 +3,8 @@
 package spawn
 
 import (
+	"encoding/binary"
 	"math"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,11 +50,11 @@ func (s *Script) Inherit(fds ...any) {
 
 // SetGroups makes groups the child's only supplementary ones.
 func (s *Script) SetGroups(groups ...int) {
-	ids := make([]uint32, len(groups))
-	for i, group := range groups {
-		ids[i] = uint32(group)
+	var ids []byte
+	for _, group := range groups {
+		ids = binary.NativeEndian.AppendUint32(ids, uint32(group))
 	}
-	s.Call("set the supplementary groups", unix.SYS_SETGROUPS, len(ids), unsafe.SliceData(ids))
+	s.Call("set the supplementary groups", unix.SYS_SETGROUPS, len(groups), ids)
 }
 
 // SetID sets the child's user and group. The child keeps its capabilities unless
@@ -103,10 +103,9 @@ func (s *Script) capset(held, inheritable Caps) {
 
 // Seccomp installs a filter, given as the kernel's array of sock_filter.
 func (s *Script) Seccomp(filter []byte, flags int) {
-	s.Call("install the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, &unix.SockFprog{
-		Len:    uint16(len(filter) / unix.SizeofSockFilter),
-		Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(filter))),
-	})
+	const what = "install the seccomp filter"
+	program := &[2]uintptr{uintptr(len(filter) / unix.SizeofSockFilter), s.word(what, filter)} // struct sock_fprog
+	s.Call(what, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, program)
 }
 
 // Exec ends the script with a program, which finds every signal unblocked and

@@ -5,6 +5,7 @@
 //
 // launch.go and root.go build the wall, and are the two files to read first.
 // places.go, scratch.go and overlay.go make the parts of it that can be written.
+// nest.go and fork.go are the way in for a preloaded interpreter.
 package container
 
 import (
@@ -69,6 +70,12 @@ type wall struct {
 	watcher *local.Watcher
 	// hasFolder is set while the plan's folder may exist.
 	hasFolder bool
+	// filter is the agent's.
+	filter []byte
+	// nest is set for a parent that has been built.
+	nest *nest
+	// forked is the stdio of the process that a parent is to fork in, and forkedEnds the agent's ends.
+	forked, forkedEnds descriptors
 }
 
 // Prepare implements [tier.Tier].
@@ -97,9 +104,18 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 	if w.ids, err = chooseIDs(plan.Image); err != nil {
 		return nil, err
 	}
+	if parent, ok := plan.Beneath.(*wall); ok {
+		if err := w.planBeneath(parent); err != nil {
+			w.ids.lease.Release()
+			return nil, err
+		}
+	}
 	w.root.ids = w.ids
 	w.planOverlays()
 	w.describe(w.planScratch())
+	if plan.Parent != nil {
+		w.planParent()
+	}
 	return w, nil
 }
 
@@ -127,7 +143,13 @@ func (w *wall) describe(quota tier.Enforcer) {
 	}
 }
 
-func (w *wall) Build() (io.ReadWriteCloser, error) {
+func (w *wall) Build() (_ io.ReadWriteCloser, err error) {
+	if w.ids.beneath != nil {
+		defer w.forkedEnds.close()
+		if w.forkedEnds, err = w.makePipes(); err != nil {
+			return nil, err
+		}
+	}
 	launch := local.Launch{Script: w.script, WhilePaused: w.ids.write}
 	var l *lender
 	if lease := w.ids.lease; lease != nil {
@@ -152,7 +174,12 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 		channel, err = w.launch(launch)
 	}
 	if err != nil {
-		return nil, explain(err)
+		return nil, w.blameParent(err)
+	}
+	if w.plan.Parent != nil {
+		if err := w.openNest(); err != nil {
+			return nil, errors.Join(err, channel.Close())
+		}
 	}
 	// A sandbox may last long, and what was written into it is large.
 	w.root.entries = nil
@@ -196,6 +223,8 @@ func (w *wall) Usage() tier.Usage {
 }
 
 func (w *wall) Destroy() error {
+	w.forked.close()
+	w.nest.close()
 	// Process 1 is reaped only after every other process of its namespace.
 	return w.Child.Destroy(func() error {
 		err := w.removeStorage()

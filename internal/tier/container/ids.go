@@ -20,6 +20,9 @@ type ids struct {
 	lease  *local.Lease
 	// account runs the command.
 	account *image.Account
+	// parent is set if other sandboxes are built beneath this one, and beneath if it is such a one.
+	parent  bool
+	beneath *nest
 }
 
 // Owners returns how the caller's images are kept on disk, for most sandboxes.
@@ -61,9 +64,15 @@ func (m *ids) agent() (uid, gid int) {
 
 // write gives a new user namespace its maps.
 func (m *ids) write(pid int) error {
+	if m.beneath != nil {
+		return m.beneath.writeMaps(pid, m)
+	}
 	switch m.scheme.Kind {
 	case owners.Literal:
 		all := owners.Map{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}
+		if m.parent {
+			all = withPool(all[0])
+		}
 		return owners.WriteMaps(pid, all, all)
 	case owners.Subordinate:
 		return m.scheme.WriteWithHelpers(pid)

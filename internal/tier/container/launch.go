@@ -12,10 +12,16 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
 )
 
+// noSetuidFixup is the securebit under which a change of id leaves capabilities alone.
+const noSetuidFixup = 1 << 2
+
 // script writes down the whole wall, in the order in which it is built. The
 // agent is executed last, so not even it runs before every control is in place.
 func (w *wall) script(stdio []any) *spawn.Script {
 	s := &spawn.Script{Flags: unix.CLONE_NEWUSER | unix.CLONE_NEWPID}
+	if w.ids.beneath != nil {
+		s.Beneath = w.ids.beneath.approach()
+	}
 	dieWithParent(s)
 	// Without a controlling terminal, nothing inside can reach the caller's.
 	s.Call("start a session", unix.SYS_SETSID)
@@ -40,7 +46,6 @@ func (w *wall) script(stdio []any) *spawn.Script {
 		s.Call("create the cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
 	}
 	// The caller may be root inside, and leaving that id would clear the capabilities.
-	const noSetuidFixup = 1 << 2
 	s.Prctl("keep capabilities", unix.PR_SET_SECUREBITS, noSetuidFixup)
 	if w.Agent.OneID = w.ids.single(); !w.Agent.OneID {
 		s.SetGroups()
@@ -53,11 +58,19 @@ func (w *wall) script(stdio []any) *spawn.Script {
 	if w.root.changes != nil {
 		w.Agent.Changes, inherited = len(inherited), append(inherited, w.root.changes)
 	}
+	for _, end := range w.forkedEnds {
+		w.Agent.Forked, inherited = append(w.Agent.Forked, len(inherited)), append(inherited, end)
+	}
+	policy := seccomp.Container
+	if w.plan.Parent != nil {
+		w.Agent.Parent, inherited, policy = len(inherited), append(inherited, w.plan.Parent.Fd()), seccomp.Parent
+	}
 	s.Inherit(inherited...)
 	local.NoCoreDumps(s)
 	s.PassCaps(w.Agent.Caps)
 	s.Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.Seccomp(w.Filters(seccomp.Container()), 0)
+	w.filter = w.Filters(policy())
+	s.Seccomp(w.filter, 0)
 	if w.root.image != nil && w.ids.single() && w.ids.account.UID == 0 {
 		s.Seccomp(seccomp.FlattenOwners(), 0)
 	}

@@ -36,6 +36,8 @@ type root struct {
 	image, workspace *overlay
 	// dir is the working directory.
 	dir string
+	// parent is set if other sandboxes are built beneath this one.
+	parent bool
 	// entries are made after the writable places, so they may lie within those.
 	entries []*entry
 
@@ -79,9 +81,12 @@ func (r *root) build(s *spawn.Script) {
 	// The kernel grants a new /proc only while the host's is still in view.
 	realFolder(s, "proc", 0o555)
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "proc", "proc", noSetuidOrDevices|unix.MS_NOEXEC)
-	s.WriteFile("forbid nested user namespaces", "proc/sys/user/max_user_namespaces", "0", 0)
-	// They count against hotcell's own user too, who has 128 by default.
-	s.WriteFile("limit inotify", "proc/sys/user/max_inotify_instances", "32", 0)
+	// A parent's limits would bind all the sandboxes beneath it together.
+	if !r.parent {
+		s.WriteFile("forbid nested user namespaces", "proc/sys/user/max_user_namespaces", "0", 0)
+		// They count against hotcell's own user too, who has 128 by default.
+		s.WriteFile("limit inotify", "proc/sys/user/max_inotify_instances", "32", 0)
+	}
 	s.Call("change the root", unix.SYS_PIVOT_ROOT, ".", ".")
 	s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
 	s.Call("enter the root", unix.SYS_CHDIR, "/")

@@ -75,6 +75,9 @@ func (c *Child) WorkloadCgroup() string {
 	return ""
 }
 
+// JoinFiles is that of [cgroup.Group].
+func (c *Child) JoinFiles() []string { return c.group.JoinFiles() }
+
 // A Launch is a tier's part in starting the agent.
 type Launch struct {
 	// Script writes down the wall. It must pause, then call [Child.JoinCgroups]

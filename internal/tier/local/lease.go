@@ -23,6 +23,9 @@ const (
 	blocks    = 4094
 )
 
+// Pool returns the first of the ids that are leased, and the one after the last.
+func Pool() (first, end int) { return poolStart, poolStart + blocks*BlockSize }
+
 // A Lease is a block of host ids that no other sandbox has. It is held by the
 // name of an abstract socket, which the kernel frees however hotcell ends.
 type Lease struct {
