@@ -37,7 +37,7 @@ func supervisorOf(dir *state.Dir) (s *supervisor.Supervisor, leave func(earlier 
 	s.Images = func() (*store.Store, error) { return openImages(dir, onStderr()) }
 	s.Progress = func(line string) { say(os.Stderr, line) }
 	return s, func(earlier error) {
-		if err := errors.Join(earlier, cgroups.Close()); err != nil {
+		if err := errors.Join(earlier, s.Close(), cgroups.Close()); err != nil {
 			say(os.Stderr, "cannot clean up: "+err.Error())
 		}
 	}

@@ -22,6 +22,8 @@ type runOptions struct {
 	contractFlags
 	destinations
 	runID string
+	// forked is for verify.
+	forked bool
 }
 
 func runCommand(code *int) *cobra.Command {
@@ -62,6 +64,8 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 	flags.StringVar(&o.patch, "patch", "", "write the changes to the workspace to `FILE`, for git apply")
 	flags.StringVar(&o.receipt, "receipt", "", "write the receipt to `FILE` too")
 	flags.StringVar(&o.runID, "run-id", "", "file the run under `ID` in the audit log (default $"+runIDVariable+", or the receipt's id)")
+	flags.BoolVar(&o.forked, "forked", false, "have a forked interpreter execute the command")
+	_ = flags.MarkHidden("forked") // it has just been added
 	return command
 }
 
@@ -83,7 +87,11 @@ func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, e
 	preparing.Go(func() { _ = s.State.Keys.Prepare() })
 	defer preparing.Wait()
 	ctx, stop := signals.next()
-	sandbox, err := s.Provision(audit.WithCaller(ctx, caller), c, o.results())
+	provision := s.Provision
+	if o.forked {
+		provision, c.Preload = s.ProvisionForked, contract.DataModules()
+	}
+	sandbox, err := provision(audit.WithCaller(ctx, caller), c, o.results())
 	if err != nil {
 		defer stop()
 		if signal, ok := errors.AsType[supervisor.Interrupted](context.Cause(ctx)); ok {

@@ -34,6 +34,7 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	}
 	f.mu.Unlock()
 	f.clearShelves(func(of shape) bool { return of.tenant == name })
+	f.supervisor.RetireParents(name)
 	if dir.Contained() {
 		return errEvidence
 	}

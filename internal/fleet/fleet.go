@@ -173,6 +173,9 @@ func (f *Fleet) Close(ctx context.Context) {
 	f.mu.Unlock()
 	stop()
 	f.upkeep.Wait()
+	if err := f.supervisor.Close(); err != nil {
+		f.Logger.Error("cannot clean up", "error", err)
+	}
 }
 
 // Finish completes the log, once the fleet has been closed and no request is left.

@@ -82,6 +82,7 @@ type Receipt struct {
 	Exports   []File     `json:"exports"`
 	Patch     *Patch     `json:"patch,omitempty"`
 	Mounts    []Mount    `json:"mounts"`
+	Preload   *Preload   `json:"preload,omitempty"`
 
 	Limits  map[contract.Limit]Limit `json:"limits"`
 	Usage   Usage                    `json:"usage"`
@@ -100,6 +101,16 @@ type Image struct {
 	// Pinned is set if a digest fixes the content.
 	Pinned bool   `json:"pinned"`
 	Digest string `json:"digest,omitempty"`
+}
+
+// Preload describes the Python interpreter that a parent forked into the sandbox.
+type Preload struct {
+	// Parent is the same for all the sandboxes that have what is Shared in common.
+	Parent  string   `json:"parent"`
+	Shared  []string `json:"shared"`
+	Modules []string `json:"modules"`
+	// Missing lists those that the contract names and the image lacks.
+	Missing []string `json:"missing,omitempty"`
 }
 
 // Workspace is what the working directory started as.

@@ -68,7 +68,7 @@ func (b *Sandbox) Run(ctx context.Context, stdio Stdio) {
 	b.enter(receipt.Running)
 	began := time.Now()
 	b.announced = began
-	process, err := b.agent.Start(command)
+	process, err := b.start(command)
 	if failure, ok := errors.AsType[*guest.ExecError](err); ok && failure.Status != wire.NoFolder {
 		b.end(receipt.Exited, failure.Status)
 		b.say("cannot run %s: %v", b.program(b.contract.Command[0]), failure)

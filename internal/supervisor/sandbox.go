@@ -35,6 +35,7 @@ type Sandbox struct {
 	out      *export.Folder
 	output   *output
 	meters   meters
+	forked   forked
 	// held is what must stay until the end: a cached image or checkout, the patch.
 	held []io.Closer
 

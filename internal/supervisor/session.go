@@ -64,6 +64,8 @@ type Session struct {
 	// running counts commands and file helpers, and connections those to ports.
 	running, connections, feeders, patches int
 
+	// forking is held to take the forked kernel.
+	forking sync.Mutex
 	// listing holds a token for each listing of a folder, which is kept in memory.
 	listing chan struct{}
 
@@ -99,7 +101,7 @@ func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, name st
 	if err != nil {
 		return nil, err
 	}
-	b, err := s.provision(ctx, walls, &order{asked: asked, results: results, session: name})
+	b, err := s.provisionPreloaded(ctx, walls, &order{asked: asked, results: results, session: name, preload: len(asked.Preload) > 0})
 	if err != nil {
 		return nil, err
 	}

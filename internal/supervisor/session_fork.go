@@ -2,12 +2,51 @@
 
 package supervisor
 
-import "github.com/hotcell-sandbox/hotcell/internal/guest"
+import (
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/hotcell-sandbox/hotcell/internal/guest"
+)
+
+// readAtStart holds the prefixes of variables that Python, or a library of numbers or plots,
+// reads only as it starts.
+var readAtStart = []string{
+	"PYTHON", "LD_", "PATH=", "HOME=", "LANG=", "LC_", "VIRTUAL_ENV=", "MALLOC_", "GLIBC_", "OPENSSL_",
+	"OMP_", "OPENBLAS_", "MKL_", "BLIS_", "NUMEXPR_", "NUMBA_", "NPY_", "NUMPY_", "PANDAS_", "MPL", "MATPLOTLIB",
+}
 
 // forkedKernel returns, once, the Python kernel that was forked into the sandbox, if there
 // is one. It has its source, and waits for the greeting. [Session.release] must be called.
-func (s *Session) forkedKernel() *guest.Process { return nil }
+func (s *Session) forkedKernel() *guest.Process {
+	if s.b.forked.pid == 0 || s.take(&s.running, MaxRunning, "commands and file operations") != nil {
+		return nil
+	}
+	s.forking.Lock()
+	kernel, _ := s.b.takeForked() // a cold start meets the same fault, and reports it
+	s.forking.Unlock()
+	if kernel == nil {
+		s.give(&s.running)
+		return nil
+	}
+	s.keepWatch()
+	for name := range s.env {
+		if name != "PYTHONUNBUFFERED" && slices.ContainsFunc(readAtStart, func(prefix string) bool { return strings.HasPrefix(name+"=", prefix) }) {
+			s.note(Info, "Python starts cold, since the preloaded one started without %.100s: set that in the template", name)
+			_ = kernel.SignalTree(int(syscall.SIGKILL)) // as above
+			s.release(kernel)
+			return nil
+		}
+	}
+	return kernel
+}
 
 // importHint says how to get a module that the contract would preload and the image
 // lacks. It is empty for any other.
-func (s *Session) importHint(module string) string { return "" }
+func (s *Session) importHint(module string) string {
+	if !slices.Contains(s.b.contract.Preload, module) {
+		return ""
+	}
+	return s.b.howToGet(module)
+}

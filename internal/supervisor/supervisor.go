@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync/atomic"
 
@@ -43,7 +44,8 @@ type Supervisor struct {
 	// Strict refuses a weaker enforcer for a default limit too.
 	Strict bool
 
-	warden warden
+	warden  warden
+	parents parents
 }
 
 // Results says where a run's results go, besides the artifact store.
@@ -99,6 +101,14 @@ type order struct {
 	notice string
 	// session is the name of a [Session], if it is one.
 	session string
+
+	// preload asks for a parent, and forked that its child be the run's command.
+	preload, forked bool
+	// parent is the one that was last found, and cold is why no other is to be looked for.
+	parent *parent
+	cold   error
+	// socket is set if the sandbox is itself a parent.
+	socket *os.File
 }
 
 // provision builds a sandbox on one tier.
@@ -122,7 +132,12 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	if err := s.plan(ctx, b, walls); err != nil {
 		return nil, err
 	}
-	b.plan.Session, b.plan.Tenant = o.session != "", o.results.Tenant
+	b.plan.Session, b.plan.Tenant, b.plan.Parent = o.session != "", o.results.Tenant, o.socket
+	if o.preload {
+		if err := s.planFork(ctx, b, walls, o); err != nil {
+			return nil, err
+		}
+	}
 	if err := b.planNetwork(); err != nil {
 		return nil, err
 	}
@@ -135,7 +150,7 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	if b.wall, err = walls.Prepare(b.plan); err != nil {
 		return nil, err
 	}
-	if err := s.build(ctx, b, &o.asked.Limits, o.notice); err != nil {
+	if err := s.build(ctx, b, o); err != nil {
 		return nil, errors.Join(err, b.discard())
 	}
 	b.hashInputs()
@@ -143,14 +158,14 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	// Again, since an incident that began before the claim does not wait for this sandbox.
 	if s.State.Contained() {
 		return nil, errors.Join(state.ErrContained, b.Discard())
-	} else if s.guard(b); o.session == "" {
+	} else if s.guard(b); o.session == "" && o.socket == nil {
 		b.enlist(audit.CallerOf(ctx))
 	}
 	return b, nil
 }
 
-func (s *Supervisor) build(ctx context.Context, b *Sandbox, named *contract.Limits, notice string) (err error) {
-	facts := b.wall.Facts()
+func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error) {
+	facts, named, notice := b.wall.Facts(), &o.asked.Limits, o.notice
 	if err := b.admitOpenFiles(facts.OpenFiles, named); err != nil {
 		return err
 	}
@@ -188,9 +203,22 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, named *contract.Limi
 		return err
 	}
 	b.describe(facts, s.Version) // the build may have added to them
+	// While the agent starts.
+	if o.parent != nil {
+		if b.forked.pid, err = b.wall.(tier.Nested).Admit(o.parent.program); err != nil {
+			return errors.Join(err, channel.Close())
+		}
+		b.describeFork(o.parent)
+	}
 	if b.agent, err = guest.Connect(channel, guest.Patience); err != nil {
 		_ = b.wall.Destroy() // for its last words; discard tries again and reports
 		return errors.New(b.withLastWords(err))
+	}
+	if o.parent != nil {
+		if b.forked.id, err = b.agent.Adopt(b.forked.pid); err != nil {
+			b.agent.Close()
+			return err
+		}
 	}
 	b.agent.Serve(b.gateway)
 	return nil

@@ -71,6 +71,16 @@ func (w *wall) entry(s *spawn.Script, namespaces, cgroups, stdio int) {
 	}
 }
 
+// skipPids keeps the sandbox's processes from having the id that the parent has in its own
+// namespace. Libraries notice a fork by a change of id, and only then reseed.
+func skipPids(s *spawn.Script) {
+	const what, last = "skip the first process ids", "99"
+	// A kernel without checkpoint and restore has no such file.
+	file := s.Open(what, "proc/sys/kernel/ns_last_pid", unix.O_WRONLY, 0)
+	file.Tolerate(unix.ENOENT)
+	s.Call(what, unix.SYS_WRITE, file, last, len(last)).Tolerate(unix.EBADF)
+}
+
 // makePipes makes the stdio of the process that is to be forked, and returns the agent's ends.
 func (w *wall) makePipes() (ends descriptors, err error) {
 	w.Agent.ForkedTree = proctree.NewCommandMark()

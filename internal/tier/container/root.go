@@ -87,6 +87,9 @@ func (r *root) build(s *spawn.Script) {
 		// They count against hotcell's own user too, who has 128 by default.
 		s.WriteFile("limit inotify", "proc/sys/user/max_inotify_instances", "32", 0)
 	}
+	if r.ids.beneath != nil {
+		skipPids(s)
+	}
 	s.Call("change the root", unix.SYS_PIVOT_ROOT, ".", ".")
 	s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
 	s.Call("enter the root", unix.SYS_CHDIR, "/")
