@@ -136,9 +136,9 @@ func (c *Client) Receipt(ctx context.Context, id string) (*Receipt, error) {
 
 // An Artifact is a file that a run left.
 type Artifact struct {
-	// Kind is export or patch.
+	// Kind is export, patch, result or file.
 	Kind string `json:"kind"`
-	// Path is an export's, which the sandbox chose.
+	// Path is one that the sandbox chose, or cells/N/M.png for a result.
 	Path   string `json:"path"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`

@@ -13,8 +13,9 @@ import (
 // checked against its size and hash. It is called for one item at a time, and not
 // for content that the tenant has already.
 //
-// An item that fails is left out and reported, and the others are kept. A second
-// Keep for a run replaces the first.
+// An item that fails is left out and reported, and the others are kept. A later Keep
+// for a run adds to those that have not expired, and gives them all its expiry. Two for
+// one run must not overlap.
 func (s *Store) Keep(ctx context.Context, tenant, runID string, expires time.Time, items []Item, open func(Item) (io.ReadCloser, error)) error {
 	t, err := spaceOf(tenant)
 	if err != nil {
@@ -23,15 +24,18 @@ func (s *Store) Keep(ctx context.Context, tenant, runID string, expires time.Tim
 	if !isName(runID) {
 		return fmt.Errorf("%q is not a run's id; use letters, digits, - and _", runID)
 	}
+	earlier, err := s.Run(ctx, tenant, runID)
+	if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, errDamaged) {
+		return fmt.Errorf("cannot keep the artifacts: %w", err)
+	}
+	earlier.ID, earlier.Expires = runID, expires.UTC()
 	var lost losses
-	run := Run{Version: manifestVersion, ID: runID, Expires: expires.UTC()}
-	run.Items = lost.sift(items, Item.validate)
-	if len(run.Items) == 0 {
+	if items = lost.sift(items, Item.validate); len(items)+len(earlier.Items) == 0 {
 		return lost.err()
 	}
 
 	pending := t.pending() + runID + jsonSuffix
-	if err := s.writeJSON(ctx, pending, run); err != nil {
+	if err := s.writeJSON(ctx, pending, earlier.with(items)); err != nil {
 		return fmt.Errorf("cannot keep the artifacts: %w", err)
 	}
 	doomed, err := s.readDoomed(ctx, t)
@@ -39,7 +43,7 @@ func (s *Store) Keep(ctx context.Context, tenant, runID string, expires time.Tim
 		return fmt.Errorf("cannot keep the artifacts: %w", err)
 	}
 	buffer := make([]byte, 128<<10)
-	run.Items = lost.sift(run.Items, func(item Item) error {
+	items = lost.sift(items, func(item Item) error {
 		key := t.blob(item.SHA256)
 		if doomed[item.SHA256] {
 			key = t.ownCopy(item.SHA256, runID)
@@ -49,7 +53,7 @@ func (s *Store) Keep(ctx context.Context, tenant, runID string, expires time.Tim
 
 	// What was stored before a cancel is still worth having.
 	ctx = context.WithoutCancel(ctx)
-	if len(run.Items) > 0 {
+	if run := earlier.with(items); len(run.Items) > 0 {
 		if err := s.writeJSON(ctx, t.runs()+runID+jsonSuffix, run); err != nil {
 			return fmt.Errorf("cannot keep the artifacts: %w", err)
 		}

@@ -4,14 +4,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 	"unicode/utf8"
 )
 
-const (
-	manifestVersion = 1
-	jsonSuffix      = ".json"
-)
+// Version 2 adds the kinds [Result] and [File]. A manifest without them is written as version 1,
+// which an older hotcell can read. It leaves the others alone.
+const manifestVersion = 2
+
+const jsonSuffix = ".json"
 
 var (
 	errDamaged = errors.New("the manifest is damaged")
@@ -25,12 +27,15 @@ type Kind string
 const (
 	Export Kind = "export"
 	Patch  Kind = "patch"
+	// Result is a plot or the like that a cell showed, and File one taken out of a running sandbox.
+	Result Kind = "result"
+	File   Kind = "file"
 )
 
 // An Item is one file that a run left.
 type Item struct {
 	Kind Kind `json:"kind"`
-	// Path is an export's place in the workspace. A sandbox chose it.
+	// Path is an export's place in the workspace, or a file's in the sandbox, which chose it.
 	Path   string `json:"path,omitempty"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
@@ -42,6 +47,26 @@ type Run struct {
 	ID      string    `json:"id"`
 	Expires time.Time `json:"expires"`
 	Items   []Item    `json:"items"`
+}
+
+// Replaces reports whether two items of a run have the same name, so that only the later is kept.
+func (i Item) Replaces(earlier Item) bool { return i.Kind == earlier.Kind && i.Path == earlier.Path }
+
+// with returns the manifest to write for the run with more items.
+func (r Run) with(more []Item) Run {
+	type name struct {
+		kind Kind
+		path string
+	}
+	replaced := map[name]bool{}
+	for _, item := range more {
+		replaced[name{item.Kind, item.Path}] = true
+	}
+	r.Items = append(slices.DeleteFunc(slices.Clone(r.Items), func(item Item) bool { return replaced[name{item.Kind, item.Path}] }), more...)
+	if r.Version = 1; slices.ContainsFunc(r.Items, func(item Item) bool { return item.Kind == Result || item.Kind == File }) {
+		r.Version = manifestVersion
+	}
+	return r
 }
 
 // block is the least that a file takes of a disk.
@@ -83,7 +108,7 @@ func (i *Item) UnmarshalJSON(data []byte) error {
 }
 
 func (i Item) validate() error {
-	if (i.Kind != Export && i.Kind != Patch) || i.Size < 0 || !IsDigest(i.SHA256) {
+	if !slices.Contains([]Kind{Export, Patch, Result, File}, i.Kind) || i.Size < 0 || !IsDigest(i.SHA256) {
 		return errors.New("its kind, size or SHA-256 is malformed")
 	}
 	return nil
@@ -103,7 +128,7 @@ func parseManifest(data []byte) (Run, error) {
 		}
 		return Run{}, fmt.Errorf("%w: %w", errDamaged, err)
 	}
-	if run.Version != manifestVersion || !isName(run.ID) {
+	if run.Version < 1 || !isName(run.ID) {
 		return Run{}, errDamaged
 	}
 	for _, item := range run.Items {

@@ -79,7 +79,7 @@ func TestACrashsLeftoversGoAfterADay(t *testing.T) {
 func TestANewerManifestStopsAPrune(t *testing.T) {
 	f := newFixture(t)
 	f.keep("one", future, "a")
-	f.plant(local.runs()+"one.json", `{"expires":7,"version":2}`)
+	f.plant(local.runs()+"one.json", `{"expires":7,"version":3}`)
 	if _, err := f.Prune(t.Context(), time.Now().Add(25*time.Hour)); !errors.Is(err, errNewer) {
 		t.Errorf("got %v", err)
 	}

@@ -1,4 +1,4 @@
-// Package artifact keeps the exports and patches of runs until they expire.
+// Package artifact keeps the exports, patches, plots and files of runs until they expire.
 //
 // It asks of a bucket only what every object store gives: whole writes that are
 // seen at once, and listings. Beneath v1/tenants/TENANT/ are:

@@ -98,7 +98,7 @@ func openArtifact(command *cobra.Command, store *artifact.Store, args []string) 
 	if len(args) == 2 {
 		what = "export " + strconv.Quote(args[1])
 		wanted = func(item artifact.Item) bool {
-			return item.Kind == artifact.Export && item.Path == strings.TrimPrefix(args[1], "./")
+			return item.Kind != artifact.Patch && item.Path == strings.TrimPrefix(args[1], "./")
 		}
 	}
 	i := slices.IndexFunc(run.Items, wanted)

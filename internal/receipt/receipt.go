@@ -83,6 +83,8 @@ type Receipt struct {
 	Patch     *Patch     `json:"patch,omitempty"`
 	Mounts    []Mount    `json:"mounts"`
 	Preload   *Preload   `json:"preload,omitempty"`
+	// Artifacts are the plots and files that a session kept while it ran.
+	Artifacts []File `json:"artifacts,omitempty"`
 
 	Limits  map[contract.Limit]Limit `json:"limits"`
 	Usage   Usage                    `json:"usage"`
