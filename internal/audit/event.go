@@ -29,6 +29,7 @@ type Kind string
 const (
 	KindLifecycle Kind = "lifecycle"
 	KindCommand   Kind = "command"
+	KindCell      Kind = "cell"
 	KindExit      Kind = "exit"
 	KindFile      Kind = "file"
 	KindNetwork   Kind = "network"
@@ -44,7 +45,7 @@ const (
 
 // Kinds lists them all.
 func Kinds() []Kind {
-	return []Kind{KindLifecycle, KindCommand, KindExit, KindFile, KindNetwork, KindArtifact, KindReceipt, KindRefusal, KindAccount, KindHost, KindLog}
+	return []Kind{KindLifecycle, KindCommand, KindCell, KindExit, KindFile, KindNetwork, KindArtifact, KindReceipt, KindRefusal, KindAccount, KindHost, KindLog}
 }
 
 // The actions of [KindLog].
@@ -100,9 +101,9 @@ type Event struct {
 	Salt string `json:"salt,omitempty"`
 }
 
-// A Command is one that hotcell was asked to start. Its own children are not recorded.
+// A Command is one that hotcell was asked to start, or a cell. Its own children are not recorded.
 type Command struct {
-	// Number counts a sandbox's commands, from 1.
+	// Number counts a sandbox's commands and cells together, from 1.
 	Number int64    `json:"number"`
 	Argv   []string `json:"argv,omitempty"`
 	SHA256 string   `json:"sha256"`
@@ -110,6 +111,16 @@ type Command struct {
 	// Env has the names of the variables that the caller set, and never their values.
 	Env      []string `json:"env,omitempty"`
 	Terminal bool     `json:"terminal,omitempty"`
+	// A cell has these in place of Argv and Dir. SHA256 is then that of Code.
+	Language string `json:"language,omitempty"`
+	Context  string `json:"context,omitempty"`
+	Code     string `json:"code,omitempty"`
+}
+
+// NewCell describes a sandbox's nth command, which is a cell.
+func NewCell(n int64, language, context, code string, env map[string]string) *Command {
+	sum := sha256.Sum256([]byte(code))
+	return &Command{Number: n, Language: language, Context: context, Code: code, SHA256: hex.EncodeToString(sum[:]), Env: slices.Sorted(maps.Keys(env))}
 }
 
 // NewCommand describes a sandbox's nth.

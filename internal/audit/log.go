@@ -33,7 +33,7 @@ type Log struct {
 	Pace func(tenant string) int64
 	// Observe, if set, sees each event as it is recorded. It must not wait.
 	Observe func(*Event)
-	// HashOnly leaves out the text of commands. It may change at any time.
+	// HashOnly leaves out the text of commands and cells. It may change at any time.
 	HashOnly atomic.Bool
 
 	flushing sync.Mutex
@@ -51,7 +51,7 @@ type Log struct {
 func (l *Log) record(e *Event) error {
 	if e.Command != nil && l.HashOnly.Load() {
 		hashed := *e.Command
-		hashed.Argv, e.Command = nil, &hashed
+		hashed.Argv, hashed.Code, e.Command = nil, "", &hashed
 	}
 	entry := NewEntry(e)
 	if l.Observe != nil {

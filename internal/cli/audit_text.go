@@ -58,7 +58,9 @@ func describeEvent(e *audit.Event) string {
 		for _, arg := range c.Argv {
 			words = append(words, printable.Word(arg))
 		}
-		if c.Argv == nil {
+		if add("language", c.Language); c.Code != "" {
+			words = append(words, printable.Word(c.Code))
+		} else if c.Argv == nil {
 			add("command", "sha256:"+c.SHA256)
 		}
 	}

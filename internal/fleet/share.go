@@ -34,7 +34,7 @@ type activity struct {
 }
 
 func (a *activity) observe(e *audit.Event) {
-	if e.Kind != audit.KindCommand && e.Kind != audit.KindExit {
+	if e.Kind != audit.KindCommand && e.Kind != audit.KindCell && e.Kind != audit.KindExit {
 		return
 	}
 	a.mu.Lock()
