@@ -43,22 +43,28 @@ func (b *Sandbox) keepArtifacts(ctx context.Context, made *madePatch) error {
 	for _, file := range b.receipt.Exports {
 		items = append(items, artifact.Item{Kind: artifact.Export, Path: file.Path, Size: file.Size, SHA256: file.SHA256})
 	}
-	if len(items) == 0 {
+	// What a session has kept lasts from its end, too.
+	if len(items) == 0 && len(b.receipt.Artifacts) == 0 {
 		return nil
-	} else if b.results.Room != nil {
-		done, err := b.results.Room(artifact.Run{Items: items}.Footprint())
-		if err != nil {
-			return err
-		}
-		defer done()
 	}
-	open := func(item artifact.Item) (io.ReadCloser, error) {
+	return b.addArtifacts(ctx, items, func(item artifact.Item) (io.ReadCloser, error) {
 		if item.Kind == artifact.Patch {
 			return io.NopCloser(made.content()), nil
 		} else if ctx.Err() != nil {
 			return nil, errors.New("interrupted")
 		}
 		return b.out.Open(item.Path)
+	})
+}
+
+// addArtifacts adds to the sandbox's, all of which then last for its retention from now.
+func (b *Sandbox) addArtifacts(ctx context.Context, items []artifact.Item, open func(artifact.Item) (io.ReadCloser, error)) error {
+	if b.results.Room != nil && len(items) > 0 {
+		done, err := b.results.Room(artifact.Run{Items: items}.Footprint())
+		if err != nil {
+			return err
+		}
+		defer done()
 	}
 	store := artifact.InFolder(b.state.Artifacts())
 	// First, in case what has expired fills the disk. A server prunes by itself.
@@ -66,7 +72,7 @@ func (b *Sandbox) keepArtifacts(ctx context.Context, made *madePatch) error {
 		_ = store.PruneIfDue(ctx, time.Now()) // `hotcell artifact prune` says what is in its way
 	}
 	expires := time.Now().Add(time.Duration(b.contract.Retention))
-	return store.Keep(context.WithoutCancel(ctx), b.tenant(), b.receipt.ID, expires, items, open)
+	return store.Keep(context.WithoutCancel(ctx), b.tenant(), b.ID(), expires, items, open)
 }
 
 // deliverPatch gives up, after a cancel, on a caller who has stopped taking it.

@@ -71,6 +71,8 @@ type Session struct {
 
 	watch
 	journal
+	code
+	shelf
 }
 
 // WithSessionDefaults is [contract.Contract.WithDefaults], with room for the work that
@@ -321,6 +323,7 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 	for _, p := range s.Processes() {
 		p.recordExit(nil)
 	}
+	s.endCode()
 	b.receipt.Usage.ElapsedSeconds = elapsed.Seconds()
 	return b.Collect(context.Background())
 }

@@ -75,6 +75,9 @@ func (f *Files) Read(ctx context.Context, path string, offset int64) (*helper.En
 	if err != nil {
 		return nil, nil, f.record(ctx, e, nil, err)
 	}
+	if offset == 0 {
+		content = f.session.keepDownload(ctx, path, entry.Size, content)
+	}
 	d := &Download{content: content}
 	d.end = func(failure error) (err error) {
 		d.once.Do(func() { err = f.record(ctx, e, &d.tally, failure) })

@@ -55,6 +55,11 @@ func (s *Session) watched(limit contract.Limit) bool {
 	return s.b.wall.Facts().Enforcers[limit].Missing != nil
 }
 
+// needsWatch reports whether any limit rests on the meters.
+func (s *Session) needsWatch() bool {
+	return s.limits.CPUTime > 0 || s.watched(contract.LimitMemory) || s.watched(contract.LimitDisk) || s.watched(contract.LimitPids)
+}
+
 // memoryKills counts the processes that have been killed for want of memory.
 func (s *Session) memoryKills() int64 {
 	if s.launched.Load() == 0 || s.watched(contract.LimitMemory) {
@@ -72,7 +77,7 @@ func (s *Session) keepWatch() {
 	}
 	s.watching = true
 	period := samplePeriod
-	if s.limits.CPUTime > 0 || s.watched(contract.LimitMemory) || s.watched(contract.LimitDisk) || s.watched(contract.LimitPids) {
+	if s.needsWatch() {
 		period = watchPeriod
 	}
 	go s.watchEvery(period)
@@ -105,13 +110,13 @@ func (s *Session) watchEvery(period time.Duration) {
 	}
 }
 
-// rest ends the watch, unless there is a process. It takes a cgroup to know that
+// rest ends the watch, unless there is a process to watch. It takes a cgroup to know that
 // there is none: one that keeps forking and exiting can slip through a look at /proc.
 func (s *Session) rest(launched int64) bool {
 	empty := !s.watched(contract.LimitPids) && s.b.wall.Now().Pids == 0
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watching = !empty || s.running > 0 || s.launched.Load() != launched
+	s.watching = (!empty || s.running > 0) && !s.dozing() || s.launched.Load() != launched
 	return !s.watching
 }
 
@@ -133,7 +138,10 @@ func (s *Session) check(launched int64) (busy bool, outcome receipt.Outcome, rea
 		s.measured, s.measuredAlive = time.Now(), now.Pids > 0
 		s.b.meters.sampleHost(s.b.wall)
 	}
-	if busy = fresh || now.Pids > 0 && s.State() == nil; busy && time.Since(s.sampled) >= samplePeriod {
+	s.mu.Lock()
+	awake := s.state == nil && !s.dozing()
+	s.mu.Unlock()
+	if busy = fresh || now.Pids > 0 && awake; busy && time.Since(s.sampled) >= samplePeriod {
 		s.sampled = time.Now()
 		go s.sample() // it asks the agent, for which no limit may wait
 	}
