@@ -1,5 +1,5 @@
 // Package hotcell is the Go client of `hotcell serve`. It makes sandboxes that run many
-// commands, and one-shot runs under a whole [contract.Contract].
+// commands and cells of code, and one-shot runs under a whole [contract.Contract].
 package hotcell
 
 import (
@@ -54,8 +54,8 @@ func New(config Config) (*Client, error) {
 	return c, nil
 }
 
-// ErrNotFound matches the [Error] for a sandbox, run or file that is not there, and
-// for a command or file of a sandbox that is paused.
+// ErrNotFound matches the [Error] for a sandbox, run, file, context or language that is not
+// there, and for a command, cell or file of a sandbox that is paused.
 var ErrNotFound = errors.New("not found")
 
 // An Error is a server's refusal.
@@ -93,7 +93,13 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 
 func refusalOf(reply *http.Response) error {
 	var refusal struct{ Message string }
-	_ = decode(reply, &refusal) // a proxy's is no JSON
+	if strings.HasPrefix(reply.Header.Get("Content-Type"), "text/plain") {
+		defer reply.Body.Close()
+		text, _ := io.ReadAll(io.LimitReader(reply.Body, 4096)) // the status may have to do
+		refusal.Message = strings.TrimSpace(string(text))
+	} else {
+		_ = decode(reply, &refusal) // a proxy's is no JSON
+	}
 	return &Error{reply.StatusCode, cmp.Or(refusal.Message, "the server answered "+reply.Status)}
 }
 

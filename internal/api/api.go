@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/api/code"
 	"github.com/hotcell-sandbox/hotcell/internal/api/e2b"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
 	"github.com/hotcell-sandbox/hotcell/internal/api/native"
@@ -27,6 +28,7 @@ type handler struct {
 	exposed bool
 	keyed   *http.ServeMux
 	envd    *envd.Handler
+	code    *code.Handler
 	pace    pacer
 	kept    ledger
 }
@@ -37,7 +39,7 @@ func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
 }
 
 func newHandler(f *fleet.Fleet, exposed bool) *handler {
-	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), envd: envd.New()}
+	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), envd: envd.New(), code: code.New()}
 	add := func(routes []rest.Route, may func(store.Key) error) {
 		for _, route := range routes {
 			h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route, may) })

@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"errors"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/api/code"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
 	"github.com/hotcell-sandbox/hotcell/internal/api/ports"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
@@ -61,6 +63,8 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 		h.record(r, suspect{sandbox: b.ID}, http.StatusForbidden, err)
 		w.Header().Set("Connection", "close")
 		ports.Fail(w, http.StatusForbidden, b.ID, err.Error())
+	case to.port == fleet.InterpreterPort:
+		h.serveCode(w, r, b)
 	default:
 		// Apart from its commands, which a flood of visitors must not crowd out.
 		h.enter(w, r, b, "ports of sandbox ", func() {
@@ -73,12 +77,14 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 	}
 }
 
+var errAccessToken = errors.New("X-Access-Token is missing, or is not this sandbox's: connect to it to get one")
+
 func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) {
 	token, err := r.Header.Get("X-Access-Token"), error(nil)
 	if token == "" && r.URL.Path == "/files" {
 		err = envd.SignatureOf(r).Check(b.AccessToken)
 	} else if !same(token, b.AccessToken) {
-		err = errors.New("X-Access-Token is missing, or is not this sandbox's: connect to it to get one")
+		err = errAccessToken
 	}
 	if err != nil {
 		h.turnAway(w, r, suspect{sandbox: b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", err))
@@ -92,6 +98,29 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 	}
 	h.enter(w, r, b, "sandbox ", func() {
 		h.envd.Serve(w, r, b.Session, func(status int, err error) { h.record(r, suspect{b.Tenant, b.ID}, status, err) })
+	})
+}
+
+// serveCode serves one who has the traffic token. That may have been given to the visitors of a
+// port, so a cell takes the access token too. E2B's clients do not send it for contexts.
+func (h *handler) serveCode(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) {
+	if code.RunsCode(r) && !same(r.Header.Get("X-Access-Token"), b.AccessToken) {
+		h.turnAway(w, r, suspect{sandbox: b.ID}, rest.Errorf(http.StatusUnauthorized, "%v", errAccessToken))
+		return
+	}
+	r, err := withCaller(r, "")
+	if err != nil {
+		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
+		return
+	}
+	body := h.kept.charge(b.Tenant, r)
+	defer body.release()
+	h.enter(w, r, b, "sandbox ", func() {
+		if err := h.code.Serve(w, r, b.Session); err != nil {
+			err = cmp.Or(body.refusal, err)
+			h.record(r, suspect{b.Tenant, b.ID}, rest.Status(err), err)
+			code.Fail(w, err)
+		}
 	})
 }
 
