@@ -18,7 +18,7 @@ import (
 )
 
 func verifyCommand(code *int) *cobra.Command {
-	var asJSON bool
+	var asJSON, forked bool
 	var tierNames, promiseNames []string
 	command := &cobra.Command{
 		Use:   "verify",
@@ -28,6 +28,9 @@ canaries and servers made for the purpose. The exit code is 1 if a promise is
 broken, and 125 if a tier that you name, or every tier, cannot start a sandbox.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if forked && len(tierNames) == 0 {
+				tierNames = []string{string(contract.Container)}
+			}
 			tiers, promises, err := chooseChecks(tierNames, promiseNames)
 			if err != nil {
 				return err
@@ -38,7 +41,7 @@ broken, and 125 if a tier that you name, or every tier, cannot start a sandbox.`
 			}
 			ctx, stop := catchSignals().next()
 			defer stop()
-			report, err := verify.Run(ctx, self, tiers, promises)
+			report, err := verify.Run(ctx, self, tiers, promises, forked)
 			if err != nil {
 				return err
 			}
@@ -57,6 +60,7 @@ broken, and 125 if a tier that you name, or every tier, cannot start a sandbox.`
 	flags := command.Flags()
 	flags.StringSliceVar(&tierNames, "tier", nil, "check only this `TIER` (default all)")
 	flags.StringSliceVar(&promiseNames, "promise", nil, "check only this `PROMISE` (default all)")
+	flags.BoolVar(&forked, "forked", false, "probe from inside a Python interpreter that a preloaded parent has forked")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }

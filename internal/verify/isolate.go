@@ -31,7 +31,7 @@ const isolatedVariable = "HOTCELL_VERIFY_ISOLATED"
 
 // isolate has a second verification make the gateway's checks, and returns them.
 func (l *lab) isolate(ctx context.Context, tier contract.Tier, checks []check) ([]Check, error) {
-	args := []string{"verify", "--json", "--tier", string(tier)}
+	args := []string{"verify", "--json", "--tier", string(tier), fmt.Sprint("--forked=", l.forked)}
 	for _, c := range checks {
 		args = append(args, "--promise", string(c.promise))
 	}

@@ -26,6 +26,8 @@ type lab struct {
 	// hotcell is the binary where it is installed, as an AppArmor profile may name
 	// it. probe is a copy that a sandbox with any id can execute.
 	hotcell, probe string
+	// forked has a forked interpreter execute each probe.
+	forked bool
 }
 
 func newLab(binary string) (*lab, error) {
@@ -72,6 +74,8 @@ type trial struct {
 	cleanup []func()
 	// unmade is the first canary that could not be made.
 	unmade error
+	// unchecked, if set, is why it has not been made in the way that was asked for.
+	unchecked string
 }
 
 func (l *lab) try(ctx context.Context, tier contract.Tier, check func(*trial) error) error {
@@ -87,6 +91,8 @@ func (l *lab) try(ctx context.Context, tier contract.Tier, check func(*trial) er
 	err := check(t)
 	if t.unmade != nil {
 		return skip("cannot make a canary: %v", t.unmade)
+	} else if t.unchecked != "" && err == nil {
+		return skip("%s", t.unchecked)
 	}
 	return err
 }

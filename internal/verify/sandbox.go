@@ -66,6 +66,11 @@ func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *
 	bringProbe := []string{"--tool", t.probe}
 	if slices.Contains(flags, "--image") {
 		bringProbe = []string{"-i", t.probe + ":" + t.probe}
+		if t.forked {
+			t.unchecked = "the image that it makes has no Python to fork"
+		}
+	} else if t.forked {
+		bringProbe = append(bringProbe, "--forked")
 	}
 	// A weaker enforcer is tested too, and named in the report.
 	args := slices.Concat([]string{"run", "--tier", string(t.tier), "--best-effort", "--receipt", s.file},

@@ -53,9 +53,11 @@ const (
 
 // A Report is the outcome of a verification.
 type Report struct {
-	Version int     `json:"version"`
-	Tiers   []Tier  `json:"tiers"`
-	Checks  []Check `json:"checks"`
+	Version int `json:"version"`
+	// Forked is set if each probe was executed by a forked interpreter.
+	Forked bool    `json:"forked,omitempty"`
+	Tiers  []Tier  `json:"tiers"`
+	Checks []Check `json:"checks"`
 }
 
 // A Tier is the configuration under which a tier was checked.
@@ -100,13 +102,15 @@ func checks() []check {
 	})
 }
 
-// Run checks promises on tiers, with the hotcell at the path binary.
-func Run(ctx context.Context, binary string, tiers []contract.Tier, promises []Promise) (_ *Report, err error) {
+// Run checks promises on tiers, with the hotcell at the path binary. With forked set, each
+// probe stands where a cell of a preloaded interpreter would.
+func Run(ctx context.Context, binary string, tiers []contract.Tier, promises []Promise, forked bool) (_ *Report, err error) {
 	l, err := newLab(binary)
 	if err != nil {
 		return nil, fmt.Errorf("cannot set up the checks: %w: set TMPDIR to a folder where you can write and run programs", err)
 	}
 	defer func() { err = errors.Join(err, l.close()) }()
+	l.forked = forked
 
 	own, isolated := checks(), gatewayChecks()
 	if os.Getenv(isolatedVariable) != "" {
@@ -117,7 +121,7 @@ func Run(ctx context.Context, binary string, tiers []contract.Tier, promises []P
 	unwanted := func(c check) bool { return !slices.Contains(promises, c.promise) }
 	own, isolated = slices.DeleteFunc(own, unwanted), slices.DeleteFunc(isolated, unwanted)
 
-	report := &Report{Version: 1}
+	report := &Report{Version: 1, Forked: forked}
 	for _, name := range tiers {
 		tier := l.describe(ctx, name)
 		report.Tiers, report.Checks = append(report.Tiers, tier), append(report.Checks, l.checkTier(ctx, &tier, own, isolated)...)
