@@ -42,7 +42,11 @@ func compare(title, first string, runs int, commands []command) error {
 	fmt.Printf("| %s | Median, ms | 95th percentile | Ratio to %s |\n|---|---|---|---|\n", title, first)
 	for i, command := range commands {
 		median := percentile(times[i], 50)
-		fmt.Printf("| %s | %.1f | %.1f | %.2f |\n", command.name, median, percentile(times[i], 95), median/percentile(times[0], 50))
+		ratio, decimals := median/percentile(times[0], 50), 2
+		if ratio < 0.1 {
+			decimals++
+		}
+		fmt.Printf("| %s | %.1f | %.1f | %.*f |\n", command.name, median, percentile(times[i], 95), decimals, ratio)
 	}
 	fmt.Println()
 	return nil

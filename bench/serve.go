@@ -109,7 +109,8 @@ func (b *bench) serve() error {
 	if err := compare(title, "runc", b.runs, []command{runcTrue(runc), empty.command("hotcell, `--pool 0`")}); err != nil {
 		return err
 	}
-	if err := crowd(crowded); err != nil {
+	err = crowd(fmt.Sprintf("%d idle sandboxes", idleSandboxes), idleSandboxes, func() error { _, err := crowded.runTrue(); return err })
+	if err != nil {
 		return err
 	}
 	return compare(title+", `--pool 0`", "empty", b.runs, []command{
@@ -117,20 +118,19 @@ func (b *bench) serve() error {
 	})
 }
 
-// crowd fills a server with sandboxes that have each run a command, and prints what the
-// whole host has lost to each.
-func crowd(s *server) error {
+// crowd adds so many sandboxes to a server, and prints what the whole host has lost to each.
+func crowd(what string, count int, add func() error) error {
 	before, err := memoryInUse()
-	for i := 0; i < idleSandboxes && err == nil; i++ {
-		_, err = s.runTrue()
+	for i := 0; i < count && err == nil; i++ {
+		err = add()
 	}
 	if err != nil {
 		return err
 	}
 	after, err := memoryInUse()
-	fmt.Printf("| Each of %d idle sandboxes, with the server's share | MiB |\n|---|---|\n", idleSandboxes)
+	fmt.Printf("| Each of %s, with the server's share | MiB |\n|---|---|\n", what)
 	for _, kind := range []string{"All that is not free, page cache included", "Processes", "Kernel", "Page cache"} {
-		fmt.Printf("| %s | %.2f |\n", kind, float64(after[kind]-before[kind])/1024/idleSandboxes)
+		fmt.Printf("| %s | %.2f |\n", kind, float64(after[kind]-before[kind])/1024/float64(count))
 	}
 	fmt.Println()
 	return err
