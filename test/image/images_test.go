@@ -84,7 +84,11 @@ func layer(t *testing.T, entries ...entry) v1.Layer {
 // program returns a program of the host, with the libraries that it loads.
 func program(t *testing.T, name, at string) []entry {
 	t.Helper()
-	path := harness.Need(t, name)
+	return withLibraries(t, harness.Need(t, name), at)
+}
+
+func withLibraries(t *testing.T, path, at string) []entry {
+	t.Helper()
 	entries := []entry{file(at, read(t, path)).mode(0o755)}
 	for _, library := range regexp.MustCompile(`(/\S+) \(0x`).FindAllStringSubmatch(host(t, "ldd", path), -1) {
 		entries = append(entries, file(library[1][1:], read(t, library[1])).mode(0o755))

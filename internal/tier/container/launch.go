@@ -20,7 +20,7 @@ const noSetuidFixup = 1 << 2
 func (w *wall) script(stdio []any) *spawn.Script {
 	s := &spawn.Script{Flags: unix.CLONE_NEWUSER | unix.CLONE_NEWPID}
 	if w.ids.beneath != nil {
-		s.Beneath = w.ids.beneath.approach()
+		s.Beneath = w.ids.beneath.approach(w.ids)
 	}
 	dieWithParent(s)
 	// Without a controlling terminal, nothing inside can reach the caller's.

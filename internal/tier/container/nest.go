@@ -32,7 +32,6 @@ func (Tier) MayFork(layout *image.Layout) error {
 // A nest is what the sandboxes beneath a parent need of it.
 type nest struct {
 	user, pid, mounts *os.File
-	ids               *ids
 }
 
 // planParent readies a wall whose command will fork into others.
@@ -44,7 +43,7 @@ func (w *wall) planParent() {
 }
 
 func (w *wall) openNest() (err error) {
-	w.nest = &nest{ids: w.ids}
+	w.nest = new(nest)
 	for name, file := range map[string]**os.File{"user": &w.nest.user, "pid": &w.nest.pid, "mnt": &w.nest.mounts} {
 		if *file, err = os.Open(w.namespace(name)); err != nil {
 			break
@@ -88,10 +87,10 @@ func (w *wall) planBeneath(parent *wall) error {
 	return nil
 }
 
-// approach writes down the way into a nest. The new namespaces are made under the id of the
-// parent's agent: the parent's command could trace a launcher whose namespace its own id owned.
-// Files are still opened as the caller.
-func (n *nest) approach() *spawn.Script {
+// approach writes down a sandbox's way into a nest. Its namespaces are made under its agent's id:
+// the parent's command could trace a launcher whose namespace its own id owned, and a v1 cgroup's
+// file moves only the processes of the id that opened it. Files are still found as the caller.
+func (n *nest) approach(m *ids) *spawn.Script {
 	s := new(spawn.Script)
 	become := func(uid, gid, callerUID, callerGID int) {
 		s.Prctl(entering, unix.PR_SET_SECUREBITS, noSetuidFixup)
@@ -99,12 +98,12 @@ func (n *nest) approach() *spawn.Script {
 		s.Call(entering, unix.SYS_SETFSUID, callerUID)
 		s.Call(entering, unix.SYS_SETFSGID, callerGID)
 	}
-	uid, gid := n.ids.agent()
-	if lease := n.ids.lease; lease != nil {
+	uid, gid := m.agent()
+	if lease := m.lease; lease != nil {
 		become(lease.First+uid, lease.First+gid, os.Geteuid(), os.Getegid())
 	}
 	enter(s, n.user, unix.CLONE_NEWUSER)
-	if scheme := &n.ids.scheme; scheme.Kind == owners.Subordinate {
+	if scheme := &m.scheme; scheme.Kind == owners.Subordinate {
 		become(uid, gid, scheme.UIDs.Inside(os.Geteuid()), scheme.GIDs.Inside(os.Getegid()))
 	}
 	enter(s, n.pid, unix.CLONE_NEWPID)
@@ -114,7 +113,7 @@ func (n *nest) approach() *spawn.Script {
 // writeMaps gives a sandbox in the nest its maps, which only a process of the parent's
 // user namespace may do.
 func (n *nest) writeMaps(pid int, m *ids) error {
-	uids, gids := oneID(m.account.UID, n.ids.account.UID), oneID(m.account.GID, n.ids.account.GID)
+	uids, gids := oneID(m.account.UID, m.account.UID), oneID(m.account.GID, m.account.GID)
 	switch m.scheme.Kind {
 	case owners.Literal:
 		uids = owners.Map{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}
