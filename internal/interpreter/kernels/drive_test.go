@@ -286,7 +286,7 @@ func (k *kernel) check(steps ...step) {
 		}
 		name, _ := o.failure["name"].(string)
 		trace, _ := o.failure["traceback"].(string)
-		ok := o.stdout == s.stdout && name == s.failure && strings.Contains(trace, s.trace) &&
+		ok := matches(o.stdout, s.stdout) && name == s.failure && strings.Contains(trace, s.trace) &&
 			strings.Contains(o.stderr, s.stderr) && (s.stderr != "" || o.stderr == "") &&
 			!strings.Contains(trace, "<hotcell>")
 		if s.results == "" {

@@ -53,9 +53,12 @@ NEEDS_IPYTHON = (
 
 def run(source: str, count: int, env: dict[str, str | None]) -> None:
     process.set_variables(env)
-    name = f"<cell {count}>"
     source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     hooks.begin_cell(source, count)
+    execute(source, f"<cell {count}>")
+
+
+def execute(source: str, name: str) -> None:
     tree, source = parse(source, name)
     last = None
     if tree.body and isinstance(tree.body[-1], _ast.Expr):

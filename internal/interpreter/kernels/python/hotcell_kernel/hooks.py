@@ -32,6 +32,7 @@ def on_matplotlib(module: Any) -> None:
 def on_figure(module: Any) -> None:
     from . import figures
 
+    figures.record_boxes()
     representers[module.Figure] = figures.represent
     at_end_of_cell.append(figures.end_cell)
 
@@ -57,6 +58,11 @@ def on_multiprocessing(module: Any) -> None:
 
 
 waiting = {
+    "IPython": on_ipython,
+    "matplotlib": on_matplotlib,
+    "matplotlib.figure": on_figure,
+    "pandas": on_pandas,
+    "PIL.Image": on_pil,
     "multiprocessing": on_multiprocessing,
 }
 
@@ -145,6 +151,10 @@ def represent(value: object) -> dict[str, Any] | None:
         if isinstance(value, kind):
             return representer(value)
     return None
+
+
+def captures(bundle: dict[str, Any]) -> bool:
+    return bool(shell and shell.captures(bundle))
 
 
 def add_registered(value: object, bundle: dict[str, Any]) -> None:

@@ -76,7 +76,11 @@ def publish(bundle: Bundle, main: bool = False) -> None:
     if host.forked():
         # Its pieces could come between the kernel's.
         print(bundle.get("text/plain", ""))
-        return
+    elif not hooks.captures(bundle):
+        host.send(message(bundle, main))
+
+
+def message(bundle: Bundle, main: bool) -> dict[str, Any]:
     result: dict[str, Any] = {"type": "result", "is_main_result": main}
     for mime, content in bundle.items():
         field = FIELDS.get(mime)
@@ -88,7 +92,7 @@ def publish(bundle: Bundle, main: bool = False) -> None:
                 result.setdefault("extra", {})[str(mime)] = plain(converted)
         except (TypeError, ValueError) as error:
             print(f"the result's {mime} is left out: {error}", file=sys.stderr)
-    host.send(result)
+    return result
 
 
 def convert(field: str, content: object) -> object:
@@ -100,6 +104,8 @@ def convert(field: str, content: object) -> object:
         return base64(content) if field in BINARY else content.decode(errors="replace")
     if not isinstance(content, str):
         raise TypeError(f"it is of type {type(content).__name__}, and not text")
+    if field in BINARY:
+        return content.replace("\n", "")
     if field != "text":
         return content
     if len(content) > 1 and content[0] == content[-1] and content[0] in "'\"":
@@ -202,4 +208,6 @@ def shorten(text: str) -> str:
     if len(text) <= MAX_TEXT:
         return text
     half = MAX_TEXT // 2
-    return f"{text[:half]}\n[{len(text) - MAX_TEXT} characters left out]\n{text[-half:]}"
+    return (
+        f"{text[:half]}\n[{len(text) - MAX_TEXT} characters left out]\n{text[-half:]}"
+    )
