@@ -60,7 +60,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 def refusal(result): return errno.errorcode[ctypes.get_errno()] if result < 0 else 'allowed'
 def text(name): return open('/proc/self/' + name).read()
 print(*re.findall(r'(?m)^(?:Umask|PPid|Uid|Gid|Groups|Sig(?:Blk|Ign)|Cap\w+|NoNewPrivs|Seccomp|Cpus_allowed|TracerPid):.*', text('status')), sep='\n')
-print(*[os.readlink('/proc/self/ns/' + name) for name in sorted(os.listdir('/proc/self/ns'))], sep='\n')
+print(*[os.readlink('/proc/self/ns/' + name) for name in sorted(os.listdir('/proc/self/ns')) if name != 'cgroup'], sep='\n') # on v2 each has its own
 print(text('cgroup'), text('mountinfo'), text('oom_score_adj'), re.sub(r'\d{19}', 'MARK', text('limits')))
 print('session', os.getsid(0) == os.getpgid(0) == os.getpid(), os.getcwd(), os.stat('/').st_dev, sorted(os.environ.items()))
 print('dumpable, securebits', libc.prctl(3, 0, 0, 0, 0), libc.prctl(27, 0, 0, 0, 0))
