@@ -20,7 +20,7 @@ import (
 const (
 	mark = "0123456789abcdef0123456789abcdef"
 	// patience is how long a test waits before it takes a kernel for wedged.
-	patience = 2 * time.Minute
+	patience = time.Minute
 )
 
 type object = map[string]any

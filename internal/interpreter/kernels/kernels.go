@@ -85,7 +85,7 @@ type Request struct {
 	Env map[string]string `json:"env,omitempty"`
 }
 
-//go:embed python/*.py python/hotcell_kernel/*.py
+//go:embed python/*.py python/hotcell_kernel/*.py javascript/*.js bash/kernel.bash
 var sources embed.FS
 
 // Each of these reads the source and not a byte more, since the requests follow it.
@@ -95,6 +95,16 @@ s = b""
 while len(s) < %[1]d: s += os.read(0, %[1]d - len(s)) or os._exit(1)
 exec(s)
 serve()`
+
+	nodeStart = `const text = Buffer.alloc(%d);
+for (let at = 0; at < text.length; ) at += require("fs").readSync(0, text, at, text.length - at) || process.exit(1);
+require("vm").compileFunction(text.toString(), ["require", "module"], { filename: "<hotcell>/loader.js" })(require, {});`
+
+	// This is one line, since bash counts a cell's lines from that of its eval. Given a
+	// descriptor, it takes up the state that is there: see __hotcell_revive.
+	bashStart = `trap : INT; if (($#)); then read -r -d '' -u "$1" __hotcell_code; eval "exec $1<&-; shift; $__hotcell_code" 2>/dev/null; ` +
+		`else LC_ALL=C read -r -N %d __hotcell_code; eval "$__hotcell_code"; __hotcell_start; fi; ` +
+		`while { __hotcell_leave; } 2>/dev/null; __hotcell_next; do eval "$__hotcell_code"; done`
 )
 
 // Command returns the command that starts a kernel, and the source to write to its stdin first.
@@ -104,6 +114,15 @@ func Command(l Language) (argv []string, source []byte) {
 	case Python:
 		source = PythonModule()
 		return []string{"python3", "-c", fmt.Sprintf(pythonStart, len(source))}, source
+	case JavaScript, TypeScript:
+		source = fmt.Appendf(read("javascript/loader.js"), "\nmodule.exports(%s, %q);\n", bundle("javascript/*.js"), l)
+		// The internals are wanted for their parser, and those checks would abort Node when an
+		// interrupt stops a callback. The braces keep the names from being global.
+		start := "{" + fmt.Sprintf(nodeStart, len(source)) + "}"
+		return []string{"node", "--expose-internals", "--no-force-async-hooks-checks", "-e", start}, source
+	case Bash:
+		source = read("bash/kernel.bash")
+		return []string{"bash", "-c", fmt.Sprintf(bashStart, len(source))}, source
 	}
 	return nil, nil
 }
@@ -114,7 +133,10 @@ func PythonModule() []byte {
 }
 
 // Encode returns a request as the language's kernel reads it.
-func Encode(_ Language, r Request) []byte {
+func Encode(l Language, r Request) []byte {
+	if l == Bash {
+		return encodeForBash(r)
+	}
 	line, _ := json.Marshal(r) // Strings and numbers cannot fail.
 	return append(line, '\n')
 }
