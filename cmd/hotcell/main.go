@@ -1,5 +1,3 @@
-//go:build linux
-
 // Command hotcell runs untrusted code under a contract.
 package main
 

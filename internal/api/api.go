@@ -15,6 +15,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/code"
 	"github.com/hotcell-sandbox/hotcell/internal/api/e2b"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
+	"github.com/hotcell-sandbox/hotcell/internal/api/mcp"
 	"github.com/hotcell-sandbox/hotcell/internal/api/native"
 	"github.com/hotcell-sandbox/hotcell/internal/api/operator"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
@@ -33,7 +34,7 @@ type handler struct {
 	kept    ledger
 }
 
-// Routes returns all that are behind a tenant's key.
+// Routes returns all that are behind a tenant's key, but for MCP's.
 func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
 	return slices.Concat(e2b.Routes(f, exposed), native.Routes(f))
 }
@@ -46,6 +47,7 @@ func newHandler(f *fleet.Fleet, exposed bool) *handler {
 		}
 	}
 	add(Routes(f, exposed), isTenants)
+	add(mcp.Routes(f), isTenants)
 	add(operator.Routes(f), isOperators)
 	add([]rest.Route{{Pattern: "/", Handle: noRoute}}, func(store.Key) error { return nil })
 	return h

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package cli is hotcell's command line, with a file for each command. It
 // translates, and decides nothing.
 //
@@ -32,7 +30,7 @@ func Main() (code int) {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
 	})
-	root.AddCommand(runCommand(&code), imageCommand(), artifactCommand(), doctorCommand(&code), verifyCommand(&code), schemaCommand(), probeCommand())
+	root.AddCommand(hostCommands(&code)...)
 	root.AddCommand(serverCommands(&code)...)
 	if err := root.Execute(); err != nil {
 		for line := range strings.Lines(err.Error()) {
@@ -44,6 +42,9 @@ func Main() (code int) {
 	}
 	return code
 }
+
+// The variables that tie what a command does to its caller's work.
+const runIDVariable, traceVariable = "HOTCELL_RUN_ID", "TRACEPARENT"
 
 // exitFound is the exit code of a check that has found something wrong.
 const exitFound = 1

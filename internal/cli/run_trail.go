@@ -13,9 +13,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
 
-// The variables that tie what a command does to its caller's work.
-const runIDVariable, traceVariable = "HOTCELL_RUN_ID", "TRACEPARENT"
-
 func (o *runOptions) caller() (caller audit.Caller, err error) {
 	if given := os.Getenv(traceVariable); given != "" {
 		caller.Trace = telemetry.Traceparent(given)

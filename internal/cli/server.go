@@ -16,7 +16,7 @@ import (
 func serverCommands(code *int) []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(), configCommand(), keyCommand(), sandboxCommand(code), auditCommand(code),
-		receiptCommand(code), signingKeyCommand(), backupCommand(), restoreCommand(code), containCommand(code),
+		receiptCommand(code), signingKeyCommand(), backupCommand(), restoreCommand(code), containCommand(code), mcpCommand(),
 	}
 }
 

@@ -33,7 +33,7 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	temp := ownTemp(t, c)
 	sources, replace := map[string]string{}, map[string]string{}
 	// Verify does not use the server, which would double the time of each build.
-	for _, file := range []string{"server", "serve", "serve_announce", "config", "key", "audit", "audit_text", "receipt", "backup", "contain", "sandbox", "sandbox_exec", "sandbox_cp"} {
+	for _, file := range []string{"server", "serve", "serve_announce", "config", "key", "audit", "audit_text", "receipt", "backup", "contain", "sandbox", "sandbox_exec", "sandbox_cp", "mcp", "mcp_local", "mcp_remote"} {
 		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
 		replace[path] = ""
 	}

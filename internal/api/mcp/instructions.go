@@ -1,0 +1,80 @@
+package mcp
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+)
+
+func (s *Source) hasWorkspace() bool { return s.Contract.Workspace != "" || s.Contract.Repo != "" }
+
+// instructions tell the model what its sandbox is.
+func (s *Source) instructions() string {
+	c, lines := &s.Contract, []string{
+		"These tools act in one private Linux sandbox, apart from the user's computer. Its variables, files and background " +
+			"processes last until reset or the end of the conversation. The user gets a file only through save_file.",
+	}
+	if s.hasWorkspace() {
+		lines = append(lines, "The working directory is a private copy of the user's project. Changes do not reach the original: get_patch returns them.")
+	}
+	var inputs []string
+	for _, in := range c.Input {
+		inputs = append(inputs, cmp.Or(in.Dest, path.Base(filepath.ToSlash(in.Source))))
+	}
+	if len(inputs) > 0 {
+		lines = append(lines, "The user has lent these, read-only (a relative one is in the working directory): "+listed(inputs)+".")
+	}
+	return strings.Join(append(lines, s.terms()), "\n")
+}
+
+// terms are in the tools' descriptions too, since some clients drop the instructions.
+func (s *Source) terms() string {
+	var limits []string
+	if s.Timeout > 0 {
+		limits = append(limits, contract.Duration(s.Timeout).String()+" for each call")
+	}
+	for _, name := range contract.AllLimits() {
+		if name != contract.LimitTimeout && s.Contract.Limits.Named(name) {
+			limits = append(limits, string(name)+" "+s.Contract.Limits.Text(name))
+		}
+	}
+	return fmt.Sprintf("%s Limits: %s. Only the user can change the network or the limits.", s.network(), strings.Join(limits, ", "))
+}
+
+func (s *Source) network() string {
+	var hosts []string
+	if s.Internet {
+		hosts = append(hosts, "the public internet")
+	}
+	for _, rule := range s.Contract.Network.Allow {
+		terms := slices.Concat(rule.Methods, rule.Paths)
+		for _, port := range rule.Ports {
+			terms = append(terms, fmt.Sprint("port ", port))
+		}
+		if rule.Secret != "" {
+			terms = append(terms, "send $"+rule.Secret+" as the credential")
+		}
+		if len(terms) > 0 {
+			rule.Host += " (" + listed(terms) + ")"
+		}
+		hosts = append(hosts, rule.Host)
+	}
+	if len(hosts) == 0 {
+		return "There is no network, so nothing can be downloaded or installed."
+	}
+	return "The network reaches only " + listed(hosts) + "."
+}
+
+// listed keeps a long list from filling the model's context.
+func listed(items []string) string {
+	const most = 20
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
