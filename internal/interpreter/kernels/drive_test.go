@@ -33,7 +33,7 @@ type event struct {
 
 // A kernel is a real interpreter, driven over pipes as the host drives it.
 type kernel struct {
-	t              *testing.T
+	t              testing.TB
 	language       kernels.Language
 	dir            string
 	cmd            *exec.Cmd
@@ -52,7 +52,7 @@ type outcome struct {
 }
 
 // need returns the path of a program. CI must have it.
-func need(t *testing.T, program string) string {
+func need(t testing.TB, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
@@ -61,7 +61,7 @@ func need(t *testing.T, program string) string {
 	return path
 }
 
-func missing(t *testing.T, what string) {
+func missing(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s is missing", what)
@@ -71,7 +71,7 @@ func missing(t *testing.T, what string) {
 
 // start greets a kernel in a new directory, which is its home too. The program, with any flags
 // of its own, stands in for the first word of the kernel's command.
-func start(t *testing.T, l kernels.Language, program ...string) *kernel {
+func start(t testing.TB, l kernels.Language, program ...string) *kernel {
 	t.Helper()
 	argv, source := kernels.Command(l)
 	k := launch(t, l, t.TempDir(), append(program, argv[1:]...), source)
@@ -79,7 +79,7 @@ func start(t *testing.T, l kernels.Language, program ...string) *kernel {
 	return k
 }
 
-func launch(t *testing.T, l kernels.Language, dir string, argv []string, source []byte) *kernel {
+func launch(t testing.TB, l kernels.Language, dir string, argv []string, source []byte) *kernel {
 	t.Helper()
 	k := &kernel{t: t, language: l, dir: dir, cmd: exec.Command(need(t, argv[0]), argv[1:]...)}
 	k.cmd.Dir = dir

@@ -14,7 +14,7 @@ import (
 
 var libraries = []string{"pandas", "matplotlib.pyplot", "IPython"}
 
-func needLibraries(t *testing.T) {
+func needLibraries(t testing.TB) {
 	t.Helper()
 	const find = "import importlib.util as u; assert all(map(u.find_spec, ['pandas', 'matplotlib', 'IPython']))"
 	if exec.Command(python(), "-c", find).Run() != nil {
@@ -97,7 +97,7 @@ func checkIPython(k *kernel) {
 		step{code: "%%bash\necho $((1 + 1))", stdout: "2\n"},
 		step{code: "%%capture kept\nprint(1); display(2)\n3"},
 		step{code: "kept.stdout, len(kept.outputs)", text: `('1\n', 2)`},
-		step{code: "%%time\n1 / 0", failure: "ZeroDivisionError"},
+		step{code: "%%time\n1 / 0", stdout: "…", failure: "ZeroDivisionError"},
 		step{code: "%nothing", failure: "UsageError", trace: "%nothing"},
 		step{code: "%matplotlib inline\n%config InlineBackend.figure_format = 'retina'"},
 		step{code: "exit(2)", failure: "SystemExit"},

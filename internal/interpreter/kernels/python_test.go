@@ -111,7 +111,7 @@ func TestPythonSurvivesWhatACellDoesToItsProcess(t *testing.T) {
 func TestPythonEnvironment(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	for _, name := range []string{"json.py", "traceback.py", "linecache.py"} {
+	for _, name := range []string{"json.py", "traceback.py", "textwrap.py"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("raise SystemExit('hidden')"), 0o644); err != nil {
 			t.Fatal(err)
 		}

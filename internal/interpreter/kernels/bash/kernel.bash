@@ -5,7 +5,7 @@
 #
 #	while __hotcell_leave; __hotcell_next; do eval "$__hotcell_code"; done
 #
-# shellcheck disable=SC2016 # Traps are expanded when they run.
+# shellcheck disable=SC2016,SC2064 # Each trap is expanded when it should be.
 
 __hotcell_start() {
 	exec {__hotcell_in}<&0 {__hotcell_out}>&1 {__hotcell_err}>&2 </dev/null
@@ -62,14 +62,13 @@ __hotcell_leave() {
 
 # Ends the last cell, and waits for the next.
 __hotcell_next() {
-	exec 2>&"$__hotcell_err" >&"$__hotcell_out" </dev/null
+	exec </dev/null 1>&"$__hotcell_out" 2>&"$__hotcell_err"
 	[[ ! $__hotcell_running ]] || __hotcell_end
 	builtin trap '{ __hotcell_revive; } 2>/dev/null' EXIT
 	local __hotcell_length __hotcell_request
 	until [[ $__hotcell_running ]]; do
-		IFS='' TMOUT='' builtin read -r -u "$__hotcell_in" __hotcell_length &&
-			LC_ALL=C TMOUT='' builtin read -r -u "$__hotcell_in" -N "$__hotcell_length" __hotcell_request ||
-			__hotcell_quit 0
+		IFS='' TMOUT='' builtin read -r -u "$__hotcell_in" __hotcell_length || __hotcell_quit 0
+		LC_ALL=C TMOUT='' builtin read -r -u "$__hotcell_in" -N "$__hotcell_length" __hotcell_request || __hotcell_quit 0
 		eval "$__hotcell_request"
 	done
 	__hotcell_status=''

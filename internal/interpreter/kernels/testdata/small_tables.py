@@ -21,7 +21,7 @@ def column(rows: int) -> Any:
     scale, digits = 10 ** draw.randint(-5, 7), draw.randint(0, 8)
     special = [0.0, -0.0, float("nan"), 999999.9999999, 1e-4, float("inf"), 100.0]
 
-    def number() -> float:
+    def number() -> Any:
         if draw.random() < 0.1:
             return draw.choice(special)
         return round(draw.uniform(-1, 1) * scale, digits)

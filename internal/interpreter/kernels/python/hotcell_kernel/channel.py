@@ -8,6 +8,11 @@ import json
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+
 PIPE_BUF = 4096
 
 encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
@@ -35,11 +40,29 @@ class Channel:
     def take_interrupts(self) -> None:
         _signal.signal(_signal.SIGINT, self.interrupt)
 
-    def interrupt(self, number: int, frame: object) -> None:
+    def interrupt(self, number: int, frame: FrameType | None) -> None:
         if self.writing:
             self.put_off = True
-        elif self.running:
+            return
+        # A second signal can interrupt this very handler.
+        while frame and frame.f_code is Channel.interrupt.__code__:
+            frame = frame.f_back
+        # Raised in attempt's own lines, it could land outside the try.
+        if self.running and frame and frame.f_code is not Channel.attempt.__code__:
             raise KeyboardInterrupt
+
+    def attempt(
+        self, step: Callable[..., None], *arguments: object
+    ) -> BaseException | None:
+        """Runs a step that may be interrupted, and returns what it raised."""
+        try:
+            self.running = True
+            step(*arguments)
+        except BaseException as failure:  # noqa: BLE001
+            return failure
+        finally:
+            self.running = False
+        return None
 
     def send(self, message: dict[str, object]) -> None:
         text = encode(message).encode()

@@ -161,7 +161,8 @@ def bars(plot: Any) -> Chart | None:
 
 
 def points(plot: Any) -> Chart | None:
-    lines, marks = [], []
+    lines: list[tuple[Any, Any]] = []
+    marks: list[tuple[Any, Any]] = []
     for line in plot.lines:
         # Rules such as axhline's are not in the data's coordinates.
         if line.get_transform() is plot.transData and len(line.get_xydata()):

@@ -51,10 +51,10 @@ def run(cell: dict[str, Any]) -> None:
     before = {name: os.environ.get(name) for name in env}
     if cell["count"] > 1:
         process.forget_listings()
-    failure = attempt(cells.run, cell["code"], cell["count"], env)
+    failure = host.attempt(cells.run, cell["code"], cell["count"], env)
     if host.forked():
         leave(failure)
-    late = attempt(hooks.end_cell, isinstance(failure, KeyboardInterrupt))
+    late = host.attempt(hooks.end_cell, isinstance(failure, KeyboardInterrupt))
     if failure is None:
         failure = late
     # The cell may have set a handler of its own, which must not run between cells.
@@ -69,20 +69,6 @@ def run(cell: dict[str, Any]) -> None:
     except (OSError, ValueError):  # A name that could not be set, as the cell was told.
         pass
     host.done()
-
-
-def attempt(step: Any, *arguments: object) -> BaseException | None:
-    """Runs a step that may be interrupted, and returns what it raised."""
-    try:
-        try:
-            host.running = True
-            step(*arguments)
-        finally:
-            host.running = False
-    except BaseException as failure:  # noqa: BLE001
-        host.running = False
-        return failure
-    return None
 
 
 def leave(failure: BaseException | None) -> NoReturn:

@@ -154,17 +154,16 @@ def start() -> Shell:
     config.HistoryManager.hist_file = ":memory:"
     config.InteractiveShell.colors = "nocolor"
     before = dict(cells.namespace)
-    # The constructor has no other way to do without a database on disk.
-    database, interactiveshell.PickleShareDB = (
-        interactiveshell.PickleShareDB,
-        lambda _: {},
-    )
+    # In most releases the constructor makes a database on disk, and has no option not to.
+    database = getattr(interactiveshell, "PickleShareDB", None)
+    interactiveshell.PickleShareDB = lambda folder: {}
     try:
         shell: Shell = Shell.instance(
             config=config, user_module=cells.main, display_pub_class=Publisher
         )
     finally:
         interactiveshell.PickleShareDB = database
+    shell.db = {}
     shell.set_hook("show_in_pager", page)
     # A cell must not notice when the shell arrives.
     for name in ("exit", "quit", "open"):
