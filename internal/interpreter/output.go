@@ -57,7 +57,7 @@ func (o *output) print(data []byte) {
 
 func (o *output) frame(frame []byte) {
 	if len(frame) == 0 || frame[0] != '+' && frame[0] != '=' {
-		o.receive(frame)
+		o.receive(frame, len(frame))
 		return
 	}
 	l, piece := o.listener.Load(), frame[1:]
@@ -77,7 +77,7 @@ func (o *output) frame(frame []byte) {
 	// A message counts until its caller has taken it.
 	defer o.forget()
 	if !o.spoiled {
-		o.interpret(o.message)
+		o.receive(o.message, 0)
 	} else if l != nil {
 		l.remark(fmt.Sprintf("a result was left out, since one may have %d MiB: write it to a file", MaxResult>>20))
 	}
@@ -88,31 +88,26 @@ func (o *output) forget() {
 	o.message, o.spoiled = nil, false
 }
 
-// receive takes a message that is one frame.
-func (o *output) receive(frame []byte) {
-	if l := o.listener.Load(); o.interpret(frame) && l != nil {
-		l.charge(len(frame))
-	}
-}
-
-// interpret acts on a message, and reports whether it was the cell's and not the protocol's.
-func (o *output) interpret(text []byte) bool {
+// receive acts on a message, of which unpaid bytes are yet to count as the cell's output.
+func (o *output) receive(text []byte, unpaid int) {
 	var message struct {
 		Type string `json:"type"`
 		Result
 		Error
 	}
-	err := json.Unmarshal(text, &message)
-	switch l := o.listener.Load(); {
-	case message.Type == "ready" && !o.kernel.ready.Swap(true):
+	err, l := json.Unmarshal(text, &message), o.listener.Load()
+	if message.Type == "ready" && !o.kernel.ready.Swap(true) {
 		o.kernel.settle()
-		return false
-	case l == nil:
-	case message.Type == "done":
+		return
+	} else if l == nil {
+		return
+	} else if message.Type == "done" {
 		o.forget()
 		o.detach()
 		l.done()
-		return false
+		return
+	}
+	switch l.charge(unpaid); {
 	case err != nil:
 		l.remark(fmt.Sprintf("a result was left out, since it is malformed: %.200v", err))
 	case message.Type == "result":
@@ -120,7 +115,6 @@ func (o *output) interpret(text []byte) bool {
 	case message.Type == "error":
 		l.raise(message.Error)
 	}
-	return true
 }
 
 func (o *output) detach() {

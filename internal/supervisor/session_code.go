@@ -29,7 +29,7 @@ type code struct {
 	cells   []*cellRecord
 	// ranCell is set from the first on.
 	ranCell bool
-	// killsBefore is what memoryKills gave when a kernel or a cell last began.
+	// killsBefore is what memoryKills gave when a cell last began.
 	killsBefore int64
 }
 
