@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"testing/fstest"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -66,4 +67,27 @@ func ExampleClient_Run() {
 	// Output:
 	// exited count
 	// 2
+}
+
+// Cells share their state, and an error does not lose it.
+func ExampleSandbox_RunCode() {
+	ctx := context.Background()
+	client, err := hotcell.New(hotcell.Config{})
+	check(err)
+	sandbox, err := client.Create(ctx, hotcell.Options{})
+	check(err)
+	defer func() { check(sandbox.Kill(ctx)) }()
+
+	for _, code := range []string{"x = 6; print('set')", "x / 0", "x * 7"} {
+		execution, err := sandbox.RunCode(ctx, hotcell.Cell{Code: code, Timeout: time.Minute, Stdout: os.Stdout})
+		if check(err); execution.Error != nil {
+			fmt.Println(execution.Error.Name)
+		} else if len(execution.Results) > 0 {
+			fmt.Println(execution.Text())
+		}
+	}
+	// Output:
+	// set
+	// ZeroDivisionError
+	// 42
 }

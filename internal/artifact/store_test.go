@@ -113,6 +113,31 @@ func TestContentIsStoredOnce(t *testing.T) {
 	f.wantFiles("one.json", "two.json", digest("a"), digest(""))
 }
 
+func TestALaterKeepAdds(t *testing.T) {
+	f := newFixture(t)
+	expect := func(want Run) {
+		t.Helper()
+		got, err := f.Run(t.Context(), localTenant, "one")
+		if f.check(err); !cmp.Equal(got, want) {
+			t.Error(cmp.Diff(want, got))
+		}
+	}
+	keep := func(kind Kind, content string) Item {
+		item := Item{kind, "a", int64(len(content)), digest(content)}
+		f.check(f.Keep(t.Context(), localTenant, "one", future, []Item{item}, func(Item) (io.ReadCloser, error) { return openPath(Item{Path: content}) }))
+		return item
+	}
+	f.keep("one", time.Now().Add(-time.Second), "expired")
+	f.keep("one", time.Now().Add(time.Hour), "a")
+	f.keep("one", future)
+	expect(Run{1, "one", future, exports("a")})
+	// An older hotcell would take these kinds for damage, but leaves a newer version alone.
+	keep(File, "old")
+	expect(Run{2, "one", future, append(exports("a"), keep(Result, "plot"), keep(File, "new"))})
+	f.prune(time.Now())
+	f.wantFiles("one.json", digest("a"), digest("plot"), digest("new"))
+}
+
 func TestADigestGrantsAnotherTenantNothing(t *testing.T) {
 	f := newFixture(t)
 	f.keep("one", future, "secret")

@@ -93,3 +93,100 @@ func TestAContextKeepsItsStateUnlessItsKernelDies(t *testing.T) {
 		b.expect("while kill -0 "+strings.TrimSpace(e.Stdout)+" 2>/dev/null; do sleep 0.02; done", 0, "")
 	})
 }
+
+func TestACellOutlastsAPauseAndEndsWithItsSandbox(t *testing.T) {
+	each(t, func(t *testing.T, c *harness.Caller) {
+		_, u := serve(t, c, "--pool", "0")
+		b := u.create(hotcell.Options{})
+		wait := b.begin(t.Context(), "import os, time\nprint('begun')\nwhile not os.path.exists('go'): time.sleep(0.01)\nx = 'finished'")
+		harness.Must(t, b.Pause(t.Context()))
+		if _, err := wait(); err == nil || !strings.Contains(err.Error(), "paused") {
+			t.Errorf("a pause gave %v", err)
+		}
+		if _, err := b.RunCode(t.Context(), hotcell.Cell{Code: "1"}); !errors.Is(err, hotcell.ErrNotFound) {
+			t.Errorf("a paused sandbox gave %v", err)
+		}
+		_, err := u.Connect(t.Context(), b.ID, 0)
+		harness.Must(t, err)
+		b.expect("touch go", 0, "")
+		b.value("x", "finished")
+
+		contexts, err := b.Contexts(t.Context())
+		harness.Must(t, err)
+		wait = b.begin(t.Context(), spin)
+		harness.Must(t, b.InterruptContext(t.Context(), contexts[0].ID))
+		if e, err := wait(); err != nil || e.Error == nil || e.Error.Name != "KeyboardInterrupt" {
+			t.Errorf("an interrupt gave %+v, %v", e, err)
+		}
+
+		wait = b.begin(t.Context(), spin)
+		harness.Must(t, b.Kill(t.Context()))
+		if e, err := wait(); err == nil {
+			t.Errorf("the sandbox's end passed for the cell's: %+v", e)
+		}
+		harness.Equal(t, "the story", harness.Story(c.Events("--sandbox", b.ID, "--kind", "cell,exit,receipt")),
+			"cell started, exit exited, exit exited, cell started, exit exited, cell started, exit canceled, cell started, exit canceled, receipt canceled, ")
+	})
+}
+
+// Where cgroups hold all the limits, the meters of an idle kernel are left alone. Not so here.
+func TestAnIdleKernelIsHeldToItsCPUTime(t *testing.T) {
+	_, u := limited(t, once(t), "cpu-time = '3s'\ndisk = '64m'")
+	b := u.create(hotcell.Options{})
+	b.value("import threading\ndef work():\n  while True: pass\nthreading.Timer(3.5, work).start()", "")
+	eventually(t, "the sandbox's end", func() bool {
+		r, err := u.Receipt(t.Context(), b.ID)
+		return err == nil && r.Outcome == "cpu-time"
+	})
+}
+
+func TestTheInterpreterTakesItsOwnSandboxsTokens(t *testing.T) {
+	c := once(t)
+	s, u := serve(t, c)
+	b, other := u.create(hotcell.Options{}), as(t, s, s.NewKey("other")).create(hotcell.Options{})
+	own, foreign := b.headers()[5], other.headers()[5]
+	ask := func(route, body, traffic, access string) reply {
+		method, path, _ := strings.Cut(route, " ")
+		return request(t, method, s.URL+path, body, "Host", b.Host(49999), "E2B-Traffic-Access-Token", traffic, "X-Access-Token", access, "X-API-Key", u.key)
+	}
+	const touch = `{"code": "open('ran', 'w')"}`
+	for _, route := range []string{"POST /execute", "GET /contexts", "POST /contexts", "DELETE /contexts/a", "GET /health"} {
+		ask(route, touch, other.TrafficToken, foreign).expect(t, 403, "trafficAccessToken")
+		ask(route, touch, "", own).expect(t, 403, "trafficAccessToken")
+	}
+	// The visitor of a port has this token alone.
+	for _, access := range []string{"", foreign, b.TrafficToken} {
+		ask("POST /execute", touch, b.TrafficToken, access).expect(t, 401, "X-Access-Token")
+	}
+	ask("POST /%65xecute", touch, b.TrafficToken, "").expect(t, 401, "X-Access-Token")
+	b.expect("test -e ran", 1, "")
+	theirs, err := other.Contexts(t.Context())
+	harness.Must(t, err)
+	for body, want := range map[string]struct {
+		status int
+		text   string
+	}{
+		touch: {200, "end_of_execution"},
+		"\uFEFF" + `{"code": "'é😀'", "context_id": null, "language": null, "env_vars": null}`: {200, `"text":"\u00e9\ud83d\ude00"`},
+		`{}`:                                   {400, "no code"},
+		`{"code": 1}`:                          {400, "code cannot be"},
+		`{"code": "", "timeout_ms": -5}`:       {400, "negative"},
+		`{"code": "", "env_vars": {"A=": ""}}`: {400, "has an ="},
+		`{"code": "", "language": "R"}`:        {404, "python, javascript, typescript or bash"},
+		`{"code": "", "language": "js", "context_id": "a"}`:  {400, "both"},
+		`{"code": "", "context_id": "` + theirs[0].ID + `"}`: {404, "no context"},
+		`{"code": "` + strings.Repeat("#", 2<<20) + `"}`:     {413, "2 MiB"},
+	} {
+		ask("POST /execute", body, b.TrafficToken, own).expect(t, want.status, want.text)
+	}
+	b.expect("test -e ran", 0, "")
+	ask("POST /contexts", `{"cwd": "absent"}`, b.TrafficToken, "").expect(t, 404, `cannot enter the context's directory "/home/user/absent"`)
+	ask("POST /contexts", `{"cwd": "\u0000"}`, b.TrafficToken, "").expect(t, 400, "NUL")
+	ask("GET /health", "", b.TrafficToken, "").expect(t, 200, "")
+	harness.Contains(t, c.Do("audit", "list", "--kind", "refusal").Stdout, `"POST /execute" status=401`, `"POST /execute" status=404`)
+
+	_, err = u.create(hotcell.Options{Env: map[string]string{"PATH": "/nowhere"}}).RunCode(t.Context(), hotcell.Cell{Code: "1"})
+	if !errors.Is(err, hotcell.ErrNotFound) || !strings.Contains(err.Error(), "needs python3") {
+		t.Errorf("without Python: %v", err)
+	}
+}
