@@ -50,7 +50,7 @@ type Contract struct {
 	// Export lists the paths and globs, under [Workspace], that are copied out
 	// once the workload has ended.
 	Export []string `json:"export,omitempty" toml:"export,omitempty"`
-	// Retention is how long the run's exports and patch are kept as artifacts. The
+	// Retention is how long the run's exports, patch and plots are kept as artifacts. The
 	// default is 7 days.
 	Retention Duration `json:"retention,omitempty" toml:"retention,omitempty"`
 	// Env adds to the command's environment. No host variable is inherited.

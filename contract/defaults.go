@@ -9,6 +9,9 @@ import (
 	"github.com/docker/go-units"
 )
 
+// DefaultRetention is how long artifacts are kept, unless a contract says.
+const DefaultRetention = Duration(7 * day)
+
 // WithDefaults returns a copy with the version, the image and every limit filled
 // in, and the retention if the run can leave an artifact. The tier is left alone,
 // since its default depends on the host, and so is the user of an image that may
@@ -20,7 +23,7 @@ func (c Contract) WithDefaults() Contract {
 		c.User = cmp.Or(c.User, Unprivileged)
 	}
 	if len(c.Export) > 0 || c.Workspace != "" || c.Repo != "" {
-		c.Retention = cmp.Or(c.Retention, Duration(7*day))
+		c.Retention = cmp.Or(c.Retention, DefaultRetention)
 	}
 	c.Limits = c.Limits.withDefaults(c.TTY)
 

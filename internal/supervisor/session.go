@@ -81,6 +81,7 @@ func WithSessionDefaults(c contract.Contract) contract.Contract {
 	c.Limits.Disk = cmp.Or(c.Limits.Disk, 10*units.GiB)
 	c.Limits.CPUs = cmp.Or(c.Limits.CPUs, 2)
 	c.Limits.Pids = cmp.Or(c.Limits.Pids, 4096)
+	c.Retention = cmp.Or(c.Retention, contract.DefaultRetention) // any may keep a plot
 	if c.Limits.Timeout <= 0 || c.Limits.Timeout > contract.Duration(MaxLife) {
 		c.Limits.Timeout = contract.Duration(MaxLife)
 	}
