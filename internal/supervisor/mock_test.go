@@ -49,6 +49,8 @@ type mock struct {
 	buildErr, destroyErr error
 	// answers replaces the agent's answers to some requests.
 	answers map[wire.Op]func(*mux.Stream)
+	// attach, if set, is a process's stdio.
+	attach func(stream *mux.Stream, fd int)
 
 	inside           net.Conn
 	built, destroyed bool
@@ -142,6 +144,8 @@ func (m *mock) answer(stream *mux.Stream) {
 		_ = wire.Write(stream, wire.Entry{End: true})
 	case request.Op != wire.Attach:
 		_ = wire.Write(stream, wire.Reply{})
+	case m.attach != nil:
+		m.attach(stream, request.Fd)
 	case request.Fd == 1:
 		_, _ = io.WriteString(stream, "hello")
 	}

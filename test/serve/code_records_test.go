@@ -109,7 +109,7 @@ func TestPlotsAndDownloadsAreKept(t *testing.T) {
 
 func TestWhatIsKeptIsBounded(t *testing.T) {
 	c := once(t)
-	_, u := serve(t, c, "--best-effort", "--config", c.Write("c.toml", `tenant."*".quota.storage = "2MiB"`), "--template", "small="+c.Write("small.toml", "limits.disk = '1m'"))
+	_, u := serve(t, c, "--best-effort", "--config", c.Write("c.toml", "tenant.'*'.quota.storage = '2MiB'\nretention.artifacts = '1h'"), "--template", "small="+c.Write("small.toml", "limits.disk = '1m'"))
 	large := func(fill string) string {
 		return strings.Replace(picture(fill), `"`+fill+`"`, `"`+fill+`" * 700000`, 1)
 	}
@@ -124,5 +124,6 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 		r, err := u.Receipt(t.Context(), b.ID)
 		harness.Must(t, err)
 		harness.Contains(t, strings.Join(r.Messages, "\n"), `lacks 1 of the results and downloads, such as "cells/2/1.png"`, bound.message)
+		harness.Contains(t, string(r.JSON), `"retention":"1h"`)
 	}
 }

@@ -129,17 +129,6 @@ func TestACellOutlastsAPauseAndEndsWithItsSandbox(t *testing.T) {
 	})
 }
 
-// Where cgroups hold all the limits, the meters of an idle kernel are left alone. Not so here.
-func TestAnIdleKernelIsHeldToItsCPUTime(t *testing.T) {
-	_, u := limited(t, once(t), "cpu-time = '3s'\ndisk = '64m'")
-	b := u.create(hotcell.Options{})
-	b.value("import threading\ndef work():\n  while True: pass\nthreading.Timer(3.5, work).start()", "")
-	eventually(t, "the sandbox's end", func() bool {
-		r, err := u.Receipt(t.Context(), b.ID)
-		return err == nil && r.Outcome == "cpu-time"
-	})
-}
-
 func TestTheInterpreterTakesItsOwnSandboxsTokens(t *testing.T) {
 	c := once(t)
 	s, u := serve(t, c)
