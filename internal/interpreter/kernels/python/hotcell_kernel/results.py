@@ -65,7 +65,9 @@ def show(value: object, main: bool = False) -> None:
 
 
 def displays_itself(value: object) -> bool:
-    method = type(value) not in SIMPLE and method_of(value, "_ipython_display_")
+    # The type is asked first, since a DataFrame would look among its columns.
+    name = "_ipython_display_"
+    method = hasattr(type(value), name) and method_of(value, name)
     if not method or not hooks.ipython():
         return False
     method()

@@ -44,6 +44,10 @@ def prepare() -> None:
     if hooks.shell:
         hooks.shell.transform_cell("!true")
     gc.collect()
+    # malloc puts off sorting what has been freed until it is asked for something large. Left to
+    # a child, that would copy hundreds of pages.
+    for _ in range(ROUNDS):
+        bytearray(100_000)
 
 
 def rehearse(source: str) -> None:
