@@ -61,6 +61,11 @@ func TestBashSurvives(t *testing.T) {
 		{code: "trap 'echo bye $?' EXIT; exit 6", stdout: "bye 6\n", failure: "ExitStatus"},
 		{code: "trap 'echo bye' EXIT; (trap 'echo sub' EXIT); echo last", stdout: "sub\nlast\nbye\n"},
 		{code: "trap 'echo bye' EXIT; trap - EXIT"},
+		{code: "g() { local -n ref=x; local -a many=(1); local -n nowhere; exit 7; }; g", failure: "ExitStatus", trace: "status 7"},
+		{code: "g() { trap 'echo left; trap - RETURN' RETURN; echo in; }; g; h() { :; }; h", stdout: "in\nleft\n"},
+		{code: "trap 'echo failed' ERR; false; trap - ERR; false; trap 'echo failed' ERR", stdout: "failed\n"},
+		{code: "false; set -a"},
+		{code: "env | grep -c hotcell_code", stdout: "0\n", failure: "ExitStatus"},
 		{code: "break; echo went on"},
 		{code: "exec >/dev/null 2>&-; echo hidden"},
 		{code: "IFS=0123456789; read() { :; }; printf() { :; }; exit"},
@@ -75,7 +80,7 @@ func TestBashSurvives(t *testing.T) {
 func TestBashInterrupts(t *testing.T) {
 	t.Parallel()
 	k := start(t, kernels.Bash, "bash")
-	k.check(bashState, step{code: "sleep 600 & job=$!"})
+	k.check(bashState, step{code: `sh -c ": >started; exec sleep 600" & job=$!; until [[ -e started ]]; do :; done`})
 	k.signal()
 	for _, code := range []string{
 		"echo; sleep 600; echo went on\necho went on",

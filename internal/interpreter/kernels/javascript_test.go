@@ -33,7 +33,7 @@ func TestJavaScriptCells(t *testing.T) {
 		step{code: "const v = await(Promise.resolve(1)) + await await 2\nfor await (const n of [v]) console.log(n)\nawait v", stdout: "3\n", text: "3"},
 		step{code: "(async () => 4)()", text: "4"},
 		step{code: "(async function () { await 1 }).toString()", text: "async function () { await 1 }"},
-		step{code: "const crypto = require('crypto'), navigator = 1, process = require('process'); typeof crypto.createHash + navigator", text: "function1"},
+		step{code: "typeof fs", text: "undefined"},
 		step{code: "import fs, {\n  writeFileSync as put } from 'node:fs'\nimport * as path from 'path'\nput('m.mjs', 'export default 5'); put('c.js', 'exports.n = 6')"},
 		step{code: "export const five = (await import('./m.mjs')).default\nexport default function six() { return require('./c.js').n }\nexport {five as cinq}"},
 		step{code: "five + six() + path.sep + import.meta.dirname", text: "11/" + k.dir},
@@ -52,7 +52,7 @@ import {n} from 'late'; import g from 'global'; n + g.n + require('late').n + re
 		step{code: "'" + strings.Repeat("é", 1<<20) + "'.length", text: "1048576"},
 
 		step{code: "\nfunction fail() {\n  throw new RangeError('no')\n}"},
-		step{code: "await 0\nfail()", failure: "RangeError", trace: "RangeError: no\n    at fail (<cell 31>:3:9)\n    at <cell 32>:2:"},
+		step{code: "await 0\nfail()", failure: "RangeError", trace: "RangeError: no\n    at fail (cell-31:3:9)\n    at cell-32:2:"},
 		step{code: "x = 0\nlet = = 1", failure: "SyntaxError", trace: ":2\nlet = = 1\n      ^"},
 		step{code: "throw 'text'", failure: "Error", trace: "text"},
 		step{code: "class Mine extends Error {}; throw new Mine('a', {cause: new Error('b')})", failure: "Mine", trace: "[cause]: Error: b"},
@@ -61,6 +61,13 @@ import {n} from 'late'; import g from 'global'; n + g.n + require('late').n + re
 		step{code: "process.exit(3); console.log('went on')", failure: "SystemExit"},
 		step{code: "process.exit(); console.log('went on')"},
 		step{code: "x", text: "40"},
+
+		// Hiding one of Node's globals hides it from cells alone.
+		step{code: "const URL = 'data:,a', crypto = require('crypto'), JSON = 1, Promise = 2\nimport {setTimeout} from 'timers/promises'"},
+		step{code: "async function get() { return (await fetch(URL)).text() }\nfunction fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) }"},
+		step{code: "const URL = 'data:,b', slow = fib; fib = () => 10; [await get(), await setTimeout(1, slow(9)), slow.name, typeof crypto.createHash, x]",
+			results: `[{"json": ["b", 20, "fib", "function", 40]}]`},
+		step{code: "\nfail()", failure: "RangeError", trace: "(cell-44:2:"},
 	)
 }
 
@@ -87,7 +94,8 @@ func TestJavaScriptInterrupts(t *testing.T) {
 		k.run("Array(3000).fill(0)")
 	}
 	stop()
-	k.run("await nap(20)")
+	k.run("await nap(50)")
+	k.interrupt("console.log(); for (;;);")
 	k.check(step{code: "x", text: "1"},
 		// Stopping a callback must not leave the event loop spinning.
 		step{code: "const {nodeTiming} = performance, idle = nodeTiming.idleTime; await nap(50); nodeTiming.idleTime > idle", text: "true"})

@@ -32,9 +32,9 @@
 // # Interrupts
 //
 // SIGINT to the kernel's process group ends the running cell with an error named
-// KeyboardInterrupt, and the state stays. One that comes between cells is dropped, and so is one
-// that overtakes its cell: repeat it until the cell is done. One that comes before "ready" may
-// find the interpreter still starting, and kill it.
+// KeyboardInterrupt, and the state stays. One that comes between cells is dropped, and so may be
+// one in a cell's first moments (40 ms, in Node): repeat it until the cell is done. One that comes
+// before "ready" may find the interpreter still starting, and kill it.
 //
 // # Forking the Python kernel
 //

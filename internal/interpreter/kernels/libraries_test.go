@@ -129,6 +129,7 @@ pd.DataFrame({
 		step{code: "pd.DataFrame(columns=['a'])", results: `[{"data": {"a": []}, "extra": "absent"}]`},
 		step{code: "pd.DataFrame({'a': ['x' * 1_500_000] * 9})", results: `[{"data": {"a": ["xx…"]}}]`},
 		step{code: "{'n': np.int64(1), 'v': np.arange(2), 'd': np.datetime64('2024-01-02', 'ns')}", results: `[{"json": {"n": 1, "v": [0, 1], "d": "2024-01-02T00:00:00"}}]`},
+		step{code: "[np.zeros(500_000)] * 1000", results: `[{"json": "absent"}]`},
 		step{code: "'...' in repr(pd.DataFrame(np.ones((1, 20))))", text: "False"},
 	)
 	o := k.run("pd.DataFrame(np.zeros((1_000_000, 4)))")

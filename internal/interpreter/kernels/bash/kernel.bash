@@ -57,7 +57,8 @@ __hotcell_quit() {
 __hotcell_leave() {
 	__hotcell_status=${__hotcell_status:-$?}
 	builtin trap '' INT
-	builtin set +euvx
+	builtin trap : ERR
+	builtin set +aeuvx
 }
 
 # Ends the last cell, and waits for the next.
@@ -122,15 +123,15 @@ __hotcell_interrupt() {
 # act is to become a new bash, with the same process, descriptors and state.
 __hotcell_revive() {
 	__hotcell_status=$?
-	builtin set +euvx
+	builtin set +aeuvx
 	builtin trap : INT
 	exec {__hotcell_state}<<<"$(__hotcell_dump)"
-	exec -c -a bash "$BASH" -c "$BASH_EXECUTION_STRING" bash "$__hotcell_state"
+	exec -c "$BASH" -c "$BASH_EXECUTION_STRING" bash "$__hotcell_state"
 }
 
 # Prints the commands that make the state again. It destroys the variables as it goes.
 __hotcell_dump() {
-	builtin shopt -u extdebug nocasematch
+	builtin shopt -u extdebug localvar_unset nocasematch
 	builtin shopt -p
 	builtin declare -f
 	builtin alias -p
@@ -153,7 +154,11 @@ __hotcell_dump_global() {
 	if ((${#FUNCNAME[@]} > 3)) && builtin declare -g "$__hotcell_each"; then
 		while builtin declare -p "$__hotcell_each" >/dev/null; do
 			__hotcell_last=$(builtin declare -p "$__hotcell_each")
-			builtin unset -v "$__hotcell_each" || break
+			if [[ -R $__hotcell_each ]]; then
+				builtin unset -n "$__hotcell_each" || break
+			else
+				builtin unset -v "$__hotcell_each" || break
+			fi
 		done
 		builtin printf '%s\n' "$__hotcell_last"
 	else
@@ -168,10 +173,14 @@ trap() {
 		builtin trap "$@"
 		return
 	fi
-	local __hotcell_signal
+	local __hotcell_signal __hotcell_handler=${1#-}
+	__hotcell_handler=${__hotcell_handler:-:}
 	for __hotcell_signal in "${@:2}"; do
 		case ${__hotcell_signal^^} in
 		0 | EXIT) __hotcell_at_exit=${1#-} ;;
+		# On leaving a function, this one too, bash runs that trap, and puts back these if they were reset.
+		RETURN) builtin trap -- '[[ ${FUNCNAME-} == trap ]] || eval '"${__hotcell_handler@Q}" RETURN ;;
+		ERR | DEBUG) builtin trap -- "$__hotcell_handler" "$__hotcell_signal" ;;
 		*) builtin trap -- "$1" "$__hotcell_signal" || return ;;
 		esac
 	done

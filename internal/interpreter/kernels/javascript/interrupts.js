@@ -8,13 +8,15 @@ const { Worker } = require("node:worker_threads");
 const shared = {
   // The state of the running cell, which is one of the rest.
   cell: new Int32Array(new SharedArrayBuffer(4)),
+  // When it began, in milliseconds that wrap around.
+  began: new Int32Array(new SharedArrayBuffer(4)),
   IDLE: 0,
   RUNNING: 1,
   ASKED: 2,
   STOPPING: 3,
   STOPPED: 4,
 };
-const { cell, IDLE, RUNNING, STOPPING, STOPPED } = shared;
+const { cell, began, IDLE, RUNNING, STOPPING, STOPPED } = shared;
 
 /**
  * @param {string} watcher the text of watcher.js
@@ -34,6 +36,7 @@ function start(watcher, endCell) {
 }
 
 function beginCell() {
+  Atomics.store(began, 0, Date.now());
   Atomics.store(cell, 0, RUNNING);
 }
 

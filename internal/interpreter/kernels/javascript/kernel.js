@@ -3,11 +3,10 @@
 
 const process = require("node:process");
 const { setImmediate } = require("node:timers");
-const vm = require("node:vm");
 const interrupts = require("./interrupts.js");
 const packages = require("./packages.js");
 const results = require("./results.js");
-const { rewrite } = require("./rewrite.js");
+const scope = require("./scope.js");
 const streams = require("./streams.js");
 
 /** @typedef {{mark: string, environ?: string[], dir?: string}} Greeting */
@@ -61,6 +60,8 @@ async function serve(language, watcher) {
 
 /** @param {unknown} thrown */
 function failure(thrown) {
+  // A child can die of the interrupt before the watcher has heard of it.
+  if (thrown instanceof Error && Object.getOwnPropertyDescriptor(thrown, "signal")?.value === "SIGINT") return INTERRUPTED;
   return thrown instanceof SystemExit && thrown.message === "0" ? undefined : results.error(thrown);
 }
 
@@ -136,7 +137,7 @@ function run({ count, code, env = {} }) {
     setImmediate(() => {
       end = endThis;
       interrupts.beginCell();
-      evaluate(code, `<cell ${count}>`, gate)
+      evaluate(code, `cell-${count}`, gate)
         .then((value) => (value === undefined ? undefined : results.result(value)))
         .catch(failure)
         // One turn later, so that a rejection which nothing handles is reported in its own cell.
@@ -152,15 +153,7 @@ function run({ count, code, env = {} }) {
  */
 async function evaluate(code, filename, gate) {
   const source = toJavaScript(code.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n"));
-  const { names, functions, body } = rewrite(source, filename);
-  const main = vm.runInThisContext(body, { filename, lineOffset: -1 });
-  for (const name of names) {
-    // Some of Node's own globals, such as crypto and navigator, take no assignment.
-    const value = Reflect.get(globalThis, name);
-    Reflect.defineProperty(globalThis, name, { value, writable: true, enumerable: true });
-  }
-  vm.runInThisContext(functions, { filename });
-  return main(gate);
+  return scope.run(source, filename, gate);
 }
 
 module.exports = { serve };

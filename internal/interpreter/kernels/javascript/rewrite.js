@@ -1,4 +1,4 @@
-// Rewrites a cell as scripts whose declarations are global, and so can be made again, and which may
+// Rewrites a cell as scripts whose declarations outlive them and can be made again, and which may
 // import and await. Every line keeps its number.
 "use strict";
 
@@ -159,8 +159,9 @@ class Rewriter {
 }
 
 /**
- * Returns the cell's global names; a script that declares its functions; and a script whose value
- * is an async function that runs the rest. That takes a gate, through which all it awaits must pass.
+ * Returns the names that the cell declares; a script that declares its functions, and one that
+ * assigns them instead; and a script whose value is an async function that runs the rest. That
+ * takes a gate, through which all it awaits must pass.
  * @param {string} source
  * @param {string} filename
  */
@@ -169,8 +170,9 @@ function rewrite(source, filename) {
   if (isObject(source)) source = `(${source}\n)`;
   const body = new Rewriter(source);
   const functions = new Rewriter(source);
-  // TypeScript ends a module with `export {}`.
+  const assignments = new Rewriter(source);
   const statements = parse(source, filename);
+  // TypeScript ends a module with `export {}`.
   const isEmptyExport = (/** @type {Node} */ s) => s.type.startsWith("Export") && !s.declaration;
   const last = statements.findLast((s) => !isEmptyExport(s) && s.type !== "EmptyStatement");
   for (const statement of statements) {
@@ -181,6 +183,9 @@ function rewrite(source, filename) {
       body.replace(statement.start, statement.end, ";");
       functions.replace(statement.start, node.start, "");
       functions.visit(node, null, true);
+      // With no name of its own, it calls whatever the variable holds when it calls itself.
+      assignments.insert(node.start, `;${node.id.name}=`);
+      assignments.replace(node.id.start, node.id.end, "");
       continue;
     }
     if (node.directive === "use strict") continue;
@@ -201,8 +206,9 @@ function rewrite(source, filename) {
   }
   return {
     names: body.names,
-    functions: apply(source, functions.edits),
-    body: `(async (__hotcellGate) => {\n${apply(source, body.edits)}\n})`,
+    declareFunctions: apply(source, functions.edits),
+    assignFunctions: apply(source, [...functions.edits, ...assignments.edits]),
+    body: `(async (__hotcellGate) => {${apply(source, body.edits)}\n})`,
   };
 }
 

@@ -6,11 +6,13 @@ const vm = require("node:vm");
 const { parentPort, workerData } = require("node:worker_threads");
 
 /** @type {typeof import("./interrupts.js").shared} */
-const { cell, RUNNING, ASKED, STOPPING, STOPPED } = workerData;
+const { cell, began, RUNNING, ASKED, STOPPING, STOPPED } = workerData;
 
 // How long the main thread has to end the cell by itself, and how often it is reminded, in milliseconds.
 const PATIENCE = 100;
 const REMINDER = 20;
+// A signal may take this long to get here, so in a younger cell it may be meant for the one before.
+const LAG = 40;
 
 /** @type {import("node:inspector").Session | undefined} */
 let session;
@@ -48,6 +50,6 @@ for (;;) {
   try {
     sleep.runInThisContext({ breakOnSigint: true });
   } catch {
-    interrupt();
+    if ((Date.now() - Atomics.load(began, 0)) >>> 0 >= LAG) interrupt();
   }
 }

@@ -183,7 +183,9 @@ def plain(value: Any, depth: int = 0, other: Any = None) -> Any:
     kind = type(value)
     if kind.__name__ in ("NAType", "NaTType"):
         return None
-    if kind.__module__ == "numpy" and getattr(value, "size", MAX_TEXT) < MAX_TEXT:
+    # A list's JSON is bounded by its text, which has the whole of an array only up to 1000 items.
+    most = MAX_TEXT if other else 1000
+    if kind.__module__ == "numpy" and getattr(value, "size", most + 1) <= most:
         if kind.__name__ == "longdouble":
             return plain(float(value))
         if value.dtype.kind == "M":  # In nanoseconds, it would become an integer.
