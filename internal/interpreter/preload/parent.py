@@ -22,11 +22,13 @@ CONTROL, FIRST_PASSED, MOST_PASSED = 3, 4, 32
 MAX_LISTING = 1 << 20
 STEP, WORD, REPLY = struct.Struct("8l"), struct.Struct("l"), struct.Struct("3l")
 CLONE_VM, CLONE_VFORK, SIGCHLD, PR_SET_DUMPABLE, AT_RANDOM = 0x100, 0x4000, 17, 4, 25
+MADV_COLLAPSE, HUGE = 25, 2 << 20
 
 # PyDLL keeps the interpreter's lock through a call, so no other thread sees the go-between.
 libc = ctypes.PyDLL(None, use_errno=True)
 libc.syscall.argtypes, libc.syscall.restype = [ctypes.c_long] * 7, ctypes.c_long
 libc.prctl.argtypes = [ctypes.c_ulong] * 5
+libc.madvise.argtypes = [ctypes.c_ulong] * 3
 libc.getauxval.argtypes, libc.getauxval.restype = [ctypes.c_ulong], ctypes.c_ulong
 libc.clone.argtypes = [ctypes.c_void_p, ctypes.c_ulong, ctypes.c_int, ctypes.c_void_p]
 
@@ -134,6 +136,9 @@ def load(names: list[str]) -> tuple[dict[str, str], list[str]]:
             missing.append(name)
         else:
             versions[name] = str(getattr(module, "__version__", ""))
+    # It is what people mean, and most of the time.
+    if "matplotlib" in versions:
+        importlib.import_module("matplotlib.pyplot")
     return versions, missing
 
 
@@ -148,6 +153,18 @@ def check_nothing_is_shared() -> None:
             raise OSError("an import has mapped shared memory")
     if threading.active_count() > 1:
         raise OSError("an import has left a thread running")
+
+
+def use_huge_pages() -> None:
+    """Makes a fork and an exit cheaper, where the kernel can. A child still copies small pages."""
+    with open("/proc/self/maps") as maps:
+        regions = [line.split() for line in maps]
+    for span, rights, _, _, _, *name in regions:
+        if rights == "rw-p" and name in ([], ["[heap]"]):
+            start, end = (int(address, 16) for address in span.split("-"))
+            # One at a time, since it stops at the first that is empty.
+            for page in range(-start % HUGE + start, end - HUGE + 1, HUGE):
+                libc.madvise(page, HUGE, MADV_COLLAPSE)
 
 
 def module(name: str, source: str) -> dict[str, Any]:
@@ -171,6 +188,7 @@ def main(text: str) -> NoReturn:
     gc.collect()
     check_nothing_is_shared()
     gc.freeze()
+    use_huge_pages()
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
     ready = {
         "address": ctypes.addressof(parent.listing),
