@@ -93,6 +93,27 @@ func (s *Supervisor) parentFor(ctx context.Context, b *Sandbox, walls tier.Tier,
 	return p, nil
 }
 
+// beginFork has the parent, if there is one, fork into the sandbox while its agent starts.
+// adopt waits for that, and then gives the new process to the agent, if it has answered.
+func (b *Sandbox) beginFork(p *parent) (adopt func() error) {
+	if p == nil {
+		return func() error { return nil }
+	}
+	forked := make(chan error, 1)
+	go func() {
+		var err error
+		b.forked.pid, err = b.wall.(tier.Nested).Admit(p.program)
+		forked <- err
+	}()
+	b.describeFork(p)
+	return func() (err error) {
+		if err = <-forked; err == nil && b.agent != nil {
+			b.forked.id, err = b.agent.Adopt(b.forked.pid)
+		}
+		return err
+	}
+}
+
 // describeFork adds to the receipt what the sandbox has from its parent.
 func (b *Sandbox) describeFork(p *parent) {
 	r, loaded := &b.receipt, &p.program.Loaded

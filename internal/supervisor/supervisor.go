@@ -203,22 +203,14 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error
 		return err
 	}
 	b.describe(facts, s.Version) // the build may have added to them
-	// While the agent starts.
-	if o.parent != nil {
-		if b.forked.pid, err = b.wall.(tier.Nested).Admit(o.parent.program); err != nil {
-			return errors.Join(err, channel.Close())
-		}
-		b.describeFork(o.parent)
-	}
+	adopt := b.beginFork(o.parent)
 	if b.agent, err = guest.Connect(channel, guest.Patience); err != nil {
+		_ = adopt()          // the agent's failure is the news
 		_ = b.wall.Destroy() // for its last words; discard tries again and reports
 		return errors.New(b.withLastWords(err))
-	}
-	if o.parent != nil {
-		if b.forked.id, err = b.agent.Adopt(b.forked.pid); err != nil {
-			b.agent.Close()
-			return err
-		}
+	} else if err := adopt(); err != nil {
+		b.agent.Close()
+		return err
 	}
 	b.agent.Serve(b.gateway)
 	return nil

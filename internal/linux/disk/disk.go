@@ -118,5 +118,13 @@ func (d *Disk) Close() {
 		_ = unix.IoctlSetPointerInt(root, shutdown, withoutFlush) // without it, only slower
 		_ = unix.Close(root)
 	}
-	_ = unix.Close(d.Mount)
+	// The unmount mostly waits for the kernel, and nothing can reach the disk by now.
+	unmounting <- struct{}{}
+	go func() {
+		_ = unix.Close(d.Mount)
+		<-unmounting
+	}()
 }
+
+// unmounting holds a token for each disk that is on its way out.
+var unmounting = make(chan struct{}, 8)

@@ -69,7 +69,11 @@ func (w *wall) makeDisk() (err error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
 	}
-	if c.disk, err = disk.New(parent, c.bytes+spare*disk.BlockSize, c.inodes+spare); err != nil {
+	newDisk := disk.New
+	if w.ids.beneath != nil {
+		newDisk = disk.NewAhead
+	}
+	if c.disk, err = newDisk(parent, c.bytes+spare*disk.BlockSize, c.inodes+spare); err != nil {
 		return err
 	}
 	return unix.Fchownat(c.disk.Mount, "", w.ids.lease.First, w.ids.lease.First, unix.AT_EMPTY_PATH)
