@@ -39,7 +39,7 @@ func mutations() []mutation {
 	// The agent lingers for a while when its channel ends, and kills nothing.
 	carelessAgent := edit{"guest/agent/agent.go", "defer a.reaper.retire()", "defer func() { for left := (unix.Timespec{Sec: 17}); unix.Nanosleep(&left, &left) != nil; {} }()"}
 	return []mutation{
-		{container, "seccomp", true, verify.Identity, "system calls", []edit{without(launch, "s.Seccomp(w.Filters(seccomp.Container()), 0)")}},
+		{container, "seccomp", true, verify.Identity, "system calls", []edit{without(launch, "s.Seccomp(w.filter, 0)")}},
 		{container, "capabilities", true, verify.Identity, "no privilege", []edit{without(confine, "s.KeepCaps(a.Caps, 0)")}},
 		{container, "the user namespace's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "Count: local.BlockSize}", "Count: 1000}, {Inside: 1000, Count: 1}"}}},
 		{container, "the mount namespace's own root", true, verify.Filesystem, "can be read", []edit{

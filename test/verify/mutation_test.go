@@ -93,3 +93,23 @@ func TestOlderLandlock(t *testing.T) {
 		})
 	}
 }
+
+// Each sandbox waits for its parent's imports, which is too slow for the plain tests.
+func TestPromisesHoldInAForkedInterpreter(t *testing.T) {
+	harness.Need(t, "/usr/bin/python3")
+	harness.Each(t, func(t *testing.T, c *harness.Caller) {
+		t.Parallel()
+		temp := ownTemp(t, c)
+		r := c.Start(c.Command("verify", "--json", "--forked"))()
+		report := decode[verify.Report](t, r)
+		for _, check := range report.Checks {
+			if excused := strings.Contains(check.Detail, "no Python to fork") || check.Promise == verify.Effects || check.Promise == verify.Resources; check.Status == verify.Broken || check.Status != verify.Held && !excused {
+				t.Errorf("%s: %s: %s", check.Status, check.Name, check.Detail)
+			}
+		}
+		if r.Code != 0 || report.Count(verify.Held) < 45 || !strings.Contains(fmt.Sprint(report.Tiers[0].Assumptions), "hash seed") {
+			t.Errorf("exit %d with %d checks held, under %+v: %s", r.Code, report.Count(verify.Held), report.Tiers, r.Stderr)
+		}
+		expectEmpty(t, temp)
+	})
+}
