@@ -42,7 +42,7 @@ func (s *Session) Interpreter() *interpreter.Interpreter {
 // dozing reports whether the meters can be left alone though there are processes: all that
 // was started is kernels with no cell, and no limit or pause needs a watch. The lock is held.
 func (s *Session) dozing() bool {
-	return s.kernels > 0 && s.running == s.kernels && len(s.cells) == 0 && !s.needsWatch() && s.b.wall.Facts().Freezer.Missing == nil
+	return (s.kernels > 0 || s.b.forked.pid != 0) && s.running == s.kernels && len(s.cells) == 0 && !s.needsWatch() && s.b.wall.Facts().Freezer.Missing == nil
 }
 
 // codeSandbox is a session as an [interpreter.Sandbox].

@@ -3,7 +3,10 @@
 package image_test
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,8 +14,10 @@ import (
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -39,6 +44,30 @@ func python(t *testing.T) []entry {
 	return slices.CompactFunc(entries, func(a, b entry) bool { return a.Name == b.Name })
 }
 
+// parentOwnsNoSandbox fails if a parent's id owns a user namespace that lies beneath another.
+// It could then trace the launcher that makes one.
+func parentOwnsNoSandbox(t *testing.T, s *harness.Server) {
+	t.Helper()
+	all, err := proctree.Tree(s.Cmd.Process.Pid)
+	harness.Must(t, err)
+	var parents, owners []string
+	for _, p := range all {
+		status, _ := os.ReadFile(fmt.Sprint("/proc/", p.Pid, "/status"))
+		if found := regexp.MustCompile(`(?s)\nUid:\t(\d+).*CapEff:\t0+200000\n`).FindSubmatch(status); found != nil {
+			parents = append(parents, string(found[1]))
+		} else if regexp.MustCompile(`NSpid:\t\d+\t\d+\t1\n`).Match(status) {
+			namespace, err := os.Open(fmt.Sprint("/proc/", p.Pid, "/ns/user"))
+			harness.Must(t, err)
+			owner, err := unix.IoctlGetUint32(int(namespace.Fd()), unix.NS_GET_OWNER_UID)
+			harness.Must(t, errors.Join(err, namespace.Close()))
+			owners = append(owners, fmt.Sprint(owner))
+		}
+	}
+	if len(parents) == 0 || len(owners) != 1 || slices.Contains(parents, owners[0]) {
+		t.Errorf("the parents run as %v, and the sandbox's namespace belongs to %v", parents, owners)
+	}
+}
+
 func TestAnImagesPythonIsForked(t *testing.T) {
 	harness.SameOnEveryKernel(t)
 	t.Parallel()
@@ -51,7 +80,8 @@ func TestAnImagesPythonIsForked(t *testing.T) {
 		s := c.Serve(flags...)
 		client, err := hotcell.New(hotcell.Config{URL: s.URL, Key: s.Key})
 		harness.Must(t, err)
-		for user, uid := range map[string]string{"root": "0", "user": "1000"} {
+		for _, account := range [][2]string{{"user", "1000"}, {"root", "0"}} {
+			user, uid := account[0], account[1]
 			b, err := client.Create(t.Context(), hotcell.Options{Template: user})
 			harness.Must(t, err)
 			// The program that it runs is a file of the parent's root, which its own root may write.
@@ -60,6 +90,9 @@ open('made', 'w').close()
 print('colorsys' in sys.modules, os.getuid(), os.stat('made').st_uid, os.statvfs('/proc/self/exe').f_flag & os.ST_RDONLY)`})
 			harness.Must(t, err)
 			harness.Equal(t, "what the cell printed", e.Stdout, c.byIDs("True "+uid+" "+uid+" 1\n", "False "+uid+" "+uid+" 0\n"))
+			if !c.oneID {
+				parentOwnsNoSandbox(t, s)
+			}
 			exit, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"rm", "made"}})
 			harness.Must(t, err)
 			harness.Equal(t, "a command's exit code", exit.Code, 0)

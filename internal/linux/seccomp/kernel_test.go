@@ -4,6 +4,7 @@ package seccomp
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -133,6 +134,20 @@ func ordinary() []attempt {
 		try("a Unix socketpair", 0, unix.SYS_SOCKETPAIR, unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC),
 		try("SO_REUSEADDR", 0, unix.SYS_SETSOCKOPT, 0, unix.SOL_SOCKET, unix.SO_REUSEADDR),
 	}
+}
+
+func TestParentPolicy(t *testing.T) {
+	more := func(a attempt) bool { return a.name == "setns" || a.name == "unshare a cgroup namespace" }
+	const nextMounts, previousMounts, longer = 0x8010b70b, 0x8010b70c, 8 << 16
+	check(t, Parent(), append(slices.DeleteFunc(dangerous(), more),
+		try("setns", 0, unix.SYS_SETNS),
+		try("unshare a cgroup namespace", 0, unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP),
+		try("unshare it with a user namespace", unix.EPERM, unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP|unix.CLONE_NEWUSER),
+		try("NS_MNT_GET_NEXT", unix.EPERM, unix.SYS_IOCTL, 0, nextMounts),
+		try("NS_MNT_GET_NEXT with a longer struct", unix.EPERM, unix.SYS_IOCTL, 0, nextMounts+longer),
+		try("NS_MNT_GET_PREV", unix.EPERM, unix.SYS_IOCTL, 0, previousMounts),
+		try("another ioctl", 0, unix.SYS_IOCTL, 0, unix.TCGETS),
+	))
 }
 
 func TestContainerPolicy(t *testing.T) {

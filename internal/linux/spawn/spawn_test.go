@@ -3,6 +3,7 @@
 package spawn
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -186,4 +188,32 @@ func TestConcurrentStartsUnderGCPressure(t *testing.T) {
 		})
 	}
 	all.Wait()
+}
+
+func TestARemoteScriptHoldsAllThatItPointsTo(t *testing.T) {
+	const base = 1 << 20
+	s := Remote(base)
+	s.Call("write", unix.SYS_WRITE, 7, "text", 4).Tolerate(unix.EBADF)
+	s.SetLimit("set a limit", unix.RLIMIT_CORE, 9)
+	listing, err := s.Listing()
+	check(t, err)
+	words := make([]uint64, len(listing)/8)
+	_, err = binary.Decode(listing, binary.NativeEndian, words)
+	check(t, err)
+	want := []uint64{
+		binary.NativeEndian.Uint64([]byte("text\x00\x00\x00\x00")), 9, 9,
+		unix.SYS_WRITE, 7, base, 4, 0, 0, 0, uint64(unix.EBADF),
+		unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, base + 8, 0, 0, 0, 0,
+		2,
+	}
+	if !slices.Equal(words, want) {
+		t.Errorf("the listing is %v, want %v", words, want)
+	}
+	if got := s.FailureAt(1, unix.EPERM).Error(); got != "cannot set a limit: operation not permitted" {
+		t.Errorf("the failure reads %q", got)
+	}
+	s.Call("close", unix.SYS_CLOSE, s.Open("open", "/", 0, 0))
+	if _, err := s.Listing(); !errors.Is(err, errLocal) {
+		t.Errorf("a step's result as an argument gave %v", err)
+	}
 }
