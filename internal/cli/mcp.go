@@ -67,6 +67,11 @@ It is destroyed when the client goes.`,
 	flags.BoolVar(&o.noInternet, "no-internet", false, "with --server, decline the internet that it may offer")
 	flags.Lookup("timeout").Usage = "interrupt a cell or kill a command after this `DURATION` (default 10m)"
 	flags.Lookup("retention").Usage = "keep each sandbox's last patch and its plots as artifacts for this `DURATION` (default 7d)"
+	// A sandbox that lasts has a server's defaults.
+	for name, value := range map[string]string{"cpus": "2", "pids": "4096", "disk": "10GiB", "max-output": "64MiB for each call"} {
+		usage, _, _ := strings.Cut(flags.Lookup(name).Usage, " (default")
+		flags.Lookup(name).Usage = usage + " (default " + value + ")"
+	}
 	flags.Lookup("export").Hidden, flags.Lookup("tty").Hidden = true, true
 	return command
 }

@@ -85,7 +85,7 @@ func (b *Sandbox) setting(name contract.Limit) string {
 	switch {
 	case b.plan.Session && name == contract.LimitTimeout:
 		return "the sandbox's timeout"
-	case b.plan.Session:
+	case b.plan.Session && b.results.Tenant != "":
 		return "the template's limits." + string(name)
 	case b.results.Tenant != "":
 		return "limits." + string(name)

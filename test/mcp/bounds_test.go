@@ -65,7 +65,7 @@ func TestAResetRenewsNoBudget(t *testing.T) {
 		m.ok("reset", nil)
 	}
 	m.fails("run_command", arguments{"command": reachPublic}, "curl:")
-	m.fails("run_command", arguments{"command": "while :; do :; done", "timeout_seconds": 60}, "the sandbox has ended", "cpu-time")
+	m.fails("run_command", arguments{"command": "while :; do :; done", "timeout_seconds": 60}, "the sandbox has ended", "--cpu-time raises it")
 	m.fails("run_command", arguments{"command": "true"}, "The sandbox had ended", "has used its cpu-time of 500ms")
 }
 

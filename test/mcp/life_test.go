@@ -46,7 +46,7 @@ func TestTheSandboxGoesWithItsClient(t *testing.T) {
 			stdin, _ := cmd.StdinPipe()
 			stdout, _ := cmd.StdoutPipe()
 			harness.Must(t, cmd.Start())
-			fmt.Fprintf(stdin, "%s\r\n%s\n", initialize, command("echo noise; sleep "+seconds))
+			fmt.Fprintf(stdin, "\uFEFF%s\r\n\nno JSON\n%s\n", initialize, command("echo noise; sleep "+seconds))
 			harness.Eventually(t, time.Minute, "the command", func() bool { return running(seconds) })
 			if signal == 0 {
 				harness.Must(t, stdin.Close())
