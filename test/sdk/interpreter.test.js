@@ -1,5 +1,6 @@
 // E2B's interpreter SDK, through a data analysis. interpreter_test.go starts the server.
 import assert from 'node:assert/strict'
+import { readFile } from 'node:fs/promises'
 import { test } from 'node:test'
 
 import { NotFoundError, Sandbox, TimeoutError } from '@e2b/code-interpreter'
@@ -8,6 +9,9 @@ import { NotFoundError, Sandbox, TimeoutError } from '@e2b/code-interpreter'
 for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL']) {
   assert(process.env[name], `${name} is not set: run these tests with \`go test -tags sdk ./test/sdk\``)
 }
+
+// When a cell is refused, the SDK leaves the request's timer running, and Node would wait for it.
+const untimed = { requestTimeoutMs: 0 }
 
 /**
  * Makes a sandbox that is killed when the test ends, and a way to run cells that must succeed.
@@ -112,13 +116,17 @@ test('contexts', async (t) => {
   assert.deepEqual([fresh.error?.name, fresh.executionCount], ['NameError', 1])
 
   await sandbox.removeCodeContext(context)
-  await assert.rejects(sandbox.runCode('1', { context }), NotFoundError)
+  await assert.rejects(sandbox.runCode('1', { context, ...untimed }), NotFoundError)
   await assert.rejects(sandbox.createCodeContext({ cwd: '/absent' }), /cannot enter .*absent/)
   assert.equal((await listed()).length, 2)
 })
 
 test('the other languages', async (t) => {
   const { sandbox, run } = await create(t)
+  // Before 22.13, Node cannot strip types by itself.
+  for (const path of ['node_modules/typescript/package.json', 'node_modules/typescript/lib/typescript.js']) {
+    await sandbox.files.write(path, await readFile(path, 'utf8'))
+  }
   for (const [language, set, use, raise] of [
     ['JavaScript', 'const n = await Promise.resolve(6)', "console.log('é', n * 7)", "throw new RangeError('far')"],
     ['ts', 'interface Box { n: number }\nconst box: Box = { n: 6 }', "console.log('é', box.n * 7)", "throw new RangeError('far')"],
@@ -132,7 +140,7 @@ test('the other languages', async (t) => {
   }
   assert.equal((await run('n + 1', { language: 'js' })).text, '7')
   for (const language of ['r', 'java']) {
-    await assert.rejects(sandbox.runCode('1', { language }), /use python, javascript, typescript or bash/)
+    await assert.rejects(sandbox.runCode('1', { language, ...untimed }), /use python, javascript, typescript or bash/)
     await assert.rejects(sandbox.createCodeContext({ language }), /use python, javascript, typescript or bash/)
   }
 })
@@ -145,5 +153,5 @@ test("a kernel's end is an error of the cell, and a sandbox's is not", async (t)
   assert.equal((await run('1 + 1')).text, '2')
 
   await assert.rejects(sandbox.runCode("print('now')\nwhile True: pass", { onStdout: () => void sandbox.kill() }), /sandbox was killed/)
-  await assert.rejects(sandbox.runCode('1'), TimeoutError)
+  await assert.rejects(sandbox.runCode('1', untimed), TimeoutError)
 })
