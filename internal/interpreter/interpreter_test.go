@@ -14,7 +14,7 @@ import (
 )
 
 func TestLanguages(t *testing.T) {
-	for name, want := range map[string]kernels.Language{"": "python", " Python3\r\n": "python", "JS": "javascript", "ts": "typescript", "BASH": "bash", "r": "", "java": ""} {
+	for name, want := range map[string]kernels.Language{"": "python", "Python3\r\n\t": "python", "JS": "javascript", "ts": "typescript", "BASH": "bash", "r": "", "java": ""} {
 		got, err := ParseLanguage(name)
 		if got != want || want == "" && (!errors.Is(err, ErrNotFound) || !strings.Contains(err.Error(), "python, javascript, typescript or bash")) {
 			t.Errorf("%q gave %q, %v", name, got, err)

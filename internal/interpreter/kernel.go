@@ -43,19 +43,36 @@ type kernel struct {
 	mourned bool
 }
 
+type program struct {
+	argv   []string
+	source []byte
+}
+
+// programs holds each language's, which takes longer to put together than a cell does to run.
+var programs sync.Map
+
+func programOf(language kernels.Language) program {
+	found, known := programs.Load(language)
+	if !known {
+		argv, source := kernels.Command(language)
+		found, _ = programs.LoadOrStore(language, program{argv, source})
+	}
+	return found.(program)
+}
+
 // start gives a context a new kernel, and does not wait for it to be ready. The caller has the turn.
 func (in *Interpreter) start(ctx context.Context, s *slot) (*kernel, error) {
-	argv, source := kernels.Command(s.Language)
-	process, err := in.sandbox.Start(ctx, s.Language, argv, s.Dir)
+	program := programOf(s.Language)
+	process, err := in.sandbox.Start(ctx, s.Language, program.argv, s.Dir)
 	if err != nil {
 		return nil, err
 	} else if process.Preloaded {
-		source = nil
+		program.source = nil
 	}
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // it never fails
 	mark := hex.EncodeToString(random[:])
-	greeting := slices.Concat(source, kernels.Encode(s.Language, kernels.Request{Mark: mark, Environ: process.Environ, Dir: s.Dir}))
+	greeting := slices.Concat(program.source, kernels.Encode(s.Language, kernels.Request{Mark: mark, Environ: process.Environ, Dir: s.Dir}))
 
 	k := &kernel{Process: process, language: s.Language, greeted: make(chan struct{}), settled: make(chan struct{})}
 	k.settle, k.Environ = sync.OnceFunc(func() { close(k.settled) }), nil

@@ -96,24 +96,23 @@ func (o *output) receive(text []byte, unpaid int) {
 		Error
 	}
 	err, l := json.Unmarshal(text, &message), o.listener.Load()
-	if message.Type == "ready" && !o.kernel.ready.Swap(true) {
+	switch {
+	case message.Type == "ready" && !o.kernel.ready.Swap(true):
 		o.kernel.settle()
-		return
-	} else if l == nil {
-		return
-	} else if message.Type == "done" {
+	case l == nil:
+	case message.Type == "done":
 		o.forget()
 		o.detach()
 		l.done()
-		return
-	}
-	switch l.charge(unpaid); {
-	case err != nil:
-		l.remark(fmt.Sprintf("a result was left out, since it is malformed: %.200v", err))
-	case message.Type == "result":
-		l.show(&message.Result)
-	case message.Type == "error":
-		l.raise(message.Error)
+	default:
+		switch l.charge(unpaid); {
+		case err != nil:
+			l.remark(fmt.Sprintf("a result was left out, since it is malformed: %.200v", err))
+		case message.Type == "result":
+			l.show(&message.Result)
+		case message.Type == "error":
+			l.raise(message.Error)
+		}
 	}
 }
 

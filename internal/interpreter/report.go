@@ -98,7 +98,7 @@ func (r *run) raise(e Error) {
 	if _, quoted, _ := strings.Cut(e.Value, "No module named '"); e.Name == "ModuleNotFoundError" && quoted != "" {
 		module, _, _ := strings.Cut(quoted, "'")
 		if hint := r.in.sandbox.ImportHint(module); hint != "" {
-			e.Value += ": " + hint
+			e.Value, e.Traceback = e.Value+": "+hint, strings.TrimLeft(e.Traceback+"\n"+hint, "\n")
 		}
 	}
 	r.mu.Lock()

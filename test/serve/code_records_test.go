@@ -56,14 +56,13 @@ func picture(text string) string {
 	return fmt.Sprintf("class P:\n  def _repr_png_(self): return b%q\n  def _repr_svg_(self): return '<svg/>'\n  def __repr__(self): return 'P'\nP()", text)
 }
 
-func (b *sandbox) download(path string) string {
+func (b *sandbox) downloadData() {
 	b.owner.t.Helper()
-	content, err := b.Download(b.owner.t.Context(), path)
+	content, err := b.Download(b.owner.t.Context(), "/workspace/data")
 	harness.Must(b.owner.t, err)
 	defer content.Close()
-	text, err := io.ReadAll(content)
+	_, err = io.Copy(io.Discard, content)
 	harness.Must(b.owner.t, err)
-	return string(text)
 }
 
 // kept returns the kind, path and content of each of the sandbox's artifacts.
@@ -83,14 +82,14 @@ func TestPlotsAndDownloadsAreKept(t *testing.T) {
 	s, u := serve(t, c, "--template", "base="+c.Write("base.toml", `export = ["*.out"]`))
 	b := u.create(hotcell.Options{})
 	b.expect("printf old >data; printf end >last.out", 0, "")
-	b.download("/workspace/data")
+	b.downloadData()
 	harness.Equal(t, "what is kept before any cell", b.kept(), "")
 
 	harness.Equal(t, "the picture", string(b.value(picture("pixels"), "P").Results[0].PNG), "pixels")
-	b.download("/workspace/data")
+	b.downloadData()
 	b.value("open('data', 'w').write('newer')", "5")
-	b.download("/workspace/data")
-	b.download("/workspace/data")
+	b.downloadData()
+	b.downloadData()
 	request(t, "GET", s.URL+"/files?path=/usr/bin/python3", "", append(b.headers(), "Range", "bytes=1-3")...).expect(t, 206, "ELF")
 	const running = "result cells/2/1.png pixels, result cells/2/1.svg <svg/>, file /workspace/data newer, "
 	harness.Equal(t, "what is kept", b.kept(), running)

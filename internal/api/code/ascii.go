@@ -22,7 +22,8 @@ func (w asciiWriter) Write(text []byte) (int, error) {
 		}
 		if n == len(text) {
 			return w.Writer.Write(text)
-		} else if n > 0 {
+		}
+		if n > 0 {
 			out = append(out, rest[:n]...)
 		} else {
 			var r rune

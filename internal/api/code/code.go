@@ -58,7 +58,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Se
 	h.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, c)))
 	switch err := c.err; {
 	case err == nil || r.Context().Err() != nil:
-		return nil // a caller who has left has been refused nothing
+		return nil //nolint:nilerr // A caller who has left has been refused nothing.
 	case live.Err() != nil, errors.Is(err, supervisor.ErrGone):
 		return rest.Errorf(http.StatusBadGateway, ports.NotFound)
 	default:
