@@ -241,7 +241,7 @@ func (r *run) interrupt(k *kernel, began time.Time, over <-chan struct{}) {
 	// A kernel ignores a signal that comes before it has begun the cell. One that came
 	// later is not repeated so soon, since the cell may be cleaning up.
 	grace := r.in.grace
-	pauses := []time.Duration{grace / 25, grace/2 - grace/25, grace / 2}
+	pauses := []time.Duration{grace / 25, grace * 4 / 25, grace * 3 / 10, grace / 2}
 	if time.Since(began) > pauses[0] {
 		pauses = []time.Duration{grace / 2, grace / 2}
 	}
