@@ -3,6 +3,7 @@
 package kernels_test
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,7 +29,27 @@ func plainPython(t *testing.T) *kernel {
 
 func TestPythonCells(t *testing.T) {
 	t.Parallel()
-	plainPython(t).check(
+	checkCells(plainPython(t))
+}
+
+func TestOtherPythons(t *testing.T) {
+	t.Parallel()
+	root := cmp.Or(os.Getenv("PYENV_ROOT"), os.Getenv("HOME")+"/.pyenv")
+	oldest, _ := filepath.Glob(root + "/versions/3.9*/bin/python3")
+	later, _ := filepath.Glob(root + "/versions/3.1[2-9]*/bin/python3")
+	if oldest == nil && later == nil {
+		missing(t, "a Python from pyenv")
+	}
+	for _, path := range append(oldest, later...) {
+		t.Run(filepath.Base(filepath.Join(path, "../..")), func(t *testing.T) {
+			checkCells(start(t, kernels.Python, path))
+		})
+	}
+}
+
+func checkCells(k *kernel) {
+	k.t.Helper()
+	k.check(
 		step{code: "x = 20"},
 		step{code: "x += 1\nx * 2", text: "42"},
 		step{code: "_ + 1", text: "43"},

@@ -19,7 +19,20 @@ if TYPE_CHECKING:
 CO_COROUTINE = 0x80
 
 # IPython takes these for commands when one begins a cell of one line, and Python may parse it too.
-COMMANDS = {"cat", "cd", "cp", "env", "ls", "mkdir", "mv", "pwd", "rm", "who", "whos"}
+COMMANDS = {
+    "cat",
+    "cd",
+    "cp",
+    "env",
+    "ls",
+    "mkdir",
+    "mv",
+    "pip",
+    "pwd",
+    "rm",
+    "who",
+    "whos",
+}
 
 main = type(sys)("__main__")
 namespace = vars(main)
