@@ -51,7 +51,9 @@ func BenchmarkStart(b *testing.B) {
 		})
 		b.Run(string(l)+"/idle", func(b *testing.B) {
 			for b.Loop() {
-				if err := exec.Command(idle[0], idle[1:]...).Run(); err != nil {
+				cmd := exec.Command(idle[0], idle[1:]...)
+				cmd.Env = []string{"LANG=C.UTF-8"}
+				if err := cmd.Run(); err != nil {
 					b.Fatal(err)
 				}
 			}

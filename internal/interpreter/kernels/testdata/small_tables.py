@@ -20,6 +20,7 @@ def word() -> Any:
 def column(rows: int) -> Any:
     scale, digits = 10 ** draw.randint(-5, 7), draw.randint(0, 8)
     special = [0.0, -0.0, float("nan"), 999999.9999999, 1e-4, float("inf"), 100.0]
+    special += [3e-7, 123456789.123456]  # Each calls for exponents.
 
     def number() -> Any:
         if draw.random() < 0.1:
