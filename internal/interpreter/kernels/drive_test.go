@@ -183,12 +183,14 @@ func (k *kernel) send(code string, env map[string]string) {
 // finish collects a cell's events until it is done.
 func (k *kernel) finish() (o outcome) {
 	k.t.Helper()
+	var printed, order strings.Builder
 	timeout := time.After(patience)
 	for stdout, stderr := k.stdout, k.stderr; stdout != nil || stderr != nil; {
 		select {
 		case e, ok := <-stdout:
-			o.stdout += e.text
-			o.order += e.text
+			printed.WriteString(e.text)
+			order.WriteString(e.text)
+			o.stdout, o.order = printed.String(), order.String()
 			switch kind := e.message["type"]; {
 			case !ok:
 				k.t.Fatalf("the kernel ended after %+v, and said %q", o, (<-k.stderr).text)
@@ -196,7 +198,7 @@ func (k *kernel) finish() (o outcome) {
 				stdout = nil
 			case kind == "result":
 				o.results = append(o.results, e.message)
-				o.order += "<result>"
+				order.WriteString("<result>")
 			case kind == "error" && o.failure == nil:
 				o.failure = e.message
 			case kind != nil:
