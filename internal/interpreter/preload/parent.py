@@ -84,7 +84,9 @@ class Parent:
         if pid < 0:
             self.outcome = (0, -1, ctypes.get_errno())
         elif os.waitpid(pid, 0)[1] != 0:
-            os._exit(1)  # It was killed, and may have left the interpreter in any state.
+            os._exit(
+                1
+            )  # It was killed, and may have left the interpreter in any state.
 
     def go_between(self, _: object) -> int:
         if self.replay(1, len(self.steps)):
@@ -120,7 +122,9 @@ def execute() -> None:
     for number in (13, 25):  # Python ignores SIGPIPE and SIGXFSZ.
         libc.signal(number, None)
     argv = [binascii.a2b_base64(word) for word in command["argv"]]
-    environ = dict(binascii.a2b_base64(entry).split(b"=", 1) for entry in command["env"])
+    environ = dict(
+        binascii.a2b_base64(entry).split(b"=", 1) for entry in command["env"]
+    )
     os.execvpe(argv[0], argv, environ)
 
 

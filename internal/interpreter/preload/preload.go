@@ -127,7 +127,7 @@ func (p *Parent) Fork(fds []int, write func(s *spawn.Script, first int)) (pid in
 		return 0, ended(err)
 	}
 	if reply.Pid <= 1 {
-		return 0, s.FailureAt(int(reply.Step), syscall.Errno(reply.Errno)) //nolint:gosec // Any number is only reported.
+		return 0, s.FailureAt(int(reply.Step), syscall.Errno(reply.Errno))
 	}
 	return int(reply.Pid), nil
 }

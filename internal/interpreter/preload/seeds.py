@@ -16,7 +16,12 @@ Step = Callable[[], object]
 def renewal() -> Callable[[], None]:
     """Returns what each child must call. It is for when all has been imported."""
     objects = gc.get_objects()
-    steps = [*of_python(objects), *of_numpy(objects), *of_openssl(), *of_multiprocessing()]
+    steps = [
+        *of_python(objects),
+        *of_numpy(objects),
+        *of_openssl(),
+        *of_multiprocessing(),
+    ]
 
     def renew() -> None:
         for step in steps:
@@ -29,7 +34,9 @@ def renewal() -> Callable[[], None]:
 def of_python(objects: list[Any]) -> list[Step]:
     # Python itself reseeds the module's own generator at a fork.
     own = vars(random)["_inst"]
-    return [o.seed for o in objects if issubclass(type(o), random.Random) and o is not own]
+    return [
+        o.seed for o in objects if issubclass(type(o), random.Random) and o is not own
+    ]
 
 
 def of_numpy(objects: list[Any]) -> list[Step]:
@@ -44,7 +51,9 @@ def of_numpy(objects: list[Any]) -> list[Step]:
         bits.__init__()  # Its seed sequence too, from which it spawns others.
 
     own = module.mtrand._rand._bit_generator
-    others = [o for o in objects if issubclass(type(o), module.BitGenerator) and o is not own]
+    others = [
+        o for o in objects if issubclass(type(o), module.BitGenerator) and o is not own
+    ]
     return [seed_own, *(partial(seed, bits) for bits in others)]
 
 
