@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	_ "github.com/hotcell-sandbox/hotcell/internal/interpreter/typescript" // A session runs this program for that.
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )

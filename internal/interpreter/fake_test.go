@@ -103,6 +103,8 @@ func (f *fake) OutputLimit() (int64, string) { return f.maxOutput, "too much" }
 func (f *fake) Output(int, []byte)           {}
 func (f *fake) Result(*Result)               {}
 
+func (*fake) StripTypes(_ context.Context, code string) (string, error) { return code, nil }
+
 func (f *fake) ImportHint(module string) string { return map[string]string{"pandas": "get it"}[module] }
 
 func (f *fake) Record(context.Context, Context, *Cell) (Record, error) { return f, f.unlogged }

@@ -204,8 +204,9 @@ func (r *run) execute(k *kernel) (finished bool) {
 	}}
 	k.outputs[0].listener.Store(l)
 	k.outputs[1].listener.Store(l)
-	request := kernels.Encode(k.language, kernels.Request{Count: k.count, Code: strings.TrimPrefix(r.cell.Code, "\uFEFF"), Env: r.cell.Env})
+	count := k.count
 	go func() {
+		request := kernels.Encode(k.language, kernels.Request{Count: count, Code: r.code(k.language), Env: r.cell.Env})
 		<-k.greeted
 		_, _ = k.Stdin.Write(request) // a failure shows as its end
 		l.done()
@@ -230,6 +231,19 @@ func (r *run) execute(k *kernel) (finished bool) {
 	}
 	<-k.life.Done()
 	return false
+}
+
+// code returns the cell as its kernel takes it.
+func (r *run) code(language kernels.Language) string {
+	code := strings.TrimPrefix(r.cell.Code, "\uFEFF")
+	if language != kernels.TypeScript {
+		return code
+	}
+	code, err := r.in.sandbox.StripTypes(r.halted, code)
+	if err != nil {
+		return kernels.Throw("Error", "hotcell cannot strip the cell's types: "+err.Error())
+	}
+	return code
 }
 
 // interrupt signals until the cell is over, and kills a kernel that takes too long.

@@ -15,6 +15,8 @@ type Sandbox interface {
 	Path(dir string) string
 	// Start runs a kernel's program. ctx is the request's, which the kernel outlives.
 	Start(ctx context.Context, language kernels.Language, argv []string, dir string) (*Process, error)
+	// StripTypes runs [kernels.TypeStripper] on a cell.
+	StripTypes(ctx context.Context, code string) (string, error)
 	// Record notes a cell that is about to run, which after an error it must not.
 	Record(ctx context.Context, in Context, cell *Cell) (Record, error)
 	// OutputLimit returns the bytes that one cell may give, which are negative for no limit,

@@ -1,6 +1,5 @@
 // E2B's interpreter SDK, through a data analysis. interpreter_test.go starts the server.
 import assert from 'node:assert/strict'
-import { readFile } from 'node:fs/promises'
 import { test } from 'node:test'
 
 import { NotFoundError, Sandbox, TimeoutError } from '@e2b/code-interpreter'
@@ -123,10 +122,6 @@ test('contexts', async (t) => {
 
 test('the other languages', async (t) => {
   const { sandbox, run } = await create(t)
-  // Before 22.13, Node cannot strip types by itself.
-  for (const path of ['node_modules/typescript/package.json', 'node_modules/typescript/lib/typescript.js']) {
-    await sandbox.files.write(path, await readFile(path, 'utf8'))
-  }
   for (const [language, set, use, raise] of [
     ['JavaScript', 'const n = await Promise.resolve(6)', "console.log('é', n * 7)", "throw new RangeError('far')"],
     ['ts', 'interface Box { n: number }\nconst box: Box = { n: 6 }', "console.log('é', box.n * 7)", "throw new RangeError('far')"],

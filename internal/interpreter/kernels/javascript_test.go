@@ -3,8 +3,6 @@
 package kernels_test
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -99,33 +97,4 @@ func TestJavaScriptInterrupts(t *testing.T) {
 	k.check(step{code: "x", text: "1"},
 		// Stopping a callback must not leave the event loop spinning.
 		step{code: "const {nodeTiming} = performance, idle = nodeTiming.idleTime; await nap(50); nodeTiming.idleTime > idle", text: "true"})
-}
-
-func TestTypeScript(t *testing.T) {
-	t.Parallel()
-	k := start(t, kernels.TypeScript, "node")
-	if o := k.run("const n: number = 1"); o.failure != nil {
-		// This Node cannot strip types, and has no package that can.
-		if value, _ := o.failure["value"].(string); !strings.Contains(value, "npm install typescript") {
-			t.Fatalf("got %v", o.failure)
-		}
-		modules, _ := filepath.Abs("../../../test/sdk/node_modules")
-		if other := os.Getenv("HOTCELL_TEST_NODE_MODULES"); other != "" {
-			modules = other
-		}
-		if _, err := os.Stat(modules); err != nil {
-			missing(t, "test/sdk/node_modules, which `npm ci` makes there,")
-		}
-		if err := os.Symlink(modules, filepath.Join(k.dir, "node_modules")); err != nil {
-			t.Fatal(err)
-		}
-	}
-	k.check(
-		step{code: "import { basename, type ParsedPath } from 'node:path'\ninterface P { n: number }\nconst p: P = { n: await Promise.resolve<number>(1) }"},
-		step{code: "enum E { A, B }\nclass C { constructor(public e: E) {} }"},
-		step{code: "type T = string"},
-		step{code: "import os from 'os'\nconst p = { n: 2 } as P; [p.n, new C(E.B).e, basename('/a/b')]", results: `[{"json": [2, 1, "b"]}]`},
-		step{code: "const q: = 1", failure: "SyntaxError"},
-		step{code: "throw new TypeError(p.n as any)", failure: "TypeError", trace: "TypeError: 2"},
-	)
 }

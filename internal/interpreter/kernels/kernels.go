@@ -69,6 +69,16 @@ const (
 	Bash       Language = "bash"
 )
 
+// TypeStripper is the argv[0] under which hotcell turns a cell of TypeScript into the JavaScript
+// that its kernel takes.
+const TypeStripper = "hotcell-typescript"
+
+// Throw returns a cell of JavaScript that ends with an error of a built-in class.
+func Throw(class, message string) string {
+	literal, _ := json.Marshal(message) // A string cannot fail.
+	return fmt.Sprintf("throw new %s(%s)", class, literal)
+}
+
 // A Request is the greeting if it has a Mark, and otherwise a cell.
 type Request struct {
 	// Mark is 32 random hex digits, which begin every frame.

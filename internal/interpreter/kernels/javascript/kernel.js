@@ -20,9 +20,6 @@ class SystemExit extends Error {
   name = "SystemExit";
 }
 
-/** @type {(source: string) => string} */
-let toJavaScript = (source) => source;
-
 /**
  * Ends the running cell, with a last frame if there is one.
  * @type {((last?: object) => void) | undefined}
@@ -94,7 +91,6 @@ function greet({ mark, environ = [], dir = "." }, language) {
     exit(1);
   }
   const { load, meta, globals } = packages.from(process.cwd());
-  if (language === "typescript") toJavaScript = (source) => require("./typescript.js").toJavaScript(source, globals.require);
 
   /** @type {(id: string, options?: object, wanted?: string[]) => Promise<object>} */
   const loadNames = async (id, options, wanted = []) => {
@@ -152,7 +148,7 @@ function run({ count, code, env = {} }) {
  * @param {(awaited: unknown) => Promise<unknown>} gate
  */
 async function evaluate(code, filename, gate) {
-  const source = toJavaScript(code.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n"));
+  const source = code.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   return scope.run(source, filename, gate);
 }
 
