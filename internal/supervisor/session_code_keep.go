@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
@@ -30,6 +31,8 @@ type shelf struct {
 	// keeping is held to write to the store, and guards the rest.
 	keeping sync.Mutex
 	kept    []artifact.Item
+	// added is when the last was kept, from which they all last.
+	added time.Time
 	// adds and bytes count those that have since been replaced too, and bytes the copies being made.
 	adds   int
 	bytes  int64
@@ -61,11 +64,12 @@ func (s *Session) keep(trail audit.Trail, kind artifact.Kind, path string, conte
 
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
-	if !s.closed && slices.Contains(s.kept, item) {
+	if s.dropExpired(); !s.closed && slices.Contains(s.kept, item) {
 		return item, nil
 	} else if err := s.checkShelf(item.Size); err != nil {
 		return item, err
 	}
+	now := time.Now()
 	err := s.b.addArtifacts(context.Background(), []artifact.Item{item}, func(artifact.Item) (io.ReadCloser, error) {
 		_, err := content.Seek(0, io.SeekStart)
 		return io.NopCloser(content), err
@@ -73,10 +77,17 @@ func (s *Session) keep(trail audit.Trail, kind artifact.Kind, path string, conte
 	if err != nil {
 		return item, err
 	}
-	s.adds, s.bytes = s.adds+1, s.bytes+item.Size
+	s.adds, s.bytes, s.added = s.adds+1, s.bytes+item.Size, now
 	s.kept = append(slices.DeleteFunc(s.kept, item.Replaces), item)
 	trail.Record(audit.Event{Kind: audit.KindArtifact, Action: string(kind), Subject: path, Size: &item.Size, SHA256: item.SHA256})
 	return item, nil
+}
+
+// dropExpired is for a session that outlasts its retention.
+func (s *Session) dropExpired() {
+	if time.Since(s.added) >= time.Duration(s.b.contract.Retention) {
+		s.kept = nil
+	}
 }
 
 // checkShelf returns why there is no room for one more artifact, if there is none.
@@ -109,6 +120,7 @@ func (s *Session) closeShelf() {
 	s.keeping.Lock()
 	defer s.keeping.Unlock()
 	s.closed = true
+	s.dropExpired()
 	for _, item := range s.kept {
 		s.b.receipt.Artifacts = append(s.b.receipt.Artifacts, receipt.File{Path: item.Path, Size: item.Size, SHA256: item.SHA256})
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter"
@@ -121,6 +122,20 @@ func TestASessionKeepsOnlySoMany(t *testing.T) {
 		s.End(receipt.Canceled, "done")
 		if _, err := s.Keep(t.Context(), "a", strings.NewReader("last")); !errors.Is(err, ErrGone) {
 			t.Errorf("after the end: %v", err)
+		}
+	})
+}
+
+func TestWhatHasExpiredIsKeptAgain(t *testing.T) {
+	withMock(t, "files", func(t *testing.T, plain *mock) {
+		plain.contract.Retention = contract.Duration(time.Hour)
+		s := (&metered{mock: plain}).session(t)
+		for range 2 {
+			time.Sleep(2 * time.Hour)
+			_, err := s.Keep(t.Context(), "a", strings.NewReader("same"))
+			check(t, err)
+			_, err = artifact.InFolder(s.b.state.Artifacts()).Run(t.Context(), audit.LocalTenant, s.ID())
+			check(t, err)
 		}
 	})
 }

@@ -90,7 +90,7 @@ func TestAContextKeepsItsStateUnlessItsKernelDies(t *testing.T) {
 		// An earlier want of memory is not blamed, and what the kernel had started goes with it.
 		e = b.fails(hotcell.Cell{Code: "import os, subprocess\nprint(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)\nos.kill(os.getpid(), 9)"},
 			"DeadKernelError", "signal: killed")
-		b.expect("while kill -0 "+strings.TrimSpace(e.Stdout)+" 2>/dev/null; do sleep 0.02; done", 0, "")
+		b.expect("timeout 20 sh -c 'while kill -0 "+strings.TrimSpace(e.Stdout)+" 2>/dev/null; do sleep 0.02; done'", 0, "")
 	})
 }
 
