@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -62,6 +63,9 @@ this host that is not offered. SIGTERM drains it, and SIGINT stops it.`,
 }
 
 func (s *server) serve(out io.Writer) (err error) {
+	// Never touched, so it takes no memory. With its own small heap, a server would collect
+	// garbage every few sandboxes.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
 	signals, reloads := catchSignals(), make(chan os.Signal, 1)
 	if s.path != "" {
 		reloads = signals.divert(syscall.SIGHUP)

@@ -116,6 +116,12 @@ func (c *Client) Terminate() (wire.Usage, error) {
 	return reply.Usage, err
 }
 
+// Abort is [Client.Terminate] that does not wait.
+func (c *Client) Abort() (wire.Usage, error) {
+	reply, err := c.call(wire.Request{Op: wire.Abort})
+	return reply.Usage, err
+}
+
 // Export gives receive the stream of entries that answers a selection.
 func (c *Client) Export(selection *wire.Selection, receive func(io.Reader) error) error {
 	return c.download(wire.Request{Op: wire.Export, Export: selection}, receive)

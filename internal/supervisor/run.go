@@ -248,10 +248,22 @@ func (b *Sandbox) terminate(process *guest.Process) {
 	}
 	// Only an export or a patch keeps the sandbox any longer, so only then must the
 	// host check the agent's word.
-	if b.lost == nil && (len(b.contract.Export) > 0 || b.plan.Workspace != nil) {
+	if b.lost == nil && b.hasResults() {
 		b.lost = b.wall.Settle()
 	}
 	if b.lost == nil || b.wall.Destroy() == nil {
 		b.enter(receipt.Terminated)
 	}
+}
+
+func (b *Sandbox) hasResults() bool { return len(b.contract.Export) > 0 || b.plan.Workspace != nil }
+
+// abort is in place of terminate where nothing more is to come out. The workload and the agent
+// then die side by side, and [Sandbox.Collect] sees that they have.
+func (b *Sandbox) abort() {
+	b.enter(receipt.Stopping)
+	var left wire.Usage
+	b.wall.Unthrottle()
+	left, b.lost = b.agent.Abort()
+	b.meters.noteInside(left)
 }

@@ -320,7 +320,14 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 		b.end(outcome, receipt.ExitKilled)
 		b.say("%s", reason)
 	}
-	b.terminate(nil)
+	s.mu.Lock()
+	unheard := s.running == s.kernels && len(s.cells) == 0
+	s.mu.Unlock()
+	if unheard && b.lost == nil && !b.hasResults() {
+		b.abort()
+	} else {
+		b.terminate(nil)
+	}
 	for _, p := range s.Processes() {
 		p.recordExit(nil)
 	}

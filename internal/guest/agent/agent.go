@@ -170,6 +170,9 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 	case op == wire.Terminate:
 		a.reaper.killAll()
 		reply.Usage = a.scratchUsage()
+	case op == wire.Abort:
+		a.reaper.signalAll(unix.SIGKILL)
+		reply.Usage = a.scratchUsage()
 	default:
 		err = fmt.Errorf("the agent cannot do %q for process %d", op, request.Process)
 	}

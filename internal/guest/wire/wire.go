@@ -49,6 +49,8 @@ const (
 	Measure Op = "measure"
 	// Terminate kills the whole workload, and replies with Usage once it is gone.
 	Terminate Op = "terminate"
+	// Abort is Terminate with no wait, for a host that is about to destroy the sandbox.
+	Abort Op = "abort"
 	// Flush replies once all that an ended workload wrote to its connections is sent.
 	Flush Op = "flush"
 	// Export is answered by an [Entry], and its bytes, for each file of Export.

@@ -159,6 +159,14 @@ def check_nothing_is_shared() -> None:
         raise OSError("an import has left a thread running")
 
 
+def line_up_arenas() -> list[bytes]:
+    """Has Python map 32 MiB of arenas in one stretch, and keep each while the result lives.
+
+    Mapped as needed, they would lie between libraries, in pieces too small for huge pages.
+    """
+    return [bytes(470) for _ in range(1 << 16)][::256]
+
+
 def use_huge_pages() -> None:
     """Makes a fork and an exit cheaper, where the kernel can. A child still copies small pages."""
     with open("/proc/self/maps") as maps:
@@ -180,8 +188,10 @@ def module(name: str, source: str) -> dict[str, Any]:
 def main(text: str) -> NoReturn:
     settings = json.loads(text)
     kernel = module("kernel", settings["kernel"])
+    arenas = line_up_arenas()
     versions, missing = load(settings["modules"])
     kernel["prepare"]()
+    del arenas
     renew = module("seeds", settings["seeds"])["renewal"]()
     parent = Parent(renew, execute if settings["execute"] else kernel["serve"])
     sys.stdout.flush()

@@ -10,14 +10,15 @@ import (
 // A blank disk that nobody has asked for is let go after spareLife.
 const spareLife = 10 * time.Second
 
-type shape struct {
-	dir          string
-	size, inodes int64
+// A Shape is what [New] takes.
+type Shape struct {
+	Dir          string
+	Size, Inodes int64
 }
 
 // A spare is a disk that is made ahead of its use.
 type spare struct {
-	shape
+	Shape
 	// made is closed once disk is set, unless it could not be made.
 	made   chan struct{}
 	disk   *Disk
@@ -29,35 +30,42 @@ var next struct {
 	*spare
 }
 
-// NewAhead is [New] for a caller who will soon want another of the same. That one is made
-// meanwhile, while a launch leaves a processor idle.
-func NewAhead(dir string, size, inodes int64) (*Disk, error) {
-	fresh := &spare{shape: shape{dir, size, inodes}, made: make(chan struct{})}
-	fresh.expiry = time.AfterFunc(spareLife, fresh.discard)
+// Expect has a disk made in the background for [Shape.Take], unless one is there already.
+func (s Shape) Expect() {
 	next.Lock()
-	last := next.spare
-	next.spare = fresh
-	next.Unlock()
-	defer func() {
-		go func() {
-			defer close(fresh.made)
-			fresh.disk, _ = New(dir, size, inodes) // whoever wants it tries again
-		}()
-	}()
-	switch {
-	case last == nil || !last.expiry.Stop():
-	case last.shape != fresh.shape:
-		go last.discard()
-	default:
-		if <-last.made; last.disk != nil {
-			return last.disk, nil
-		}
+	defer next.Unlock()
+	if next.spare != nil {
+		return
 	}
-	return New(dir, size, inodes)
+	fresh := &spare{Shape: s, made: make(chan struct{})}
+	next.spare, fresh.expiry = fresh, time.AfterFunc(spareLife, func() {
+		next.Lock()
+		next.spare = nil
+		next.Unlock()
+		if <-fresh.made; fresh.disk != nil {
+			fresh.disk.Close()
+		}
+	})
+	go func() {
+		defer close(fresh.made)
+		fresh.disk, _ = New(s.Dir, s.Size, s.Inodes) // whoever wants it tries again
+	}()
 }
 
-func (s *spare) discard() {
-	if <-s.made; s.disk != nil {
-		s.disk.Close()
+// Take returns the disk that was made ahead, if there is one of this shape, or else a new one.
+func (s Shape) Take() (*Disk, error) {
+	next.Lock()
+	taken := next.spare
+	if taken != nil && taken.Shape == s && taken.expiry.Stop() {
+		next.spare = nil
+	} else {
+		taken = nil
 	}
+	next.Unlock()
+	if taken != nil {
+		if <-taken.made; taken.disk != nil {
+			return taken.disk, nil
+		}
+	}
+	return New(s.Dir, s.Size, s.Inodes)
 }

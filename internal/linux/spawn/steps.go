@@ -5,6 +5,7 @@ package spawn
 import (
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,7 +19,7 @@ func (s *Script) Open(what, path string, flags, mode int) *Step {
 func (s *Script) WriteFile(what, path, data string, flags int) {
 	fd := s.Open(what, path, unix.O_WRONLY|flags, 0o644)
 	if data != "" {
-		s.Call(what, unix.SYS_WRITE, fd, []byte(data), len(data))
+		s.Call(what, unix.SYS_WRITE, fd, unsafe.Slice(unsafe.StringData(data), len(data)), len(data)) // a copy of a CA bundle would show
 	}
 	s.Call(what, unix.SYS_CLOSE, fd)
 }

@@ -225,6 +225,10 @@ func (w *wall) Usage() tier.Usage {
 func (w *wall) Destroy() error {
 	w.forked.close()
 	w.nest.close()
+	// Whoever forks wants another soon, and a sandbox's death leaves a processor idle.
+	if c := w.root.scratch; w.ids.beneath != nil && c.disk != nil {
+		c.shape.Expect()
+	}
 	// Process 1 is reaped only after every other process of its namespace.
 	return w.Child.Destroy(func() error {
 		err := w.removeStorage()

@@ -16,6 +16,7 @@ import (
 type scratch struct {
 	bytes, inodes int64
 	disk          *disk.Disk
+	shape         disk.Shape
 	// folder is on the host, where only a watcher bounds it.
 	folder string
 

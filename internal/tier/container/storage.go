@@ -69,11 +69,8 @@ func (w *wall) makeDisk() (err error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
 	}
-	newDisk := disk.New
-	if w.ids.beneath != nil {
-		newDisk = disk.NewAhead
-	}
-	if c.disk, err = newDisk(parent, c.bytes+spare*disk.BlockSize, c.inodes+spare); err != nil {
+	c.shape = disk.Shape{Dir: parent, Size: c.bytes + spare*disk.BlockSize, Inodes: c.inodes + spare}
+	if c.disk, err = c.shape.Take(); err != nil {
 		return err
 	}
 	return unix.Fchownat(c.disk.Mount, "", w.ids.lease.First, w.ids.lease.First, unix.AT_EMPTY_PATH)
