@@ -73,3 +73,12 @@ func (l Limits) withDefaults(terminal bool) Limits {
 	l.NetRequests = cmp.Or(l.NetRequests, None)
 	return l
 }
+
+// DefaultPreload returns what is preloaded where nobody has said. A parent's Python is trusted, so
+// that is nothing unless it is the host's own.
+func (c *Contract) DefaultPreload() []string {
+	if c.Image != "" && c.Image != HostImage || len(c.Tool) > 0 {
+		return nil
+	}
+	return DataModules()
+}

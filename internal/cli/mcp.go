@@ -19,7 +19,7 @@ import (
 
 type mcpOptions struct {
 	contractFlags
-	out, runID string
+	out, resolvedOut, runID string
 	// outNamed is set if the user chose the folder.
 	outNamed bool
 	preload  []string
@@ -46,6 +46,8 @@ It is destroyed when the client goes.`,
 			c, err := o.check(command.Flags().Changed)
 			if err != nil {
 				return err
+			} else if o.resolvedOut, err = mcp.ResolveOut(o.out, o.outNamed); err != nil {
+				return err
 			}
 			// A client that has gone must end the conversation, and not the process.
 			signal.Ignore(syscall.SIGPIPE)
@@ -59,7 +61,7 @@ It is destroyed when the client goes.`,
 	}
 	flags := command.Flags()
 	o.register(flags)
-	flags.StringSliceVar(&o.preload, "preload", nil, "start Python with these `MODULES` imported, or '' for none (default "+strings.Join(contract.DataModules(), ",")+")")
+	flags.StringSliceVar(&o.preload, "preload", nil, "start Python with these `MODULES` imported, or '' for none (default "+strings.Join(contract.DataModules(), ",")+", unless there is an --image or a --tool)")
 	flags.StringVar(&o.out, "out", "out", "put the files that are saved in `DIR`")
 	flags.StringVar(&o.runID, "run-id", "", "file the conversation under `ID` in the audit log (default $"+runIDVariable+")")
 	flags.StringVar(&o.server, "server", "", "use the sandboxes of the server at `URL`, with the key in $E2B_API_KEY")

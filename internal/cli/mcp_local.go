@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"sync"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 )
 
-func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) (err error) {
+func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) error {
 	caller, err := (&runOptions{runID: o.runID}).caller()
 	if err != nil {
 		return err
@@ -21,7 +20,7 @@ func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) (err er
 		return err
 	}
 	if c.Preload == nil {
-		c.Preload = contract.DataModules()
+		c.Preload = c.DefaultPreload()
 	}
 	ctx, stop := catchSignals().next()
 	defer stop()
@@ -31,12 +30,11 @@ func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) (err er
 	}
 	defer closeHost()
 	defer exportSpans(s.State.Log)()
-	defer func() { err = errors.Join(err, s.Close()) }()
 	// Nothing else would end a sandbox that is held after a suspected escape.
 	defer context.AfterFunc(ctx, s.Abandon)()
 
 	local := &mcp.Local{Supervisor: s, Contract: *c, Caller: caller, Say: func(line string) { say(os.Stderr, line) }}
-	source, err := local.Source(o.out)
+	source, err := local.Source(o.resolvedOut)
 	if err != nil {
 		return err
 	}

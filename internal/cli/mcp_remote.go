@@ -28,7 +28,7 @@ func (o *mcpOptions) serveRemote(ctx context.Context, c *contract.Contract) erro
 		return err
 	}
 	ctx = hotcell.WithTraceparent(hotcell.WithRunID(ctx, o.runID), os.Getenv(traceVariable))
-	source, err := mcp.Remote(ctx, client, options, o.out)
+	source, err := mcp.Remote(ctx, client, options, o.resolvedOut)
 	if err != nil {
 		return err
 	}

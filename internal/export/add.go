@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -18,6 +19,8 @@ func CheckName(name string) error {
 	switch {
 	case len(name) > maxName || !safe(name, MaxDepth) || strings.ContainsFunc(name, func(r rune) bool { return r == '\\' || !unicode.IsPrint(r) }):
 		return fmt.Errorf("%.200q is no name to save under: give a plain relative one, such as report.csv or plots/sales.png", name)
+	case slices.ContainsFunc(strings.Split(name, "/"), tooLong):
+		return fmt.Errorf("%.200q has a part of over %d bytes: give a shorter name", name, maxPart)
 	case strings.Contains("/"+name, "/."):
 		return fmt.Errorf("%.200q would be hidden: give a name with no part that begins with a dot", name)
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/patch/nofollow"
 )
@@ -67,6 +68,8 @@ type Options struct {
 	Hidden func(path string) bool
 	// AllTracked says that the base is a fresh checkout, so git tracks all of it.
 	AllTracked bool
+	// Since, unless zero, is when the sandbox got a base that others may go on editing.
+	Since time.Time
 	// MaxBytes bounds the content that is read from the source, in all. If the
 	// files are more than that, the largest are skipped.
 	MaxBytes int64
@@ -82,6 +85,8 @@ type Summary struct {
 	// Bytes is the patch's size. It is written whole even if that reaches [MaxApply].
 	Bytes   int64
 	Skipped []Skip
+	// Stale lists the first files that it replaces though the base's have changed since.
+	Stale []string
 }
 
 // A Skip is a change that was left out.

@@ -80,9 +80,12 @@ func (b *Sandbox) compare(ctx context.Context) (_ *madePatch, err error) {
 		return b.plan.Workspace.Hides(name)
 	}
 	out := bufio.NewWriterSize(io.MultiWriter(made.file, hash), 64<<10)
-	facts := b.wall.Facts()
+	facts, since := b.wall.Facts(), time.Time{}
+	if b.plan.Session && b.contract.Workspace != "" {
+		since = b.receipt.Lifecycle[0].Time
+	}
 	made.Summary, err = patch.Write(ctx, out, changes, changedFiles{b.agent, facts.Workspace}, patch.Options{
-		Base: b.plan.Workspace.Dir, Hidden: hidden, AllTracked: b.contract.Repo != "",
+		Base: b.plan.Workspace.Dir, Hidden: hidden, AllTracked: b.contract.Repo != "", Since: since,
 		// Holes and hard links must not make more of the host's disk than the limit gave.
 		MaxBytes: int64(b.contract.Limits.Disk) + facts.Copy.Bytes, TempDir: b.state.Home(),
 	})

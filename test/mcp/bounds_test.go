@@ -69,6 +69,32 @@ func TestAResetRenewsNoBudget(t *testing.T) {
 	m.fails("run_command", arguments{"command": "true"}, "The sandbox had ended", "has used its cpu-time of 500ms")
 }
 
+func TestOnlyALinkThatTheUserNamedLeadsToTheFolder(t *testing.T) {
+	c := once(t)
+	outside := filepath.Dir(c.Write("outside/f", ""))
+	link := func(name string) { harness.Must(t, os.Symlink(outside, filepath.Join(c.Dir, name))) }
+	link("out")
+	cloned, named, patched := local(t, c), local(t, c, "--out", "out"), local(t, c, "--out", "later/results")
+	link("later")
+	save := arguments{"path": "/etc/passwd", "save_as": "new"}
+	cloned.fails("save_file", save, "is a link")
+	patched.fails("save_file", save, "is a link")
+	named.ok("save_file", save, outside+"/new")
+	named.fails("save_file", arguments{"path": "/etc/passwd", "save_as": "a/" + strings.Repeat("b", 256)}, "shorter name")
+	entries, _ := os.ReadDir(outside)
+	harness.Equal(t, "the files in the folder", len(entries), 2)
+}
+
+func TestAResetDoesNotRenewTheRoomForPatches(t *testing.T) {
+	c := once(t)
+	m := local(t, c, "--disk", "1m", "-w", filepath.Dir(c.Write("project/f", "")))
+	for range 2 {
+		m.sh("seq 100000 >long")
+		m.ok("reset", nil)
+	}
+	m.fails("run_command", arguments{"command": "true"}, "--disk raises that")
+}
+
 func TestASaveStaysInTheFolderAndReplacesNothing(t *testing.T) {
 	c := once(t)
 	own, outside := c.Write("out/own.txt", "the user's"), c.Write("outside/f", "the user's")

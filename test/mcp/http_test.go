@@ -40,6 +40,10 @@ func TestAConversationIsItsTenantsAlone(t *testing.T) {
 	}
 	expect(413, "exceeds", "POST /mcp", command(strings.Repeat("x", 16<<20)), session, id)
 	expect(400, "malformed", "POST /mcp", "{", session, id)
+	for _, space := range []string{"", " \r\n", strings.Repeat(" ", 1000)} {
+		expect(400, "batch", "POST /mcp", space+"["+read+"]", session, id)
+	}
+	expect(413, "exceeds", "POST /mcp", initialize+strings.Repeat(" ", 64<<10))
 	expect(200, "private", "POST /mcp", read, session, id)
 	expect(405, "initialize", "GET /mcp", "")
 	expect(404, "absent", "POST /mcp?template=absent", initialize)

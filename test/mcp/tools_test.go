@@ -91,6 +91,7 @@ func checkFiles(t *testing.T, c *harness.Caller, m *client) {
 	m.ok("write_file", arguments{"path": "~/p.png", "content": base64.StdEncoding.EncodeToString([]byte(png)), "base64": true})
 	m.ok("read_file", arguments{"path": "~/p.png"}, "<image/png of 16 bytes>")
 	harness.Equal(t, "a saved file", m.saved(c, "p.png", m.ok("save_file", arguments{"path": "~/p.png"})), png)
+	m.fails("save_file", arguments{"path": "kept.txt", "save_as": "p.png"}, "give another name")
 	m.sh("ln -s kept.txt link; printf 'Z\\374rich' >latin.txt")
 	m.ok("read_file", arguments{"path": "latin.txt"}, "Z\uFFFDrich", "not UTF-8")
 	m.ok("list_files", arguments{"depth": 2}, "\na b/\n", "\na b/é.csv\t7\n", "\nlink\tlink\n")
@@ -128,5 +129,20 @@ func TestAPatchLeavesTheSandboxRunning(t *testing.T) {
 		m.ok("get_patch", nil, "deleted file")
 		harness.Must(t, m.Close())
 		harness.Equal(t, "the files in the last patch", c.Receipts()[0].Patch.Files, 1)
+	})
+}
+
+func TestAPatchSparesWhatTheUserDoesMeanwhile(t *testing.T) {
+	t.Parallel()
+	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
+		project := filepath.Dir(c.Write("project/both.txt", "one\n"))
+		m := local(t, c, "-w", project, "--out", filepath.Join(project, "out"))
+		m.sh("sleep 0.02; echo model >>both.txt") // The clock of files lags by a tick.
+		m.ok("save_file", arguments{"path": "both.txt"})
+		c.Write("project/new.txt", "user\n")
+		c.Write("project/both.txt", "one\nuser\n")
+		if patch := m.ok("get_patch", nil, `# "both.txt" has changed in the original folder too`, "+model"); strings.Contains(patch, "deleted file") {
+			t.Errorf("the patch deletes the user's files:\n%s", patch)
+		}
 	})
 }

@@ -39,14 +39,14 @@ type hosted struct {
 	patience map[bool]time.Duration
 
 	mu       sync.Mutex
-	requests map[string]context.Context
+	requests map[string]*stream
 	// quiet is when the last request ended. timer runs while none is open.
 	quiet time.Time
 	timer *time.Timer
 }
 
 func newHosted(ctx context.Context, source Source, id string) *hosted {
-	h := &hosted{conversation: newConversation(ctx, source), id: id, requests: map[string]context.Context{}}
+	h := &hosted{conversation: newConversation(ctx, source), id: id, requests: map[string]*stream{}}
 	h.patience = map[bool]time.Duration{true: afterHangUp, false: afterSilence}
 	h.bind = h.withinRequest
 	h.tools = h.server(sdk.ServerOptions{SchemaCache: schemas(), GetSessionID: func() string { return id }})
@@ -74,14 +74,15 @@ func (h *hosted) serve(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}
-	name := rand.Text()
+	name, reply := rand.Text(), &stream{ResponseWriter: w, request: r.Context()}
 	r.Header.Set(requestHeader, name)
 	h.mu.Lock()
-	h.requests[name] = r.Context()
+	h.requests[name] = reply
 	h.timer.Stop()
 	h.mu.Unlock()
 
-	h.handler.ServeHTTP(w, r)
+	h.handler.ServeHTTP(reply, r)
+	reply.end()
 
 	if len(slices.Collect(h.tools.Sessions())) == 0 {
 		h.cancel() // it was no initialize
@@ -105,7 +106,8 @@ func (h *hosted) withinRequest(call context.Context, request *sdk.CallToolReques
 		cancel()
 		return ctx, cancel
 	}
-	ctx, cancel := context.WithCancel(carrier)
+	carrier.keepAlive()
+	ctx, cancel := context.WithCancel(carrier.request)
 	stop := context.AfterFunc(call, cancel)
 	return ctx, func() {
 		stop()

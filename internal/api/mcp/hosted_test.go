@@ -123,3 +123,16 @@ func TestOnlyASpareConversationMakesWayForAnother(t *testing.T) {
 		}
 	})
 }
+
+func TestASilentStreamHasAHeartbeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, _ := begin(t, "proxied")
+		for _, body := range []string{"", strings.Replace(sleep(1), "progressToken", "other", 1)} {
+			ctx, cancel := context.WithTimeout(t.Context(), 4*heartbeat+time.Second)
+			if reply := h.send(ctx, body); strings.Count(reply, ":\n\n") != 4 {
+				t.Errorf("the reply to %q is %q", body, reply)
+			}
+			cancel()
+		}
+	})
+}

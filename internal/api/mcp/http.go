@@ -3,6 +3,8 @@
 package mcp
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -23,6 +25,9 @@ import (
 
 const sessionHeader = "Mcp-Session-Id"
 
+// maxInitialize bounds a first request, which is kept for as long as its conversation.
+const maxInitialize = 64 << 10
+
 // maxSaved bounds a file that is saved, which takes the disk before any quota counts it.
 const maxSaved = 1 << 30
 
@@ -40,11 +45,15 @@ func (f *front) serve(w http.ResponseWriter, r *http.Request, tenant string) (er
 	if fromWebPage(r) {
 		return rest.Errorf(http.StatusForbidden, "a web page may not use /mcp: connect from a program, which sends no Origin")
 	}
+	if isBatch(r) {
+		return rest.Errorf(http.StatusBadRequest, "the body is a batch, or begins with much white space: send each message by itself")
+	}
 	var c *hosted
 	switch id := r.Header.Get(sessionHeader); {
 	case id != "":
 		c, err = f.find(tenant, id)
 	case r.Method == http.MethodPost:
+		r.Body = http.MaxBytesReader(w, r.Body, maxInitialize)
 		c, err = f.begin(r, tenant)
 	default:
 		w.Header().Set("Allow", http.MethodPost)
@@ -54,6 +63,19 @@ func (f *front) serve(w http.ResponseWriter, r *http.Request, tenant string) (er
 		c.serve(w, r)
 	}
 	return err
+}
+
+// isBatch finds what the SDK would answer all at once, however long.
+func isBatch(r *http.Request) bool {
+	const most = 512
+	body := bufio.NewReaderSize(r.Body, most)
+	start, _ := body.Peek(most) // the SDK meets any error again
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, r.Body}
+	text := bytes.TrimSpace(start)
+	return bytes.HasPrefix(text, []byte("[")) || len(start) == most && len(text) == 0
 }
 
 // fromWebPage also knows one that has had its own name lead here. An editor that is built
@@ -105,10 +127,18 @@ func (f *front) open(ctx context.Context, tenant string, order fleet.Order) (San
 	}
 	s := newSession(b.Session)
 	var saving sync.Mutex
+	taken := map[string]bool{}
 	s.save = func(ctx context.Context, name string, content io.Reader) (string, error) {
 		saving.Lock()
 		defer saving.Unlock()
-		return f.keep(ctx, b, name, content)
+		if taken[name] {
+			return "", fmt.Errorf("%.200q has been saved, and nothing is replaced: give another name", name)
+		}
+		where, err := f.keep(ctx, b, name, content)
+		if err == nil {
+			taken[name] = true
+		}
+		return where, err
 	}
 	s.why = func(ctx context.Context) string {
 		run, _ := f.fleet.Store.Run(ctx, tenant, b.ID) // it is then unexplained

@@ -36,6 +36,8 @@ type Local struct {
 	notices map[string]bool
 	// spent is the use of the sandboxes that have ended.
 	spent receipt.Usage
+	// kept is the size of their patches and artifacts, which no quota counts here.
+	kept int64
 }
 
 // Source returns one that saves files in the folder out.
@@ -108,6 +110,9 @@ func (l *Local) remainder() (contract.Contract, error) {
 	if spend(&c.Limits.CPUTime, int64(l.spent.CPUSeconds*float64(time.Second))) {
 		return c, fmt.Errorf("the conversation has used its cpu-time of %s: the user must start another, and --cpu-time raises it", l.Contract.Limits.CPUTime)
 	}
+	if disk := supervisor.WithSessionDefaults(c).Limits.Disk; disk > 0 && l.kept > int64(disk) {
+		return c, fmt.Errorf("the conversation's sandboxes have left over %s of patches and plots: the user must start another, and --disk raises that", disk)
+	}
 	if bytes, requests := spend(&c.Limits.NetBytes, l.spent.NetBytes), spend(&c.Limits.NetRequests, l.spent.NetRequests); bytes || requests {
 		c.Network, c.Secret = contract.Network{}, nil
 	}
@@ -148,6 +153,12 @@ func (l *Local) conclude(r *receipt.Receipt, reason string) {
 	l.spent.CPUSeconds += r.Usage.CPUSeconds
 	l.spent.NetBytes += r.Usage.NetBytes
 	l.spent.NetRequests += r.Usage.NetRequests
+	if r.Patch != nil {
+		l.kept += r.Patch.Size
+	}
+	for _, file := range r.Artifacts {
+		l.kept += file.Size
+	}
 	for _, line := range r.Messages {
 		if !l.notices[line] && (line != reason || r.Outcome != receipt.Canceled) {
 			l.Say(line)

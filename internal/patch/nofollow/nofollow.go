@@ -34,6 +34,8 @@ type Info struct {
 	Executable bool
 	Owner      uint32
 	Device     uint64
+	// Changed is its ctime, in nanoseconds since 1970.
+	Changed int64
 }
 
 // A Tree is an open folder. Its paths are relative and slash-separated. It keeps
@@ -70,7 +72,7 @@ func (t *Tree) Stat(path string) (Info, error) {
 	} else if err != nil {
 		return Info{}, err
 	}
-	info := Info{Type: Special, Owner: stat.Uid, Device: stat.Dev}
+	info := Info{Type: Special, Owner: stat.Uid, Device: stat.Dev, Changed: stat.Ctim.Nano()}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		info.Type, info.Executable = File, stat.Mode&unix.S_IXUSR != 0
