@@ -113,9 +113,15 @@ func (h *handler) serveCode(w http.ResponseWriter, r *http.Request, b *fleet.San
 		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
 		return
 	}
-	body := h.kept.charge(b.Tenant, r)
-	defer body.release()
-	h.enter(w, r, b, "sandbox ", func() {
+	kind, body := "sandbox ", new(keptBody)
+	if code.RunsCode(r) {
+		body = h.kept.charge(b.Tenant, r)
+		defer body.release()
+	} else {
+		// A visitor must crowd out neither its commands nor its tenant.
+		kind, r.Body = "contexts of sandbox ", http.MaxBytesReader(w, r.Body, code.MaxContextBody)
+	}
+	h.enter(w, r, b, kind, func() {
 		if err := h.code.Serve(w, r, b.Session); err != nil {
 			err = cmp.Or(body.refusal, err)
 			h.record(r, suspect{b.Tenant, b.ID}, rest.Status(err), err)

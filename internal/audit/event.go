@@ -30,6 +30,7 @@ const (
 	KindLifecycle Kind = "lifecycle"
 	KindCommand   Kind = "command"
 	KindCell      Kind = "cell"
+	KindContext   Kind = "context"
 	KindExit      Kind = "exit"
 	KindFile      Kind = "file"
 	KindNetwork   Kind = "network"
@@ -45,7 +46,7 @@ const (
 
 // Kinds lists them all.
 func Kinds() []Kind {
-	return []Kind{KindLifecycle, KindCommand, KindCell, KindExit, KindFile, KindNetwork, KindArtifact, KindReceipt, KindRefusal, KindAccount, KindHost, KindLog}
+	return []Kind{KindLifecycle, KindCommand, KindCell, KindContext, KindExit, KindFile, KindNetwork, KindArtifact, KindReceipt, KindRefusal, KindAccount, KindHost, KindLog}
 }
 
 // The actions of [KindLog].

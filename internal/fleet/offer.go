@@ -57,11 +57,13 @@ func (o *Offer) template(name string) (_ string, _ contract.Contract, found bool
 	bare := strings.TrimSuffix(strings.TrimSuffix(name, ":default"), ":latest")
 	if bare == Interpreter {
 		c, found := o.Templates[Interpreter]
+		modules := contract.DataModules()
 		if c = o.pinned(c); !found {
 			_, c, found = o.template(Base)
+			modules = c.DefaultPreload()
 		}
 		if c.Preload == nil {
-			c.Preload = contract.DataModules()
+			c.Preload = modules
 		}
 		if _, tagged := o.Templates[name]; !tagged || name == bare {
 			return Interpreter, c, found

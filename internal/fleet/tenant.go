@@ -34,6 +34,8 @@ type tenant struct {
 	storage             storage
 	// erased is set once its work has ended for that.
 	erased atomic.Bool
+	// pending is that of [supervisor.Results].
+	pending atomic.Int64
 }
 
 func (f *Fleet) tenant(name string) *tenant {
@@ -84,7 +86,7 @@ func interrupted(ctx context.Context) error {
 // results ties a sandbox to its tenant.
 func (f *Fleet) results(config *Config, t *tenant) supervisor.Results {
 	return supervisor.Results{
-		Tenant: t.name, Reach: config.reach(t.name), Erased: &t.erased,
+		Tenant: t.name, Reach: config.reach(t.name), Erased: &t.erased, Pending: &t.pending,
 		Room:   func(bytes int64) (func(), error) { return f.store(t, bytes) },
 		Passed: func(bytes int) { f.passed(t, bytes) },
 		Turn:   func(ctx context.Context) (func(), error) { return f.turn(ctx, t) },

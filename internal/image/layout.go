@@ -22,6 +22,9 @@ type Layout struct {
 	toolDirs int
 }
 
+// IsHostsOwn reports whether it has no program but those of the host's system folders.
+func (l *Layout) IsHostsOwn() bool { return l.Layers == nil && len(l.tools) == 0 }
+
 // ForgetContent drops that of each file, once the layout has been built.
 func (l *Layout) ForgetContent() {
 	for i, e := range l.Entries {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,11 +44,11 @@ func inFake(t *testing.T, script func(k *fakeKernel, code string), test func(*te
 	synctest.Test(t, func(t *testing.T) {
 		f := &fake{t: t, script: script, maxOutput: -1, greet: func(k *fakeKernel) { k.frame(1, `{"type":"ready"}`) }}
 		f.live, f.cut = context.WithCancel(context.Background())
-		f.Interpreter = New(f)
+		f.Interpreter = New(f, new(atomic.Int64))
 		defer f.end()
 		test(t, f)
-		if synctest.Wait(); f.assembling.Load() != 0 {
-			t.Errorf("%d bytes of messages are still counted", f.assembling.Load())
+		if synctest.Wait(); f.assembling.tenants.Load() != 0 {
+			t.Errorf("%d bytes of messages are still counted", f.assembling.tenants.Load())
 		}
 	})
 }
@@ -102,6 +103,8 @@ func (f *fake) Path(dir string) string       { return "/home/" + dir }
 func (f *fake) OutputLimit() (int64, string) { return f.maxOutput, "too much" }
 func (f *fake) Output(int, []byte)           {}
 func (f *fake) Result(*Result)               {}
+
+func (*fake) Changed(context.Context, Context, string) {}
 
 func (*fake) StripTypes(_ context.Context, code string) (string, error) { return code, nil }
 

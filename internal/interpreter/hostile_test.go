@@ -93,7 +93,7 @@ func TestWhatComesBetweenCellsIsDropped(t *testing.T) {
 		k.done()
 		k.pieces(result(1<<20), false)
 		synctest.Wait()
-		match(t, fmt.Sprint(f.assembling.Load()), "0")
+		match(t, fmt.Sprint(f.assembling.own.Load()), "0")
 		f.expect("b", "[2]b")
 	})
 }
@@ -106,12 +106,26 @@ func TestUnfinishedMessagesShareABound(t *testing.T) {
 			made, _ := f.Create(t.Context(), "", "")
 			cells = append(cells, f.begin(t.Context(), Cell{Context: made.ID, Timeout: time.Second}))
 		}
-		if held := f.assembling.Load(); held < MaxResult || held > 2*MaxResult+maxFrame {
+		if held := f.assembling.own.Load(); held < MaxResult || held > 2*MaxResult+maxFrame {
 			t.Errorf("%d bytes are held", held)
 		}
 		for _, got := range cells {
 			match(t, <-got, "[1][TimeoutError…]")
 		}
+	})
+}
+
+func TestATenantsSandboxesShareABound(t *testing.T) {
+	inFake(t, func(k *fakeKernel, code string) {
+		k.pieces(map[string]string{"small": result(500_000), "large": result(2 << 20), "latin": `{"type":"result","text":"` + strings.Repeat("\xff", 5000) + `"}`}[code], true)
+		k.done()
+	}, func(t *testing.T, f *fake) {
+		f.assembling.tenants.Add(8 * MaxResult)
+		f.expect("small", "[1][result …]")
+		f.expect("large", "[2]hotcell: a result was left out, since too many…")
+		f.assembling.tenants.Add(-8 * MaxResult)
+		f.expect("large", "[3][result …]")
+		f.expect("latin", "[4]hotcell: a result was left out, since it is not UTF-8…")
 	})
 }
 

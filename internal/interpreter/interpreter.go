@@ -25,7 +25,7 @@ const (
 	MaxQueued = 64
 	// MaxCode bounds a cell.
 	MaxCode = 2 << 20
-	// MaxResult bounds the JSON of one result. All that are on their way at once may take twice that.
+	// MaxResult bounds the JSON of one result.
 	MaxResult = 32 << 20
 )
 
@@ -95,16 +95,17 @@ type Interpreter struct {
 	sandbox Sandbox
 	// startPatience is how long a kernel has to start, and grace how long to obey an interrupt.
 	startPatience, grace time.Duration
-	// assembling counts the bytes of the messages that are coming in pieces.
-	assembling atomic.Int64
+	assembling           budget
 
 	mu    sync.Mutex
 	slots []*slot
 }
 
 // New returns an interpreter with the default contexts of Python and JavaScript. It starts nothing.
-func New(sandbox Sandbox) *Interpreter {
+// A tenant's interpreters share one counter, of the bytes of results that are on their way.
+func New(sandbox Sandbox, tenants *atomic.Int64) *Interpreter {
 	in := &Interpreter{sandbox: sandbox, startPatience: time.Minute, grace: 5 * time.Second}
+	in.assembling.tenants = tenants
 	for _, language := range [...]kernels.Language{kernels.Python, kernels.JavaScript} {
 		_, _ = in.add(language, "", true) // there is room
 	}
@@ -170,9 +171,10 @@ func (in *Interpreter) Create(ctx context.Context, languageName, dir string) (Co
 	}
 	defer func() { <-s.turn }()
 	if err := in.startAndAwait(ctx, s); err != nil {
-		_, _ = in.retire(s.ID, true) // another may have removed it
+		_, _, _ = in.retire(s.ID, removed) // another may have removed it
 		return Context{}, err
 	}
+	in.sandbox.Changed(ctx, s.Context, "created")
 	return s.Context, nil
 }
 
@@ -208,36 +210,41 @@ func (in *Interpreter) cutOff() error {
 
 // Restart wipes a context's state. It kills the kernel and all that it has started, which
 // ends a cell that is running. Those that wait run in the next kernel.
-func (in *Interpreter) Restart(ctx context.Context, id string) error { return in.end(ctx, id, false) }
+func (in *Interpreter) Restart(ctx context.Context, id string) error {
+	return in.end(ctx, id, restarted)
+}
 
 // Delete is Restart, but the context is gone too, and the cells that wait are refused.
-func (in *Interpreter) Delete(ctx context.Context, id string) error { return in.end(ctx, id, true) }
+func (in *Interpreter) Delete(ctx context.Context, id string) error { return in.end(ctx, id, removed) }
 
-func (in *Interpreter) end(ctx context.Context, id string, forGood bool) error {
-	k, err := in.retire(id, forGood)
+const restarted, removed = "restarted", "removed"
+
+func (in *Interpreter) end(ctx context.Context, id, fate string) error {
+	s, k, err := in.retire(id, fate)
 	if k == nil {
 		return err
 	}
+	in.sandbox.Changed(ctx, s.Context, fate)
 	return in.await(ctx, in.sandbox.Live(), k.life.Done())
 }
 
 // retire takes a context's kernel away and kills it, if it has one.
-func (in *Interpreter) retire(id string, forGood bool) (k *kernel, _ error) {
+func (in *Interpreter) retire(id, fate string) (s *slot, k *kernel, _ error) {
 	in.mu.Lock()
 	i := slices.IndexFunc(in.slots, func(s *slot) bool { return s.ID == id })
 	if i < 0 {
 		in.mu.Unlock()
-		return nil, noContext(id)
+		return nil, nil, noContext(id)
 	}
-	s, why := in.slots[i], "its context was restarted"
-	if k, s.kernel = s.kernel, nil; forGood {
-		s.deleted, in.slots, why = true, slices.Delete(in.slots, i, i+1), "its context was removed"
+	s = in.slots[i]
+	if k, s.kernel = s.kernel, nil; fate == removed {
+		s.deleted, in.slots = true, slices.Delete(in.slots, i, i+1)
 	}
 	in.mu.Unlock()
 	if k != nil {
-		k.kill(why)
+		k.kill("its context was " + fate)
 	}
-	return k, nil
+	return s, k, nil
 }
 
 // Interrupt stops the cell that is running in a context, if one is, and keeps the state. It
@@ -250,6 +257,7 @@ func (in *Interpreter) Interrupt(id string) error {
 		return noContext(id)
 	} else if r := in.slots[i].running; r != nil {
 		r.stop(interrupted)
+		r.wanted.Store(true)
 	}
 	return nil
 }

@@ -107,6 +107,41 @@ func TestInterruptsKeepTheKernel(t *testing.T) {
 	})
 }
 
+func TestASlowCallerCostsNoState(t *testing.T) {
+	inFake(t, func(k *fakeKernel, code string) {
+		for range 100 { // All that is on its way when the kernel obeys.
+			k.print(1, "x")
+		}
+		obey(k, code)
+	}, func(t *testing.T, f *fake) {
+		for _, step := range [][2]string{{"", "[1]x…[TimeoutError: …keeps its state…was slow to take it.]"}, {"deaf", "[2]x…[DeadKernelError…]"}} {
+			var got transcript
+			err := f.Run(t.Context(), Cell{Code: step[0], Timeout: time.Second}, func(e Event) error {
+				if e.Kind == Stdout {
+					time.Sleep(3500 * time.Millisecond)
+				}
+				return got.emit(e)
+			})
+			match(t, fmt.Sprint(got.String(), err), step[1]+"<nil>")
+		}
+	})
+}
+
+func TestACellWhoseCallerHasLeftIsKilledOnlyOnDemand(t *testing.T) {
+	inFake(t, obey, func(t *testing.T, f *fake) {
+		for _, code := range []string{"nap", "deaf"} {
+			ctx, hangUp := context.WithCancel(t.Context())
+			f.begin(ctx, Cell{Code: code})
+			hangUp()
+			time.Sleep(time.Hour)
+		}
+		match(t, fmt.Sprint(len(f.kernels()), " ", f.outcomes()), "1 canceled 130, ")
+		match(t, fmt.Sprint(f.Interrupt(f.Contexts()[0].ID)), "<nil>")
+		time.Sleep(time.Minute)
+		f.expect("a", "[1]hotcell: …ignored an interrupt…\na")
+	})
+}
+
 func TestALostStateIsToldOnce(t *testing.T) {
 	inFake(t, obey, func(t *testing.T, f *fake) {
 		f.expect("hog", "[1][OutOfMemoryError: the python kernel has ended: no memory. The context has lost its state…]")

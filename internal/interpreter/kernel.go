@@ -127,8 +127,8 @@ func (k *kernel) read(sandbox Sandbox) {
 	ended()
 	stderr.Wait()
 	k.exit = k.Wait()
-	// One that had ended by itself keeps its own cause.
-	if why := k.killed.Load(); why != nil && k.exit.Outcome == receipt.Signaled {
+	// One that had ended by itself keeps its own cause. What was killed for memory may have been its child.
+	if why := k.killed.Load(); why != nil && (k.exit.Outcome == receipt.Signaled || k.exit.Outcome == receipt.Memory) {
 		k.exit = Exit{receipt.Canceled, receipt.ExitKilled, *why}
 	}
 	k.settle()

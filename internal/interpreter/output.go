@@ -1,10 +1,12 @@
 package interpreter
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"sync/atomic"
+	"unicode/utf8"
 )
 
 // An output is a kernel's stdout or stderr. It is read all the time, so that nothing in the
@@ -18,10 +20,34 @@ type output struct {
 	// The rest is the reading goroutine's.
 	framer framer
 	text   decoder
-	// message is the pieces so far, which count toward assembling. spoiled is set once some are lost.
+	// message is the pieces so far, which count toward assembling. spoiled is why some are lost.
 	message    []byte
-	spoiled    bool
-	assembling *atomic.Int64
+	spoiled    string
+	assembling *budget
+}
+
+// A budget counts the bytes of the messages that are coming in pieces, in one sandbox and in all
+// of its tenant's. The host holds those, and no limit of the sandbox's sees them.
+type budget struct {
+	own     atomic.Int64
+	tenants *atomic.Int64
+}
+
+func (b *budget) add(bytes int) {
+	b.own.Add(int64(bytes))
+	b.tenants.Add(int64(bytes))
+}
+
+// refusal says why a message may not grow to a size, if it may not.
+func (b *budget) refusal(size int) string {
+	const small = 1 << 20 // so that one sandbox cannot keep all plots from the others
+	switch {
+	case size > MaxResult:
+		return fmt.Sprintf("one may have %d MiB", MaxResult>>20)
+	case b.own.Load() > 2*MaxResult, size > small && b.tenants.Load() > 8*MaxResult:
+		return "too many large ones are on their way"
+	}
+	return ""
 }
 
 type listener struct {
@@ -29,7 +55,7 @@ type listener struct {
 	done func()
 }
 
-func (o *output) init(k *kernel, fd int, mark string, assembling *atomic.Int64) {
+func (o *output) init(k *kernel, fd int, mark string, assembling *budget) {
 	o.kernel, o.fd, o.assembling = k, fd, assembling
 	o.framer = framer{mark: []byte("\x1e" + mark), output: o.print, frame: o.frame}
 }
@@ -61,31 +87,36 @@ func (o *output) frame(frame []byte) {
 		return
 	}
 	l, piece := o.listener.Load(), frame[1:]
-	if l == nil || len(o.message)+len(piece) > MaxResult || o.assembling.Load() > 2*MaxResult {
-		o.forget()
-		o.spoiled = true
-	} else if !o.spoiled {
-		o.message = append(o.message, piece...)
-		o.assembling.Add(int64(len(piece)))
-	}
+	why := "it began before the cell"
 	if l != nil {
 		l.charge(len(piece))
+		why = o.assembling.refusal(len(o.message) + len(piece))
+	}
+	if why = cmp.Or(o.spoiled, why); why != "" {
+		o.forget()
+		o.spoiled = why
+	} else {
+		o.message = append(o.message, piece...)
+		o.assembling.add(len(piece))
 	}
 	if frame[0] == '+' {
 		return
 	}
 	// A message counts until its caller has taken it.
 	defer o.forget()
-	if !o.spoiled {
+	if !utf8.Valid(o.message) {
+		why = "it is not UTF-8" // and would triple in size
+	}
+	if why == "" {
 		o.receive(o.message, 0)
 	} else if l != nil {
-		l.remark(fmt.Sprintf("a result was left out, since one may have %d MiB: write it to a file", MaxResult>>20))
+		l.remark("a result was left out, since " + why + ": write it to a file")
 	}
 }
 
 func (o *output) forget() {
-	o.assembling.Add(-int64(len(o.message)))
-	o.message, o.spoiled = nil, false
+	o.assembling.add(-len(o.message))
+	o.message, o.spoiled = nil, ""
 }
 
 // receive acts on a message, of which unpaid bytes are yet to count as the cell's output.

@@ -36,6 +36,8 @@ func timedOut(timeout time.Duration) *halt {
 // tell passes an event on, and reports whether the caller took it. It and take are called with
 // the lock held.
 func (r *run) tell(e Event) bool {
+	r.telling.Store(true)
+	defer r.telling.Store(false)
 	if r.emit != nil && r.emit(e) != nil {
 		r.emit = nil
 	}
@@ -44,7 +46,10 @@ func (r *run) tell(e Event) bool {
 
 // take returns how many of n bytes are within the limit on output. At the limit, it stops the cell.
 func (r *run) take(n int) int {
-	if r.room < 0 {
+	if r.hurried.Load() {
+		r.full = true
+		return 0
+	} else if r.room < 0 {
 		return n
 	} else if int64(n) > r.room && !r.full {
 		_, reached := r.in.sandbox.OutputLimit()
@@ -138,6 +143,9 @@ func (r *run) conclude(k *kernel, finished bool) {
 		exit, failure = halted.Exit, &Error{Name: halted.name, Value: halted.Why + ". The context keeps its state."}
 		if r.raised != nil {
 			failure.Traceback = r.raised.Traceback
+		}
+		if r.hurried.Load() {
+			failure.Value += " The end of its output was dropped, since the caller was slow to take it."
 		}
 	case failure != nil:
 		exit.Code, exit.Why = 1, failure.Name

@@ -2,7 +2,6 @@ package interpreter
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +29,10 @@ type run struct {
 	full bool
 	// raised is kept until the end, when the host may know better.
 	raised *Error
+
+	// telling is set during emit. hurried is once the rest of the output is to be dropped, and
+	// wanted once someone has asked for an interrupt.
+	telling, hurried, wanted atomic.Bool
 }
 
 // Run runs a cell once those before it in its context have ended. An error that the cell raises
@@ -244,25 +247,4 @@ func (r *run) code(language kernels.Language) string {
 		return kernels.Throw("Error", "hotcell cannot strip the cell's types: "+err.Error())
 	}
 	return code
-}
-
-// interrupt signals until the cell is over, and kills a kernel that takes too long.
-func (r *run) interrupt(k *kernel, began time.Time, over <-chan struct{}) {
-	if !k.ready.Load() {
-		k.kill("the cell was stopped while it was starting") // it has no state to lose
-		return
-	}
-	// A kernel ignores a signal that comes before it has begun the cell. One that came
-	// later is not repeated so soon, since the cell may be cleaning up.
-	grace := r.in.grace
-	pauses := []time.Duration{grace / 25, grace * 4 / 25, grace * 3 / 10, grace / 2}
-	if time.Since(began) > pauses[0] {
-		pauses = []time.Duration{grace / 2, grace / 2}
-	}
-	for _, pause := range pauses {
-		if k.Interrupt(); !r.in.sandbox.Sleep(pause, over) {
-			return
-		}
-	}
-	k.kill(fmt.Sprint("it was killed, since it ignored an interrupt for ", grace))
 }

@@ -61,11 +61,8 @@ func (s *Supervisor) planFork(ctx context.Context, b *Sandbox, walls tier.Tier, 
 }
 
 func (s *Supervisor) parentFor(ctx context.Context, b *Sandbox, walls tier.Tier, execute bool) (*parent, error) {
-	forking, ok := walls.(tier.Forking)
-	if !ok {
+	if _, ok := walls.(tier.Forking); !ok {
 		return nil, fmt.Errorf("the %s tier cannot fork into a sandbox: the container tier can", walls.Name())
-	} else if err := forking.MayFork(b.plan.Image); err != nil {
-		return nil, err
 	}
 	key, err := json.Marshal([]any{b.results.Tenant, b.receipt.Image, b.plan.Image.Path, &b.contract, execute})
 	if err != nil {
@@ -135,7 +132,7 @@ func (b *Sandbox) describeFork(p *parent) {
 	}
 }
 
-// howToGet is for modules that the contract would preload and the image lacks.
+// howToGet is for modules that the image lacks.
 func (b *Sandbox) howToGet(modules ...string) string {
 	words, install := strings.Join(modules, " "), ""
 	known := !slices.ContainsFunc(modules, func(name string) bool { return !slices.Contains(contract.DataModules(), name) })

@@ -101,7 +101,7 @@ func (s *Supervisor) raise(ctx context.Context, p *parent, walls tier.Tier, o *o
 		<-p.ready // or one that fails would not be barred in time
 		p.retire()
 	}()
-	if err := p.program.Await(); errors.Is(err, preload.ErrEnded) && ctx.Err() == nil {
+	if err := p.awaitImports(); errors.Is(err, preload.ErrEnded) && ctx.Err() == nil {
 		select {
 		case err = <-lastWords:
 		case <-ctx.Done():
@@ -111,6 +111,25 @@ func (s *Supervisor) raise(ctx context.Context, p *parent, walls tier.Tier, o *o
 		return err
 	}
 	return b.wall.(tier.Parent).Seal()
+}
+
+// awaitImports holds them to the parent's limits, which may have no other enforcer. After that
+// the parent only forks.
+func (p *parent) awaitImports() error {
+	imported := make(chan error, 1)
+	go func() { imported <- p.program.Await() }()
+	for b, tick := p.sandbox, fastestTick; ; {
+		select {
+		case err := <-imported:
+			return err
+		case <-time.After(tick):
+		}
+		tick = b.meters.sampleHost(b.wall)
+		if used := &b.meters.host; used.OutOfMemory || used.OutOfDisk || used.ForkRefused {
+			limits := &b.contract.Limits
+			return fmt.Errorf("the imports needed more than %s of memory, %s of disk or %d processes", limits.Memory, limits.Disk, limits.Pids)
+		}
+	}
 }
 
 // lastWordsOf waits for the end of a process, and returns the last line of its output.

@@ -3,11 +3,13 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -35,7 +37,9 @@ type code struct {
 
 // Interpreter returns that of a session that has begun. Its kernels run as the default user.
 func (s *Session) Interpreter() *interpreter.Interpreter {
-	s.interpreting.Do(func() { s.interpreter = interpreter.New(codeSandbox{s}) })
+	s.interpreting.Do(func() {
+		s.interpreter = interpreter.New(codeSandbox{s}, cmp.Or(s.b.results.Pending, new(atomic.Int64)))
+	})
 	return s.interpreter
 }
 

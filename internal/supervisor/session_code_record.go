@@ -61,6 +61,10 @@ func (c codeSandbox) Record(ctx context.Context, in interpreter.Context, cell *i
 	return r, nil
 }
 
+func (c codeSandbox) Changed(ctx context.Context, in interpreter.Context, how string) {
+	c.b.trail.For(ctx).Record(audit.Event{Kind: audit.KindContext, Action: how, Subject: string(in.Language) + " " + in.ID})
+}
+
 func (r *cellRecord) event(exit interpreter.Exit) audit.Event {
 	return exitEvent(r.number, r.began, exit.Outcome, exit.Code, exit.Why, &r.sums)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 )
 
@@ -42,10 +43,10 @@ func (s *Session) forkedKernel() *guest.Process {
 	return kernel
 }
 
-// importHint says how to get a module that the contract would preload and the image
-// lacks. It is empty for any other.
+// importHint says how to get a module that the image lacks, if it is one for data or one that
+// the contract would preload.
 func (s *Session) importHint(module string) string {
-	if !slices.Contains(s.b.contract.Preload, module) {
+	if !slices.Contains(s.b.contract.Preload, module) && !slices.Contains(contract.DataModules(), module) {
 		return ""
 	}
 	return s.b.howToGet(module)

@@ -65,6 +65,8 @@ type Results struct {
 	// Room, if set, takes room for the artifacts, or says why there is none. They are being
 	// written until done is called.
 	Room func(bytes int64) (done func(), err error)
+	// Pending, if set, counts the bytes of cells' results that the host holds for the tenant.
+	Pending *atomic.Int64
 	// Erased, if set, is that of the tenant's [audit.Trail].
 	Erased *atomic.Bool
 }

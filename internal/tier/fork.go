@@ -5,7 +5,6 @@ package tier
 import (
 	"errors"
 
-	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 )
 
@@ -13,8 +12,7 @@ import (
 // is a [Parent] or a [Nested] if its plan asks for that.
 type Forking interface {
 	Tier
-	// MayFork says why an image cannot be a parent's on this host, if it cannot.
-	MayFork(*image.Layout) error
+	Forks()
 }
 
 // A Parent is a wall beneath which others are built. They end if it does.

@@ -29,6 +29,14 @@ func TestCellsAreInTheLog(t *testing.T) {
 	harness.Contains(t, c.Do("audit", "list", "--kind", "cell").Stdout, `cell started #1 language=python "import os\nprint('out');`)
 	harness.Equal(t, "the files with a variable's value", len(holders(t, c, "a private value")), 0)
 
+	ctx := hotcell.WithRunID(t.Context(), "contexts")
+	made, err := b.CreateContext(ctx, "bash", "")
+	harness.Must(t, err)
+	harness.Must(t, b.RestartContext(ctx, made.ID))
+	eventually(t, "the context's events", func() bool {
+		return harness.Story(c.Events("--run-id", "contexts")) == "context created, context restarted, "
+	})
+
 	// One that cannot be recorded does not run.
 	database(t, c, "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'no room'); END")
 	if _, err := b.RunCode(t.Context(), hotcell.Cell{Code: "ran = True"}); err == nil || err.Error() != "the audit log cannot be written" {

@@ -139,7 +139,7 @@ func TestTheInterpreterTakesItsOwnSandboxsTokens(t *testing.T) {
 		return request(t, method, s.URL+path, body, "Host", b.Host(49999), "E2B-Traffic-Access-Token", traffic, "X-Access-Token", access, "X-API-Key", u.key)
 	}
 	const touch = `{"code": "open('ran', 'w')"}`
-	for _, route := range []string{"POST /execute", "GET /contexts", "POST /contexts", "DELETE /contexts/a", "GET /health"} {
+	for _, route := range []string{"POST /execute", "GET /contexts", "POST /contexts", "POST /contexts/a/restart", "POST /contexts/a/interrupt", "DELETE /contexts/a", "GET /health"} {
 		ask(route, touch, other.TrafficToken, foreign).expect(t, 403, "trafficAccessToken")
 		ask(route, touch, "", own).expect(t, 403, "trafficAccessToken")
 	}
@@ -171,6 +171,7 @@ func TestTheInterpreterTakesItsOwnSandboxsTokens(t *testing.T) {
 	b.expect("test -e ran", 0, "")
 	ask("POST /contexts", `{"cwd": "absent"}`, b.TrafficToken, "").expect(t, 404, `cannot enter the context's directory "/home/user/absent"`)
 	ask("POST /contexts", `{"cwd": "\u0000"}`, b.TrafficToken, "").expect(t, 400, "NUL")
+	ask("POST /contexts", strings.Repeat(" ", 9000), b.TrafficToken, "").expect(t, 413, "8 KiB")
 	ask("GET /health", "", b.TrafficToken, "").expect(t, 200, "")
 	harness.Contains(t, c.Do("audit", "list", "--kind", "refusal").Stdout, `"POST /execute" status=401`, `"POST /execute" status=404`)
 

@@ -16,7 +16,7 @@ func TestTypeScriptNeedsOnlyNode(t *testing.T) {
 	t.Parallel()
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		if c.UID != os.Geteuid() {
-			return
+			t.Skip("the tester's Node may lie where this user cannot read")
 		}
 		_, u := serve(t, c, "--best-effort", "--pool", "0", "--template", "base="+c.Write("base.toml", "tool = ['"+harness.Need(t, "node")+"']\n[limits]\nmemory = '256m'"))
 		b := u.create(hotcell.Options{Tier: c.Tier})

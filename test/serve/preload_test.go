@@ -155,8 +155,17 @@ func withModules(t *testing.T, c *harness.Caller, modules map[string]string) (to
 	return fmt.Sprintf("tool = ['%s/bin/python3']\n", venv), folders[0]
 }
 
+// lender returns a caller who surely has the ids to preload such an installation.
+func lender(t *testing.T) *harness.Caller {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		t.Skip("needs root")
+	}
+	return once(t)
+}
+
 func TestEachCloneDrawsItsOwnNumbers(t *testing.T) {
-	c := once(t)
+	c := lender(t)
 	if exec.Command("/usr/bin/python3", "-c", "import numpy").Run() != nil {
 		harness.Missing(t, "python3-numpy")
 	}
@@ -166,7 +175,7 @@ own, bits, legacy = random.Random(), numpy.random.default_rng(), numpy.random.Ra
 def draw():
     return {
         'random': random.random(), 'numpy': numpy.random.random(), 'uuid4': uuid.uuid4(), 'uuid1': uuid.uuid1(), 'openssl': ssl.RAND_bytes(8),
-        'a Random': own.random(), 'a Generator': bits.random(), 'a RandomState': legacy.random(), 'tempfile': tempfile.mktemp(),
+        'a Random': own.random(), 'a Generator': bits.random(), 'a RandomState': legacy.randn(), 'a normal': numpy.random.randn(), 'tempfile': tempfile.mktemp(),
         'authkey': bytes(multiprocessing.current_process().authkey), 'hash seed': hash('a'), 'address layout': id(draw),
     }
 draw()
@@ -186,7 +195,7 @@ draw()
 		}
 		r = b.end()
 	}
-	harness.Equal(t, "the number of sources", len(drawn), 12)
+	harness.Equal(t, "the number of sources", len(drawn), 13)
 	for source, values := range drawn {
 		if shared := slices.Contains(r.Preload.Shared, source); shared && len(values) != 1 || !shared && len(values) != clones {
 			t.Errorf("%s gave %d values in %d clones, and the receipt says that they share %q", source, len(values), clones, r.Preload.Shared)
@@ -196,17 +205,18 @@ draw()
 }
 
 func TestWhatCannotBePreloadedStartsColdAndSaysWhy(t *testing.T) {
-	c := once(t)
-	why := map[string]string{"leaky": "left /dev/null open", "sharing": "mapped shared memory", "busy": "left a thread running", "broken": "No module named 'nowhere'"}
+	c := lender(t)
+	why := map[string]string{"leaky": "left /dev/null open", "sharing": "mapped shared memory", "busy": "left a thread running", "broken": "No module named 'nowhere'", "forking": "or 1024 processes"}
 	tool, folder := withModules(t, c, map[string]string{
 		"leaky":   "kept = open('/dev/null')",
 		"sharing": "import mmap; kept = mmap.mmap(-1, 4096)",
 		"busy":    "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
 		"broken":  "import nowhere",
+		"forking": "import contextlib, os, time\nfor _ in range(1100):\n  with contextlib.suppress(OSError): os.posix_spawn('/bin/sleep', ['sleep', '60'], {})\ntime.sleep(60)",
 	})
 	flags := []string{"--pool", "0", "--template", "code-interpreter-v1=" + c.Write("off.toml", "preload = []"),
 		"--template", "process=" + c.Write("process.toml", "tier = 'process'\npreload = ['colorsys']")}
-	for _, name := range []string{"leaky", "sharing", "busy", "broken", "late"} {
+	for _, name := range []string{"leaky", "sharing", "busy", "broken", "forking", "late"} {
 		flags = append(flags, "--template", name+"="+c.Write(name+".toml", tool+"preload = ['colorsys', '"+name+"']"))
 	}
 	_, u := serve(t, c, flags...)
@@ -233,6 +243,30 @@ func TestWhatCannotBePreloadedStartsColdAndSaysWhy(t *testing.T) {
 	// Once it has been installed, the parent gives way to one that has it.
 	harness.Must(t, os.WriteFile(filepath.Join(folder, "late.py"), nil, 0o644))
 	u.create(hotcell.Options{Template: "late"}).value("import sys; 'late' in sys.modules", "True")
+}
+
+func TestTheFirstCellFindsAFolderThatTheParentLacked(t *testing.T) {
+	c := once(t)
+	c.Write("src/mine.py", "n = 7")
+	_, u := preloading(t, c, "input = ['src:/opt/src']\nenv.PYTHONPATH = '/opt/src'")
+	u.create(hotcell.Options{}).value("import sys, mine; mine.n, 'colorsys' in sys.modules", "(7, True)")
+}
+
+func TestALentPythonIsAParentOnlyIfNamedAndWithIDs(t *testing.T) {
+	harness.SameOnEveryKernel(t)
+	each(t, func(t *testing.T, c *harness.Caller) {
+		tool, _ := withModules(t, c, nil)
+		_, u := serve(t, c, "--best-effort", "--pool", "0", "--template", "base="+c.Write("base.toml", tool),
+			"--template", "named="+c.Write("named.toml", tool+"preload = ['colorsys']"))
+		if r := u.create(hotcell.Options{Template: "code-interpreter-v1"}).end(); r.Preload != nil || strings.Contains(fmt.Sprint(r.Messages), "Python") {
+			t.Errorf("a lent Python was preloaded unasked: %v, %q", r.Preload, r.Messages)
+		}
+		r := u.create(hotcell.Options{Template: "named"}).end()
+		oneID := strings.Contains(fmt.Sprint(r.Assumptions), "has one id")
+		if refused := strings.Contains(fmt.Sprint(r.Messages), "and with no tool"); refused != oneID || (r.Preload == nil) != oneID {
+			t.Errorf("whether there is one id is %v, and the receipt has %v and %q", oneID, r.Preload, r.Messages)
+		}
+	})
 }
 
 func TestAParentGoesWithItsServer(t *testing.T) {

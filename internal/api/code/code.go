@@ -16,6 +16,9 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
+// MaxContextBody bounds that of any request but a cell.
+const MaxContextBody = 8 << 10
+
 // A Handler serves any number of sandboxes.
 type Handler struct{ routes *http.ServeMux }
 

@@ -32,7 +32,9 @@ type Route struct {
 // Decode reads a JSON body. An empty one has no fields.
 func Decode(r *http.Request, into any) error {
 	body, err := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
-	if err != nil {
+	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return Errorf(http.StatusRequestEntityTooLarge, "this route takes a body of %d KiB", over.Limit>>10)
+	} else if err != nil {
 		return Errorf(http.StatusBadRequest, "cannot read the body: %v", err)
 	} else if len(body) > MaxBody {
 		return Errorf(http.StatusRequestEntityTooLarge, "the body is over %d MiB: upload large data as a file", MaxBody>>20)

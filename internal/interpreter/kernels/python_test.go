@@ -124,6 +124,8 @@ func TestPythonSurvivesWhatACellDoesToItsProcess(t *testing.T) {
 		step{code: "pid = os.fork()\nos.waitpid(pid, 0)[1] >> 8 if pid else sys.exit(5)", text: "5"},
 		step{code: "pid = os.fork()\nos.waitpid(pid, 0)[1] >> 8 if pid else 1 / 0", text: "1", stderr: "ZeroDivisionError"},
 		step{code: "os.set_blocking(1, False); display('x' * 900_000)", results: `[{"text": "xxx…"}]`},
+		step{code: "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (50, 50)); held = []\nwhile True: held.append(open('/dev/null'))", failure: "OSError"},
+		step{code: "held.clear()"},
 		step{code: "signal.signal(signal.SIGINT, signal.SIG_DFL);"},
 		step{code: "os.kill(os.getpid(), signal.SIGINT)\nwhile True: pass", failure: "KeyboardInterrupt"},
 	)

@@ -115,6 +115,11 @@ def execute() -> None:
     while not line.endswith(b"\n"):
         line += os.read(0, 1) or os._exit(1)
     command = json.loads(line)
+    with open("/proc/self/status") as status:
+        held = dict(entry.partition(":\t")[::2] for entry in status)
+    # The exec would drop these, and so hide them.
+    if int(held["CapPrm"], 16) & ~(0 if os.getuid() else int(held["CapBnd"], 16)):
+        raise OSError(f"the fork has left capabilities: {held['CapPrm']}")
     for name in os.listdir("/proc/self/fd"):
         if os.path.lexists(f"/proc/self/fd/{name}"):
             os.set_inheritable(int(name), True)

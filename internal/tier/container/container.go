@@ -188,6 +188,9 @@ func (w *wall) Build() (_ io.ReadWriteCloser, err error) {
 }
 
 func (w *wall) launch(launch local.Launch) (io.ReadWriteCloser, error) {
+	if err := w.checkParent(); err != nil {
+		return nil, err
+	}
 	c := w.root.scratch
 	if c.folder != "" {
 		if err := w.makeFolder(c.folder); err != nil {

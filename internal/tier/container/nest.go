@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -20,11 +19,14 @@ import (
 // A process can fork only into namespaces that lie beneath its own. This file builds a
 // sandbox's user and pid namespaces beneath a parent's, and fork.go lets the process in.
 
-// MayFork implements [tier.Forking].
-func (Tier) MayFork(layout *image.Layout) error {
-	// A launcher shares hotcell's memory, and with one id the parent could trace it.
-	if layout.Layers != nil && layout.Layers.Owners.Kind == owners.Flat {
-		return errors.New("with one id, only the host image is preloaded: install uidmap, and give hotcell's user a range in /etc/subuid and /etc/subgid")
+// Forks implements [tier.Forking].
+func (Tier) Forks() {}
+
+// checkParent refuses a parent that could trace a launcher, as with one id it can, unless its code
+// is the host's own. A launcher shares hotcell's memory.
+func (w *wall) checkParent() error {
+	if w.plan.Parent != nil && w.ids.single() && !w.plan.Image.IsHostsOwn() {
+		return errors.New("with one id, only the host image is preloaded, and with no tool: install uidmap, and give hotcell's user a range in /etc/subuid and /etc/subgid")
 	}
 	return nil
 }

@@ -61,14 +61,21 @@ def run(cell: dict[str, Any]) -> None:
     host.take_interrupts()
     process.mend_streams()
     if failure is not None:
-        from . import errors
-
-        host.send(errors.describe(failure))
+        host.send(describe(failure))
     try:
         process.set_variables(before)
     except (OSError, ValueError):  # A name that could not be set, as the cell was told.
         pass
     host.done()
+
+
+def describe(failure: BaseException) -> dict[str, object]:
+    try:
+        from . import errors
+    except Exception:  # noqa: BLE001 (the cell may have used up the descriptors)
+        name, value = type(failure).__name__, str(failure)
+        return {"type": "error", "name": name, "value": value, "traceback": ""}
+    return errors.describe(failure)
 
 
 def leave(failure: BaseException | None) -> NoReturn:
@@ -83,9 +90,7 @@ def leave(failure: BaseException | None) -> NoReturn:
                 print(failure.code, file=sys.stderr)
         elif failure is not None:
             status = 1
-            from . import errors
-
-            print(errors.describe(failure)["traceback"], file=sys.stderr)
+            print(describe(failure)["traceback"], file=sys.stderr)
         channel.flush()
     finally:
         os._exit(status)

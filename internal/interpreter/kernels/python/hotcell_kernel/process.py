@@ -98,6 +98,10 @@ def set_import_path() -> None:
     if extra:
         entries = map(os.path.abspath, extra.split(":"))
         path[:0] = [entry for entry in entries if entry not in path]
+    for entry in path:
+        # The parent found no such folder, but the sandbox may have it.
+        if sys.path_importer_cache.get(entry, True) is None:
+            del sys.path_importer_cache[entry]
     # As in IPython, the working directory can hide a package but not the standard library.
     at = len(path)
     while at and "/lib-dynload" not in path[at - 1]:
