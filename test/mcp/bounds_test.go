@@ -47,6 +47,9 @@ func TestNoArgumentWidensTheContract(t *testing.T) {
 		m.fails("run_command", arguments{"command": reachOther}, "curl:")
 		m.sh("ulimit -Hn", "100")
 		m.fails("run_command", arguments{"command": "seq 100000"}, "max-output limit of 64KiB")
+		if harness.Must(t, m.Close()); m.server == nil {
+			harness.Contains(t, m.stderr.String(), "hotcell: denied other.lab.test")
+		}
 	})
 }
 
