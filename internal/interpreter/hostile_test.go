@@ -119,7 +119,7 @@ func TestATenantsSandboxesShareABound(t *testing.T) {
 	inFake(t, func(k *fakeKernel, code string) {
 		k.pieces(map[string]string{"small": result(500_000), "large": result(2 << 20), "latin": `{"type":"result","text":"` + strings.Repeat("\xff", 5000) + `"}`}[code], true)
 		k.done()
-	}, func(t *testing.T, f *fake) {
+	}, func(_ *testing.T, f *fake) {
 		f.assembling.tenants.Add(8 * MaxResult)
 		f.expect("small", "[1][result …]")
 		f.expect("large", "[2]hotcell: a result was left out, since too many…")

@@ -221,10 +221,12 @@ const restarted, removed = "restarted", "removed"
 
 func (in *Interpreter) end(ctx context.Context, id, fate string) error {
 	s, k, err := in.retire(id, fate)
+	if k != nil || err == nil && fate == removed && !s.isDefault {
+		in.sandbox.Changed(ctx, s.Context, fate)
+	}
 	if k == nil {
 		return err
 	}
-	in.sandbox.Changed(ctx, s.Context, fate)
 	return in.await(ctx, in.sandbox.Live(), k.life.Done())
 }
 

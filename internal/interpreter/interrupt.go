@@ -31,14 +31,15 @@ func (r *run) interrupt(k *kernel, began time.Time, over <-chan struct{}) {
 }
 
 // awaitDemand spares the state of a cell whose caller has merely left, as in a long call to native
-// code, until another has waited for it. It and awaitBacklog report whether the cell still runs.
+// code, until another waits for it or the host holds part of a result.
+// It and awaitBacklog report whether the cell still runs.
 func (r *run) awaitDemand(over <-chan struct{}) bool {
 	if !errors.Is(context.Cause(r.halted), abandoned) || r.cell.Timeout > 0 {
 		return true
 	}
 	for demanded := false; !demanded; {
 		r.in.mu.Lock()
-		demanded = r.slot.cells > 1 || r.wanted.Load()
+		demanded = r.slot.cells > 1 || r.wanted.Load() || r.in.assembling.own.Load() > 0
 		r.in.mu.Unlock()
 		if !r.in.sandbox.Sleep(r.in.grace/2, over) {
 			return false

@@ -46,15 +46,17 @@ func (r *run) tell(e Event) bool {
 
 // take returns how many of n bytes are within the limit on output. At the limit, it stops the cell.
 func (r *run) take(n int) int {
-	if r.hurried.Load() {
+	switch {
+	case r.hurried.Load():
 		r.full = true
 		return 0
-	} else if r.room < 0 {
+	case r.room < 0:
 		return n
-	} else if int64(n) > r.room && !r.full {
+	case int64(n) > r.room && !r.full:
 		_, reached := r.in.sandbox.OutputLimit()
 		r.stop(&halt{Exit{receipt.Output, receipt.ExitKilled, reached}, OverOutput})
 		r.full = true
+		r.wanted.Store(true)
 	}
 	n = int(min(int64(n), r.room))
 	r.room -= int64(n)

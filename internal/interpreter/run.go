@@ -31,7 +31,7 @@ type run struct {
 	raised *Error
 
 	// telling is set during emit. hurried is once the rest of the output is to be dropped, and
-	// wanted once someone has asked for an interrupt.
+	// wanted once more than its caller's absence speaks for the cell's end.
 	telling, hurried, wanted atomic.Bool
 }
 

@@ -19,7 +19,7 @@ type Sandbox interface {
 	StripTypes(ctx context.Context, code string) (string, error)
 	// Record notes a cell that is about to run, which after an error it must not.
 	Record(ctx context.Context, in Context, cell *Cell) (Record, error)
-	// Changed notes that a context was created, or was restarted or removed while it had a kernel.
+	// Changed notes that a context was created or removed, or that a restart has killed its kernel.
 	Changed(ctx context.Context, c Context, how string)
 	// OutputLimit returns the bytes that one cell may give, which are negative for no limit,
 	// and what to say when they are used up.

@@ -40,7 +40,6 @@ func (j *job) plan(root *node, outer scope) error {
 	if j.ignores.matcher.GaveUp {
 		j.skip(ignoreFile, "some rules were not applied, because they take too long to match", false)
 	}
-	j.spareNewer()
 	j.fitBudget()
 	slices.SortFunc(j.edits, func(a, b edit) int { return strings.Compare(a.path, b.path) })
 	return j.ctx.Err()
@@ -153,22 +152,6 @@ func isBlob(info nofollow.Info) bool { return info.Type == nofollow.File || info
 // needsContent reports whether the source must yet be asked for an edit's file.
 func (e edit) needsContent() bool {
 	return e.now != nil && e.now.Kind == File && e.now.Size > 0 && e.now.content == nil
-}
-
-// spareNewer deletes no file that the sandbox may never have seen. One that the sandbox has written
-// stays in the patch, since the base's change may well be an earlier patch.
-func (j *job) spareNewer() {
-	j.edits = slices.DeleteFunc(j.edits, func(e edit) bool {
-		switch {
-		case j.Since.IsZero() || e.old.Changed <= j.Since.UnixNano():
-		case e.now == nil:
-			j.skip(e.path, "the original folder's is newer than the sandbox, so it is not deleted", false)
-			return true
-		case len(j.Stale) < MaxSkips:
-			j.Stale = append(j.Stale, e.path)
-		}
-		return false
-	})
 }
 
 // fitBudget drops the largest files until the others fit, so that one does not cost all.

@@ -9,13 +9,13 @@ func (j *job) remove(file string, old nofollow.Info, in place) (free bool) {
 		return true
 	}
 	if old.Type == nofollow.Folder {
-		free, _ = j.removeFolder(file, in)
+		free, _ = j.removeFolder(file, old, in)
 		return free
 	}
 	// The base's own rules count too, or else a deleted cache that ignored itself
 	// would fill the patch with files that git never knew.
 	ignored := j.ignored(in.now, file, false) || j.ignored(in.before, file, false)
-	if !isBlob(old) || ignored && !j.tracked(file, false) {
+	if !isBlob(old) || ignored && !j.tracked(file, false) || j.spare(file, old) {
 		return false
 	}
 	if reason := refusal(file, old.Type == nofollow.Link); reason != "" {
@@ -30,10 +30,23 @@ func (j *job) remove(file string, old nofollow.Info, in place) (free bool) {
 	return true
 }
 
+func (j *job) isNewer(old nofollow.Info) bool {
+	return !j.Since.IsZero() && old.Changed > j.Since.UnixNano()
+}
+
+// spare reports whether to keep a path because the sandbox may never have seen it. What is
+// in a folder that has been moved keeps its age, so the folder's counts too.
+func (j *job) spare(path string, old nofollow.Info) bool {
+	if j.isNewer(old) {
+		j.skip(path, "the original folder's is newer than the sandbox, so it is not deleted", false)
+	}
+	return j.isNewer(old)
+}
+
 // removeFolder reports whether nothing will be left in dir, and whether nothing was there.
-func (j *job) removeFolder(dir string, in place) (cleared, empty bool) {
+func (j *job) removeFolder(dir string, old nofollow.Info, in place) (cleared, empty bool) {
 	here := place{now: j.enter(in.now, dir), before: j.enter(in.before, dir)}
-	if (here.now.all || here.before.all) && !j.tracked(dir, true) {
+	if (here.now.all || here.before.all) && !j.tracked(dir, true) || j.spare(dir, old) {
 		return false, false
 	}
 	here.before = j.withBaseList(here.before, dir)
@@ -59,7 +72,7 @@ func (j *job) removeName(dir, name string, in place) bool {
 		return j.remove(file, old, in)
 	}
 	// Git removes a folder only along with its last file.
-	cleared, empty := j.removeFolder(file, in)
+	cleared, empty := j.removeFolder(file, old, in)
 	return cleared && !empty
 }
 
@@ -78,7 +91,7 @@ func (j *job) listBase(dir string) (names []string, ok bool) {
 
 // canRemove reports whether a patch can delete a path that is no folder.
 func (j *job) canRemove(file string, old nofollow.Info) bool {
-	return isBlob(old) && refusal(file, old.Type == nofollow.Link) == "" && j.checkReadable(file, old) == nil
+	return isBlob(old) && !j.isNewer(old) && refusal(file, old.Type == nofollow.Link) == "" && j.checkReadable(file, old) == nil
 }
 
 // checkReadable tries a file early, since other edits may count on its deletion.

@@ -22,6 +22,8 @@ import (
 // patchPatience bounds the making of a patch, which no signal interrupts.
 const patchPatience = 5 * time.Minute
 
+const staleNote = "%.200q has changed in the original folder too: check that the patch does not undo that"
+
 // A madePatch is what changed in the workspace, in a file that has no name.
 type madePatch struct {
 	file *os.File
@@ -150,6 +152,9 @@ func (b *Sandbox) reportPatch(made *madePatch, err error) {
 	}
 	if more := len(made.Skipped) - mostSkips; more > 0 {
 		b.say("the patch leaves out more than these")
+	}
+	for _, name := range made.Stale[:min(len(made.Stale), mostSkips)] {
+		b.say(staleNote, name)
 	}
 	if made.Bytes >= patch.MaxApply {
 		b.fallShort("the patch is too large for git apply: have git ignore the large files, and export them")

@@ -323,7 +323,8 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 	s.mu.Lock()
 	unheard := s.running == s.kernels && len(s.cells) == 0
 	s.mu.Unlock()
-	if unheard && b.lost == nil && !b.hasResults() {
+	// Without cgroups, only what the agent has reaped is counted.
+	if unheard && b.lost == nil && !b.hasResults() && !s.needsWatch() && !s.watched(contract.LimitCPUTime) {
 		b.abort()
 	} else {
 		b.terminate(nil)

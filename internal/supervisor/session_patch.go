@@ -42,7 +42,7 @@ func (s *Session) Patch(ctx context.Context) (_ io.ReadCloser, err error) {
 		fmt.Fprintf(&notes, "# left out %.200q: %s\n", skip.Path, printable.Text(skip.Reason))
 	}
 	for _, name := range made.Stale {
-		fmt.Fprintf(&notes, "# %.200q has changed in the original folder too: check that this does not undo that\n", name)
+		fmt.Fprintf(&notes, "# "+staleNote+"\n", name)
 	}
 	p := &livePatch{io.MultiReader(strings.NewReader(notes.String()), made.content()), sync.OnceValue(func() error {
 		defer s.give(&s.patches)

@@ -136,13 +136,18 @@ func TestAPatchSparesWhatTheUserDoesMeanwhile(t *testing.T) {
 	t.Parallel()
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		project := filepath.Dir(c.Write("project/both.txt", "one\n"))
+		c.Write("project/src/moved.txt", "user\n")
 		m := local(t, c, "-w", project, "--out", filepath.Join(project, "out"))
-		m.sh("sleep 0.02; echo model >>both.txt") // The clock of files lags by a tick.
+		m.sh("sleep 0.02; echo model >>both.txt; mkdir taken; echo model >taken/f") // The clock of files lags by a tick.
+		harness.Must(t, os.Rename(project+"/src", project+"/lib"))
+		c.Write("project/taken", "user\n")
 		m.ok("save_file", arguments{"path": "both.txt"})
 		c.Write("project/new.txt", "user\n")
 		c.Write("project/both.txt", "one\nuser\n")
-		if patch := m.ok("get_patch", nil, `# "both.txt" has changed in the original folder too`, "+model"); strings.Contains(patch, "deleted file") {
+		if patch := m.ok("get_patch", nil, `# "both.txt" has changed in the original folder too`, `# left out "taken/f"`, "+model"); strings.Contains(patch, "deleted file") {
 			t.Errorf("the patch deletes the user's files:\n%s", patch)
 		}
+		harness.Must(t, m.Close())
+		harness.Contains(t, m.stderr.String(), `"both.txt" has changed`)
 	})
 }

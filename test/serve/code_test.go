@@ -5,6 +5,7 @@ package serve_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,18 @@ func TestAContextKeepsItsStateUnlessItsKernelDies(t *testing.T) {
 		e = b.fails(hotcell.Cell{Code: "import os, subprocess\nprint(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)\nos.kill(os.getpid(), 9)"},
 			"DeadKernelError", "signal: killed")
 		b.expect("timeout 20 sh -c 'while kill -0 "+strings.TrimSpace(e.Stdout)+" 2>/dev/null; do sleep 0.02; done'", 0, "")
+	})
+}
+
+func TestAnIdleKernelsTimeIsInTheReceipt(t *testing.T) {
+	each(t, func(t *testing.T, c *harness.Caller) {
+		_, u := serve(t, c, "--best-effort", "--pool", "0")
+		b := u.create(hotcell.Options{})
+		b.value("import time\nwhile time.process_time() < 0.4: pass", "")
+		r := b.end()
+		if r.Usage.CPUSeconds < 0.39 || r.Outcome != "canceled" || !strings.Contains(fmt.Sprint(r.Lifecycle), "{terminated ") {
+			t.Errorf("the receipt has %v s, %s and %v", r.Usage.CPUSeconds, r.Outcome, r.Lifecycle)
+		}
 	})
 }
 

@@ -155,13 +155,14 @@ func withModules(t *testing.T, c *harness.Caller, modules map[string]string) (to
 	return fmt.Sprintf("tool = ['%s/bin/python3']\n", venv), folders[0]
 }
 
-// lender returns a caller who surely has the ids to preload such an installation.
+// lender returns a caller who has the ids to preload such an installation.
 func lender(t *testing.T) *harness.Caller {
 	t.Helper()
-	if os.Geteuid() != 0 {
-		t.Skip("needs root")
+	c := once(t)
+	if len(strings.Fields(c.Do("run", "--", "cat", "/proc/self/uid_map").Stdout)) == 3 && c.UID != 0 {
+		t.Skip("needs root, or subordinate ids")
 	}
-	return once(t)
+	return c
 }
 
 func TestEachCloneDrawsItsOwnNumbers(t *testing.T) {
@@ -206,17 +207,19 @@ draw()
 
 func TestWhatCannotBePreloadedStartsColdAndSaysWhy(t *testing.T) {
 	c := lender(t)
-	why := map[string]string{"leaky": "left /dev/null open", "sharing": "mapped shared memory", "busy": "left a thread running", "broken": "No module named 'nowhere'", "forking": "or 1024 processes"}
+	why := map[string]string{"leaky": "left /dev/null open", "sharing": "mapped shared memory", "busy": "left a thread running", "broken": "No module named 'nowhere'", "forking": "or 1024 processes",
+		"spawning": "left a process running"}
 	tool, folder := withModules(t, c, map[string]string{
-		"leaky":   "kept = open('/dev/null')",
-		"sharing": "import mmap; kept = mmap.mmap(-1, 4096)",
-		"busy":    "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
-		"broken":  "import nowhere",
-		"forking": "import contextlib, os, time\nfor _ in range(1100):\n  with contextlib.suppress(OSError): os.posix_spawn('/bin/sleep', ['sleep', '60'], {})\ntime.sleep(60)",
+		"leaky":    "kept = open('/dev/null')",
+		"sharing":  "import mmap; kept = mmap.mmap(-1, 4096)",
+		"busy":     "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()",
+		"broken":   "import nowhere",
+		"spawning": "import os; os.system('sleep 60 &')",
+		"forking":  "import contextlib, os, time\nfor _ in range(1100):\n  with contextlib.suppress(OSError): os.posix_spawn('/bin/sleep', ['sleep', '60'], {})\ntime.sleep(60)",
 	})
 	flags := []string{"--pool", "0", "--template", "code-interpreter-v1=" + c.Write("off.toml", "preload = []"),
 		"--template", "process=" + c.Write("process.toml", "tier = 'process'\npreload = ['colorsys']")}
-	for _, name := range []string{"leaky", "sharing", "busy", "broken", "forking", "late"} {
+	for _, name := range []string{"leaky", "sharing", "busy", "broken", "forking", "spawning", "late"} {
 		flags = append(flags, "--template", name+"="+c.Write(name+".toml", tool+"preload = ['colorsys', '"+name+"']"))
 	}
 	_, u := serve(t, c, flags...)

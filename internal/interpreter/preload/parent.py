@@ -162,6 +162,8 @@ def check_nothing_is_shared() -> None:
             raise OSError("an import has mapped shared memory")
     if threading.active_count() > 1:
         raise OSError("an import has left a thread running")
+    if sum(name.isdigit() for name in os.listdir("/proc")) > 2:  # This and the agent.
+        raise OSError("an import has left a process running")
 
 
 def line_up_arenas() -> list[bytes]:

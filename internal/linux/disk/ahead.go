@@ -30,17 +30,21 @@ var next struct {
 	*spare
 }
 
-// Expect has a disk made in the background for [Shape.Take], unless one is there already.
+// Expect has a disk made in the background for [Shape.Take], in place of any of another shape.
 func (s Shape) Expect() {
 	next.Lock()
 	defer next.Unlock()
-	if next.spare != nil {
+	if last := next.spare; last != nil && last.Shape == s {
 		return
+	} else if last != nil && last.expiry.Stop() {
+		last.expiry.Reset(0)
 	}
 	fresh := &spare{Shape: s, made: make(chan struct{})}
 	next.spare, fresh.expiry = fresh, time.AfterFunc(spareLife, func() {
 		next.Lock()
-		next.spare = nil
+		if next.spare == fresh {
+			next.spare = nil
+		}
 		next.Unlock()
 		if <-fresh.made; fresh.disk != nil {
 			fresh.disk.Close()
