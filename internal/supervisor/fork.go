@@ -70,6 +70,9 @@ func (s *Supervisor) parentFor(ctx context.Context, b *Sandbox, walls tier.Tier,
 	}
 	results := Results{Tenant: b.results.Tenant, Turn: b.results.Turn}
 	o := &order{asked: parentContract(&b.contract), results: results, forked: execute}
+	if execute {
+		o.asked.Tool = nil // they are for the command, and any Python can execute that
+	}
 	p, err := s.parents.use(string(key), b.results.Tenant, func(ctx context.Context, p *parent) { s.live(ctx, p, walls, o) })
 	if err != nil {
 		return nil, err
