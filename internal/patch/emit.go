@@ -56,10 +56,13 @@ func (j *job) emitEdit(w *bufio.Writer, e edit, content io.Reader) error {
 	case old.mode == now.mode && old.hash == now.hash:
 		return nil
 	}
-	// It stays in the patch, since the base's change may well be an earlier patch.
-	if j.Files++; j.isNewer(e.old) && len(j.Stale) < MaxSkips {
-		j.Stale = append(j.Stale, e.path)
+	if newer := j.isNewerNow(e); newer && e.now == nil {
+		j.spare(e.path)
+		return nil
+	} else if newer {
+		j.warn(e.path) // It stays in the patch, since the base's change may well be an earlier patch.
 	}
+	j.Files++
 	if old.mode != 0 && now.mode != 0 && (old.mode == modeLink) != (now.mode == modeLink) {
 		// Git writes a change of type as a deletion and a creation.
 		if err := writeDiff(w, e.path, &old, &blob{}); err != nil {

@@ -70,6 +70,8 @@ type Options struct {
 	AllTracked bool
 	// Since, unless zero, is when the sandbox got a base that others may go on editing.
 	Since time.Time
+	// Folders, if the sandbox got a copy, has the inode that each folder of the base then had.
+	Folders map[string]uint64
 	// MaxBytes bounds the content that is read from the source, in all. If the
 	// files are more than that, the largest are skipped.
 	MaxBytes int64
@@ -85,8 +87,10 @@ type Summary struct {
 	// Bytes is the patch's size. It is written whole even if that reaches [MaxApply].
 	Bytes   int64
 	Skipped []Skip
-	// Stale lists the first files that it replaces though the base's have changed since.
-	Stale []string
+	// Stale lists the first paths that it changes though the base's have changed since, and
+	// AllStale counts them all.
+	Stale    []string
+	AllStale int
 }
 
 // A Skip is a change that was left out.

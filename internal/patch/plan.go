@@ -27,6 +27,8 @@ type place struct {
 	whole  bool
 	// blocked says that the base has something here that the patch cannot remove.
 	blocked bool
+	// moved, unless zero, is when the base's folder, or one above it, was put here.
+	moved int64
 }
 
 const inTheWay = "the original folder has something in its way that a patch cannot remove, such as an ignored file or an empty folder"
@@ -34,7 +36,11 @@ const inTheWay = "the original folder has something in its way that a patch cann
 // plan decides on the edits. It reads none of their content.
 func (j *job) plan(root *node, outer scope) error {
 	j.final.file = j.changedIndex(root)
-	if j.planFolder(root, place{before: outer}, true); j.final.err != nil {
+	top, err := j.base.Stat(".")
+	if err != nil {
+		return err
+	}
+	if j.planFolder(root, top, place{before: outer}); j.final.err != nil {
 		return j.final.err
 	}
 	if j.ignores.matcher.GaveUp {
@@ -46,18 +52,24 @@ func (j *job) plan(root *node, outer scope) error {
 }
 
 // planFolder plans what is in the folder n, which itself is in outer.
-func (j *job) planFolder(n *node, outer place, inBase bool) {
-	here := place{now: n.scope, inBase: inBase, whole: outer.whole || n.Whole, blocked: outer.blocked}
+func (j *job) planFolder(n *node, old nofollow.Info, outer place) {
+	inBase := old.Type == nofollow.Folder
+	here := place{now: n.scope, inBase: inBase, whole: outer.whole || n.Whole, blocked: outer.blocked, moved: outer.moved}
+	if inBase && j.wasMoved(n.Path, old) {
+		here.moved = old.Changed
+	}
 	if inBase {
 		here.before = j.withBaseList(j.enter(outer.before, n.Path), n.Path)
 	}
 	if inBase && here.whole {
 		names, _ := j.listBase(n.Path)
+		planned := len(j.edits)
 		for _, name := range names {
 			if n.child(name) == nil {
 				j.removeName(n.Path, name, here)
 			}
 		}
+		j.warnIfEmptied(n.Path, old, planned)
 	}
 	for _, child := range n.children {
 		if j.ctx.Err() == nil && !j.isBarred(child, here) {
@@ -95,7 +107,7 @@ func (j *job) planNode(n *node, in place) {
 	var old nofollow.Info
 	if in.inBase {
 		var err error
-		if old, err = j.base.Stat(n.Path); err != nil {
+		if old, err = j.statBase(n.Path, in); err != nil {
 			j.skipUnreadable(n.Path, err)
 			return
 		}
@@ -106,7 +118,7 @@ func (j *job) planNode(n *node, in place) {
 	case n.isBlob():
 		j.planBlob(n, old, in)
 	case old.Type == nofollow.Folder:
-		j.planFolder(n, in, true)
+		j.planFolder(n, old, in)
 	default:
 		j.planNewFolder(n, old, in)
 	}
@@ -120,7 +132,7 @@ func (j *job) planNewFolder(n *node, old nofollow.Info, in place) {
 	}
 	inside, planned := in, len(j.edits)
 	inside.blocked = in.blocked || old.Type != nofollow.Absent && !j.canRemove(n.Path, old)
-	j.planFolder(n, inside, false)
+	j.planFolder(n, old, inside)
 	if len(j.edits) > planned && old.Type != nofollow.Absent {
 		// Ignored or not, it must make way.
 		j.edits = append(j.edits, edit{path: n.Path, old: old})

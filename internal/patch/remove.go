@@ -15,7 +15,10 @@ func (j *job) remove(file string, old nofollow.Info, in place) (free bool) {
 	// The base's own rules count too, or else a deleted cache that ignored itself
 	// would fill the patch with files that git never knew.
 	ignored := j.ignored(in.now, file, false) || j.ignored(in.before, file, false)
-	if !isBlob(old) || ignored && !j.tracked(file, false) || j.spare(file, old) {
+	if !isBlob(old) || ignored && !j.tracked(file, false) {
+		return false
+	} else if j.isNewer(old) {
+		j.spare(file)
 		return false
 	}
 	if reason := refusal(file, old.Type == nofollow.Link); reason != "" {
@@ -30,25 +33,16 @@ func (j *job) remove(file string, old nofollow.Info, in place) (free bool) {
 	return true
 }
 
-func (j *job) isNewer(old nofollow.Info) bool {
-	return !j.Since.IsZero() && old.Changed > j.Since.UnixNano()
-}
-
-// spare reports whether to keep a path because the sandbox may never have seen it. What is
-// in a folder that has been moved keeps its age, so the folder's counts too.
-func (j *job) spare(path string, old nofollow.Info) bool {
-	if j.isNewer(old) {
-		j.skip(path, "the original folder's is newer than the sandbox, so it is not deleted", false)
-	}
-	return j.isNewer(old)
-}
-
 // removeFolder reports whether nothing will be left in dir, and whether nothing was there.
 func (j *job) removeFolder(dir string, old nofollow.Info, in place) (cleared, empty bool) {
 	here := place{now: j.enter(in.now, dir), before: j.enter(in.before, dir)}
-	if (here.now.all || here.before.all) && !j.tracked(dir, true) || j.spare(dir, old) {
+	if (here.now.all || here.before.all) && !j.tracked(dir, true) {
+		return false, false
+	} else if in.moved != 0 || j.wasMoved(dir, old) {
+		j.spare(dir)
 		return false, false
 	}
+	defer j.warnIfEmptied(dir, old, len(j.edits))
 	here.before = j.withBaseList(here.before, dir)
 	names, cleared := j.listBase(dir)
 	for _, name := range names {
@@ -63,7 +57,7 @@ func (j *job) removeName(dir, name string, in place) bool {
 	if j.ctx.Err() != nil || j.Hidden(file) || j.repo.holdsConfig(file) {
 		return false
 	}
-	old, err := j.base.Stat(file)
+	old, err := j.statBase(file, in)
 	if err != nil {
 		j.skipUnreadable(file, err)
 		return false

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -22,8 +23,6 @@ import (
 // patchPatience bounds the making of a patch, which no signal interrupts.
 const patchPatience = 5 * time.Minute
 
-const staleNote = "%.200q has changed in the original folder too: check that the patch does not undo that"
-
 // A madePatch is what changed in the workspace, in a file that has no name.
 type madePatch struct {
 	file *os.File
@@ -32,6 +31,18 @@ type madePatch struct {
 }
 
 func (p *madePatch) content() io.Reader { return io.NewSectionReader(p.file, 0, p.Bytes) }
+
+// warnings names up to most of the paths that both sides have changed.
+func (p *madePatch) warnings(most int) (lines []string) {
+	const advice = "changed in the original folder too: check that the patch does not undo that"
+	for _, name := range p.Stale[:min(len(p.Stale), most)] {
+		lines = append(lines, fmt.Sprintf("%.200q has %s", name, advice))
+	}
+	if more := p.AllStale - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("%d more of the patch's paths have %s", more, advice))
+	}
+	return lines
+}
 
 // makePatch makes the last patch, which is held until the sandbox has been collected.
 func (b *Sandbox) makePatch() (*madePatch, error) {
@@ -87,7 +98,7 @@ func (b *Sandbox) compare(ctx context.Context) (_ *madePatch, err error) {
 		since = b.receipt.Lifecycle[0].Time
 	}
 	made.Summary, err = patch.Write(ctx, out, changes, changedFiles{b.agent, facts.Workspace}, patch.Options{
-		Base: b.plan.Workspace.Dir, Hidden: hidden, AllTracked: b.contract.Repo != "", Since: since,
+		Base: b.plan.Workspace.Dir, Hidden: hidden, AllTracked: b.contract.Repo != "", Since: since, Folders: facts.Copy.Folders,
 		// Holes and hard links must not make more of the host's disk than the limit gave.
 		MaxBytes: int64(b.contract.Limits.Disk) + facts.Copy.Bytes, TempDir: b.state.Home(),
 	})
@@ -153,8 +164,8 @@ func (b *Sandbox) reportPatch(made *madePatch, err error) {
 	if more := len(made.Skipped) - mostSkips; more > 0 {
 		b.say("the patch leaves out more than these")
 	}
-	for _, name := range made.Stale[:min(len(made.Stale), mostSkips)] {
-		b.say(staleNote, name)
+	for _, line := range made.warnings(mostSkips) {
+		b.say("%s", line)
 	}
 	if made.Bytes >= patch.MaxApply {
 		b.fallShort("the patch is too large for git apply: have git ignore the large files, and export them")

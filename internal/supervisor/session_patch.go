@@ -41,8 +41,8 @@ func (s *Session) Patch(ctx context.Context) (_ io.ReadCloser, err error) {
 	for _, skip := range made.Skipped {
 		fmt.Fprintf(&notes, "# left out %.200q: %s\n", skip.Path, printable.Text(skip.Reason))
 	}
-	for _, name := range made.Stale {
-		fmt.Fprintf(&notes, "# "+staleNote+"\n", name)
+	for _, line := range made.warnings(len(made.Stale)) {
+		fmt.Fprintf(&notes, "# %s\n", line)
 	}
 	p := &livePatch{io.MultiReader(strings.NewReader(notes.String()), made.content()), sync.OnceValue(func() error {
 		defer s.give(&s.patches)

@@ -28,7 +28,9 @@ const maxCopy = 20 << 30
 type Copy struct {
 	// Stamps tell which files are later still as they were. One with none must be read.
 	Stamps map[string]wire.Stamp
-	Bytes  int64
+	// Folders has the inode of each that was copied from.
+	Folders map[string]uint64
+	Bytes   int64
 }
 
 // A copier copies through a root, so that a link put there meanwhile leads
@@ -47,7 +49,7 @@ type copier struct {
 // FIFOs and devices. It calls own for each new path, and hides any mount of the
 // kernel's own files that it meets.
 func (f *Folder) Copy(target string, own func(path string) error) (Copy, error) {
-	c := &copier{Folder: f, target: target, own: own, made: Copy{Stamps: map[string]wire.Stamp{}}}
+	c := &copier{Folder: f, target: target, own: own, made: Copy{Stamps: map[string]wire.Stamp{}, Folders: map[string]uint64{}}}
 	c.inMemory = filesystemOf(target) == unix.TMPFS_MAGIC
 	source, err := os.OpenRoot(f.Dir)
 	if err == nil {
@@ -67,10 +69,12 @@ func (c *copier) folder(source *os.Root, dir string) error {
 	if err != nil {
 		return err
 	}
+	var stat syscall.Stat_t
 	entries, err := folder.ReadDir(0)
-	if err = errors.Join(err, folder.Close()); err != nil {
+	if err = errors.Join(err, syscall.Fstat(int(folder.Fd()), &stat), folder.Close()); err != nil {
 		return err
 	}
+	c.made.Folders[dir] = stat.Ino
 	if c.entries += len(entries); c.entries > input.MaxEntries {
 		return fmt.Errorf("it holds more than %d entries: name a smaller folder, or hide some with --exclude", input.MaxEntries)
 	}

@@ -5,6 +5,7 @@ package mcp_test
 import (
 	"context"
 	"encoding/base64"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -132,18 +133,38 @@ func TestAPatchLeavesTheSandboxRunning(t *testing.T) {
 	})
 }
 
+// save is not [harness.Caller.Write], whose change of owners makes other files look new too.
+func save(t *testing.T, file, text string) { harness.Must(t, os.WriteFile(file, []byte(text), 0o644)) }
+
+func TestAPatchDeletesAFolderThatAnEarlierOneWroteIn(t *testing.T) {
+	t.Parallel()
+	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
+		project := filepath.Dir(filepath.Dir(c.Write("project/old/kept.txt", "one\n")))
+		m := local(t, c, "-w", project)
+		m.sh("sleep 0.02; rm -r old; for i in $(seq 12); do echo model >$i.txt; done")
+		save(t, project+"/old/applied.txt", "user\n")
+		for i := range 12 {
+			save(t, fmt.Sprintf("%s/%d.txt", project, i+1), "user\n")
+		}
+		m.ok("get_patch", nil, "diff --git a/old/kept.txt b/old/kept.txt\ndeleted file", `# left out "old/applied.txt"`)
+		harness.Must(t, m.Close())
+		harness.Contains(t, m.stderr.String(), "more of the patch's paths have changed")
+	})
+}
+
 func TestAPatchSparesWhatTheUserDoesMeanwhile(t *testing.T) {
 	t.Parallel()
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		project := filepath.Dir(c.Write("project/both.txt", "one\n"))
 		c.Write("project/src/moved.txt", "user\n")
 		m := local(t, c, "-w", project, "--out", filepath.Join(project, "out"))
-		m.sh("sleep 0.02; echo model >>both.txt; mkdir taken; echo model >taken/f") // The clock of files lags by a tick.
+		m.sh("sleep 0.02; echo model >>both.txt; mkdir taken lib; echo model | tee taken/f lib/f") // The clock of files lags by a tick.
 		harness.Must(t, os.Rename(project+"/src", project+"/lib"))
-		c.Write("project/taken", "user\n")
+		save(t, project+"/lib/new.txt", "user\n")
+		save(t, project+"/taken", "user\n")
 		m.ok("save_file", arguments{"path": "both.txt"})
-		c.Write("project/new.txt", "user\n")
-		c.Write("project/both.txt", "one\nuser\n")
+		save(t, project+"/new.txt", "user\n")
+		save(t, project+"/both.txt", "one\nuser\n")
 		if patch := m.ok("get_patch", nil, `# "both.txt" has changed in the original folder too`, `# left out "taken/f"`, "+model"); strings.Contains(patch, "deleted file") {
 			t.Errorf("the patch deletes the user's files:\n%s", patch)
 		}

@@ -34,8 +34,9 @@ type Info struct {
 	Executable bool
 	Owner      uint32
 	Device     uint64
-	// Changed is its ctime, in nanoseconds since 1970.
-	Changed int64
+	Inode      uint64
+	// Changed and Modified are its ctime and mtime, in nanoseconds since 1970.
+	Changed, Modified int64
 }
 
 // A Tree is an open folder. Its paths are relative and slash-separated. It keeps
@@ -72,7 +73,7 @@ func (t *Tree) Stat(path string) (Info, error) {
 	} else if err != nil {
 		return Info{}, err
 	}
-	info := Info{Type: Special, Owner: stat.Uid, Device: stat.Dev, Changed: stat.Ctim.Nano()}
+	info := Info{Type: Special, Owner: stat.Uid, Device: stat.Dev, Inode: stat.Ino, Changed: stat.Ctim.Nano(), Modified: stat.Mtim.Nano()}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		info.Type, info.Executable = File, stat.Mode&unix.S_IXUSR != 0
