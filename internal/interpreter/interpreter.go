@@ -221,7 +221,7 @@ const restarted, removed = "restarted", "removed"
 
 func (in *Interpreter) end(ctx context.Context, id, fate string) error {
 	s, k, err := in.retire(id, fate)
-	if k != nil || err == nil && fate == removed && !s.isDefault {
+	if k != nil || err == nil && fate == removed {
 		in.sandbox.Changed(ctx, s.Context, fate)
 	}
 	if k == nil {

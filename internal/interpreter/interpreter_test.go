@@ -142,6 +142,39 @@ func TestACellWhoseCallerHasLeftIsKilledOnlyOnDemand(t *testing.T) {
 	})
 }
 
+func TestACellWhoseCallerHasLeftAnswersOnlyForItsOwnOutput(t *testing.T) {
+	for name, c := range map[string]struct {
+		act  func(k *fakeKernel)
+		want string
+	}{
+		"none":          {func(*fakeKernel) {}, ""},
+		"half a result": {func(k *fakeKernel) { k.pieces(result(9000), false) }, "canceled 130, "},
+		"too much":      {func(k *fakeKernel) { k.print(1, strings.Repeat("x", 20_000)) }, "canceled 130, "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFake(t, func(k *fakeKernel, code string) {
+				if code == "deaf" {
+					time.Sleep(time.Minute)
+					c.act(k)
+				} else {
+					k.pieces(result(9000), false)
+				}
+				obey(k, code)
+			}, func(t *testing.T, f *fake) {
+				f.maxOutput = 10_000
+				other, _ := f.Create(t.Context(), "", "")
+				f.begin(t.Context(), Cell{Context: other.ID, Code: "spin"})
+				ctx, hangUp := context.WithCancel(t.Context())
+				f.begin(ctx, Cell{Code: "deaf"})
+				hangUp()
+				time.Sleep(time.Hour)
+				match(t, f.outcomes(), c.want)
+				f.end()
+			})
+		})
+	}
+}
+
 func TestALostStateIsToldOnce(t *testing.T) {
 	inFake(t, obey, func(t *testing.T, f *fake) {
 		f.expect("hog", "[1][OutOfMemoryError: the python kernel has ended: no memory. The context has lost its state…]")

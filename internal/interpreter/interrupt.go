@@ -25,21 +25,21 @@ func (r *run) interrupt(k *kernel, began time.Time, over <-chan struct{}) {
 			return
 		}
 	}
-	if r.awaitDemand(over) && r.awaitBacklog(over) {
+	if r.awaitDemand(k, over) && r.awaitBacklog(over) {
 		k.kill(fmt.Sprint("it was killed, since it ignored an interrupt for ", grace))
 	}
 }
 
 // awaitDemand spares the state of a cell whose caller has merely left, as in a long call to native
-// code, until another waits for it or the host holds part of a result.
+// code, until another waits for it or the host holds part of its result.
 // It and awaitBacklog report whether the cell still runs.
-func (r *run) awaitDemand(over <-chan struct{}) bool {
+func (r *run) awaitDemand(k *kernel, over <-chan struct{}) bool {
 	if !errors.Is(context.Cause(r.halted), abandoned) || r.cell.Timeout > 0 {
 		return true
 	}
 	for demanded := false; !demanded; {
 		r.in.mu.Lock()
-		demanded = r.slot.cells > 1 || r.wanted.Load() || r.in.assembling.own.Load() > 0
+		demanded = r.slot.cells > 1 || r.wanted.Load() || k.outputs[0].holding.Load() || k.outputs[1].holding.Load()
 		r.in.mu.Unlock()
 		if !r.in.sandbox.Sleep(r.in.grace/2, over) {
 			return false

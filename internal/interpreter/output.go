@@ -16,6 +16,8 @@ type output struct {
 	fd     int
 	// listener is set from a cell's start until its done comes on this output.
 	listener atomic.Pointer[listener]
+	// holding is set while message has pieces.
+	holding atomic.Bool
 
 	// The rest is the reading goroutine's.
 	framer framer
@@ -98,6 +100,7 @@ func (o *output) frame(frame []byte) {
 	} else {
 		o.message = append(o.message, piece...)
 		o.assembling.add(len(piece))
+		o.holding.Store(true)
 	}
 	if frame[0] == '+' {
 		return
@@ -116,6 +119,7 @@ func (o *output) frame(frame []byte) {
 
 func (o *output) forget() {
 	o.assembling.add(-len(o.message))
+	o.holding.Store(false)
 	o.message, o.spoiled = nil, ""
 }
 

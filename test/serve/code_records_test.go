@@ -33,8 +33,9 @@ func TestCellsAreInTheLog(t *testing.T) {
 	made, err := b.CreateContext(ctx, "bash", "")
 	harness.Must(t, err)
 	harness.Must(t, b.RestartContext(ctx, made.ID))
+	harness.Must(t, b.DeleteContext(ctx, made.ID))
 	eventually(t, "the context's events", func() bool {
-		return harness.Story(c.Events("--run-id", "contexts")) == "context created, context restarted, "
+		return harness.Story(c.Events("--run-id", "contexts")) == "context created, context restarted, context removed, "
 	})
 
 	// One that cannot be recorded does not run.
