@@ -30,11 +30,21 @@ var next struct {
 	*spare
 }
 
+func (s *spare) isMade() bool {
+	select {
+	case <-s.made:
+		return true
+	default:
+		return false
+	}
+}
+
 // Expect has a disk made in the background for [Shape.Take], in place of any of another shape.
+// It makes one at a time, however many sandboxes end at once.
 func (s Shape) Expect() {
 	next.Lock()
 	defer next.Unlock()
-	if last := next.spare; last != nil && last.Shape == s {
+	if last := next.spare; last != nil && (last.Shape == s || !last.isMade()) {
 		return
 	} else if last != nil && last.expiry.Stop() {
 		last.expiry.Reset(0)
