@@ -1,6 +1,10 @@
 package patch
 
-import "github.com/hotcell-sandbox/hotcell/internal/patch/nofollow"
+import (
+	"slices"
+
+	"github.com/hotcell-sandbox/hotcell/internal/patch/nofollow"
+)
 
 // This file keeps a patch from undoing, unsaid, what others have done to the base meanwhile.
 
@@ -21,8 +25,8 @@ func (j *job) wasMoved(dir string, old nofollow.Info) bool {
 	if j.Folders != nil {
 		return j.isNewer(old) && j.Folders[dir] != old.Inode
 	}
-	// A change of its entries sets both times, and a move only one.
-	return j.isNewer(old) && old.Modified != old.Changed
+	// A change of its entries sets both times, and a move only one, as does a chmod.
+	return dir != "." && j.isNewer(old) && old.Modified != old.Changed
 }
 
 // spare notes a deletion that is left out, since the sandbox may never have seen the path.
@@ -30,10 +34,10 @@ func (j *job) spare(path string) {
 	j.skip(path, "the original folder's is newer than the sandbox, so it is not deleted", false)
 }
 
-// warnIfEmptied is for a folder in which deletions may have been planned since there were that
+// warnOfDeletions is for a folder in which deletions may have been planned since there were that
 // many edits. By its times alone, one whose entries have changed may have been moved before that.
-func (j *job) warnIfEmptied(dir string, old nofollow.Info, planned int) {
-	if len(j.edits) > planned && j.Folders == nil && j.isNewer(old) {
+func (j *job) warnOfDeletions(dir string, old nofollow.Info, planned int) {
+	if j.Folders == nil && dir != "." && j.isNewer(old) && slices.ContainsFunc(j.edits[planned:], func(e edit) bool { return e.now == nil }) {
 		j.warn(dir)
 	}
 }

@@ -71,6 +71,9 @@ func TestWhatTheUserDoesMeanwhile(t *testing.T) {
 		"a swap of an edited folder": {
 			final: base.with(tree{"old/a": "3"}), user: swap, copy: "=bak =old/c !old/a", overlay: "!old/a",
 		},
+		"a swap of a folder that lost a file, and a save": {
+			final: base.with(nil, "old/a"), user: swap + " old/new", copy: "=bak =old/a =old/c =old/new", overlay: "-old/a !old",
+		},
 		"a swap of a remade folder": {
 			final: base.with(tree{"old/d": "3"}, "old"), remade: []string{"old"}, user: swap, copy: "=bak =old/a =old/c", overlay: "=old/a =old/c",
 		},
@@ -94,6 +97,13 @@ func TestWhatTheUserDoesMeanwhile(t *testing.T) {
 			same(t, c.overlay, account(write(t, listUpper(base, c.final, c.remade...), c.final.source(nil), Options{Base: dir, Since: since})))
 		})
 	}
+}
+
+func TestAChmodOfTheBaseIsNoMove(t *testing.T) {
+	base := tree{"gone": "1"}
+	dir, since := base.create(t, t.TempDir()), moment()
+	check(t, os.Chmod(dir, 0o750))
+	same(t, "-gone", account(write(t, listUpper(base, nil), tree{}.source(nil), Options{Base: dir, Since: since})))
 }
 
 func TestASaveWhileThePatchIsMade(t *testing.T) {

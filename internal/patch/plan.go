@@ -59,17 +59,16 @@ func (j *job) planFolder(n *node, old nofollow.Info, outer place) {
 		here.moved = old.Changed
 	}
 	if inBase {
+		defer j.warnOfDeletions(n.Path, old, len(j.edits))
 		here.before = j.withBaseList(j.enter(outer.before, n.Path), n.Path)
 	}
 	if inBase && here.whole {
 		names, _ := j.listBase(n.Path)
-		planned := len(j.edits)
 		for _, name := range names {
 			if n.child(name) == nil {
 				j.removeName(n.Path, name, here)
 			}
 		}
-		j.warnIfEmptied(n.Path, old, planned)
 	}
 	for _, child := range n.children {
 		if j.ctx.Err() == nil && !j.isBarred(child, here) {

@@ -42,7 +42,7 @@ func (j *job) removeFolder(dir string, old nofollow.Info, in place) (cleared, em
 		j.spare(dir)
 		return false, false
 	}
-	defer j.warnIfEmptied(dir, old, len(j.edits))
+	defer j.warnOfDeletions(dir, old, len(j.edits))
 	here.before = j.withBaseList(here.before, dir)
 	names, cleared := j.listBase(dir)
 	for _, name := range names {

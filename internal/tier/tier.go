@@ -111,7 +111,7 @@ type Held struct {
 type Facts struct {
 	// Workspace is the working directory inside.
 	Workspace string
-	// Copy is set if a workspace is a copy, and not a view.
+	// Copy is set if a workspace is a copy. For a view of a copy, only its folders are.
 	Copy workspace.Copy
 	// Env holds the variables that go with the wall's own paths.
 	Env map[string]string

@@ -157,10 +157,12 @@ func TestAPatchSparesWhatTheUserDoesMeanwhile(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		project := filepath.Dir(c.Write("project/both.txt", "one\n"))
 		c.Write("project/src/moved.txt", "user\n")
+		c.Write("project/doc/moved.txt", "user\n")
 		m := local(t, c, "-w", project, "--out", filepath.Join(project, "out"))
 		m.sh("sleep 0.02; echo model >>both.txt; mkdir taken lib; echo model | tee taken/f lib/f") // The clock of files lags by a tick.
 		harness.Must(t, os.Rename(project+"/src", project+"/lib"))
-		save(t, project+"/lib/new.txt", "user\n")
+		harness.Must(t, os.Rename(project+"/doc", project+"/manual"))
+		save(t, project+"/manual/new.txt", "user\n")
 		save(t, project+"/taken", "user\n")
 		m.ok("save_file", arguments{"path": "both.txt"})
 		save(t, project+"/new.txt", "user\n")

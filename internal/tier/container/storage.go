@@ -139,7 +139,8 @@ func (w *wall) lendWorkspace(l *lender) error {
 		return err
 	}
 	folder.HideHostPath(w.plan.Folder)
-	_, err := folder.Copy(private, w.own)
+	made, err := folder.Copy(private, w.own)
+	w.Facts().Copy.Folders = made.Folders
 	return err
 }
 
