@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ncruces/go-sqlite3"
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
@@ -24,6 +25,16 @@ const mostPages = 16_000
 
 // spareDisk is what a snapshot leaves free.
 const spareDisk = 64 << 20
+
+// connectFirst waits for another process that is making the database too. The switch to a
+// write-ahead log turns a read into a write, and there SQLite fails at once where it would wait.
+func (s *Store) connectFirst(ctx context.Context) error {
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		if err := s.durable.PingContext(ctx); !errors.Is(err, sqlite3.BUSY) || time.Since(began) > 10*time.Second {
+			return err
+		}
+	}
+}
 
 // Sync makes all that has been written outlast the host. No writer waits for the disk, as
 // one would if SQLite did this by itself. It is not for concurrent use.

@@ -102,6 +102,9 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	s.quick = connect(1, "synchronous(normal)", "wal_autocheckpoint(0)", "journal_size_limit(67108864)")
 	s.reads, s.searches, s.upkeep = connect(4, "query_only(on)"), connect(2, "query_only(on)"), connect(1, "busy_timeout(50)")
 	if err == nil {
+		err = s.connectFirst(ctx)
+	}
+	if err == nil {
 		err = s.prepare(ctx)
 	}
 	if err != nil {

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -163,6 +164,17 @@ func TestManyOpenAtOnce(t *testing.T) {
 		})
 	}
 	opening.Wait()
+}
+
+func TestOpenWaitsForWhoeverIsMakingTheDatabase(t *testing.T) {
+	dir := t.TempDir()
+	other, err := sql.Open("sqlite3", "file:"+filepath.Join(dir, Database)+"?_txlock=immediate")
+	check(t, err)
+	defer other.Close()
+	tx, err := other.BeginTx(t.Context(), nil)
+	check(t, err)
+	time.AfterFunc(200*time.Millisecond, func() { _ = tx.Rollback() })
+	open(t, dir)
 }
 
 // copyOf returns a state directory as the release with a format left it.
