@@ -4,6 +4,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,8 @@ type Caller struct {
 	Env []string
 	// Tier, if set, is named in each `hotcell run`.
 	Tier contract.Tier
+	// Patience, if set, is how long a command may take.
+	Patience time.Duration
 
 	t testing.TB
 }
@@ -132,7 +135,7 @@ func (c *Caller) Write(name, content string) string {
 // Command returns hotcell with the given arguments, ready to start. It is killed
 // after some minutes, or when the test ends.
 func (c *Caller) Command(args ...string) *exec.Cmd {
-	limit := 2 * time.Minute
+	limit := cmp.Or(c.Patience, 2*time.Minute)
 	if testing.Short() { // as under emulation, where unpacking Debian can take longer
 		limit *= 4
 	}

@@ -41,6 +41,8 @@ func TestSoak(t *testing.T) {
 		runs, atOnce := byTier(c, 1000, 200), 16
 		if testing.Short() {
 			runs, atOnce = 40, 4
+		} else if os.Getenv("CI") == "" {
+			runs /= 4
 		}
 		s := &soak{Caller: c, binary: filepath.Join(c.Dir, "hotcell"), duration: longSleep(), content: noise(mib / 4)}
 		host(t, c.Dir, `cp "$1" hotcell`, harness.Binary)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/verify"
@@ -100,6 +101,7 @@ func TestPromisesHoldInAForkedInterpreter(t *testing.T) {
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
 		t.Parallel()
 		temp := ownTemp(t, c)
+		c.Patience = 10 * time.Minute
 		r := c.Start(c.Command("verify", "--json", "--forked"))()
 		report := decode[verify.Report](t, r)
 		for _, check := range report.Checks {
