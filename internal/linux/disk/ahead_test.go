@@ -19,7 +19,7 @@ func TestOneSpareIsMadeAtATime(t *testing.T) {
 		t.Fatal("a second spare was begun beside the first")
 	}
 	close(making.made)
-	if second.Expect(); next.spare.Shape != second {
+	if second.Expect(); next.Shape != second {
 		t.Fatal("a finished spare of another shape was kept")
 	}
 	<-expired
