@@ -3,6 +3,7 @@
 package cgroup
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -17,7 +18,10 @@ import (
 func write(dir, file, value string) error {
 	fd, err := unix.Open(dir+"/"+file, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		_, err = unix.Write(fd, []byte(value))
+		// Any signal fails the write of a v1 memory limit, whatever SA_RESTART says.
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			_, err = unix.Write(fd, []byte(value))
+		}
 		_ = unix.Close(fd)
 	}
 	if err != nil {
