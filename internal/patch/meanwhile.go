@@ -22,11 +22,16 @@ func (j *job) statBase(path string, in place) (nofollow.Info, error) {
 
 // wasMoved reports whether the base's folder is another than the sandbox got under that name.
 func (j *job) wasMoved(dir string, old nofollow.Info) bool {
-	if j.Folders != nil {
-		return j.isNewer(old) && j.Folders[dir] != old.Inode
+	switch {
+	case !j.isNewer(old):
+		return false
+	case dir == ".":
+		return j.Inode != old.Inode
+	case j.Folders != nil:
+		return j.Folders[dir] != old.Inode
 	}
 	// A change of its entries sets both times, and a move only one, as does a chmod.
-	return dir != "." && j.isNewer(old) && old.Modified != old.Changed
+	return old.Modified != old.Changed
 }
 
 // spare notes a deletion that is left out, since the sandbox may never have seen the path.

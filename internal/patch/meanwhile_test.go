@@ -93,17 +93,10 @@ func TestWhatTheUserDoesMeanwhile(t *testing.T) {
 					tree{act: "user"}.create(t, dir)
 				}
 			}
-			same(t, c.copy, account(write(t, listWhole(base, c.final), c.final.source(nil), Options{Base: dir, Since: since, Folders: folders})))
-			same(t, c.overlay, account(write(t, listUpper(base, c.final, c.remade...), c.final.source(nil), Options{Base: dir, Since: since})))
+			same(t, c.copy, account(write(t, listWhole(base, c.final), c.final.source(nil), Options{Base: dir, Since: since, Inode: folders["."], Folders: folders})))
+			same(t, c.overlay, account(write(t, listUpper(base, c.final, c.remade...), c.final.source(nil), Options{Base: dir, Since: since, Inode: folders["."]})))
 		})
 	}
-}
-
-func TestAChmodOfTheBaseIsNoMove(t *testing.T) {
-	base := tree{"gone": "1"}
-	dir, since := base.create(t, t.TempDir()), moment()
-	check(t, os.Chmod(dir, 0o750))
-	same(t, "-gone", account(write(t, listUpper(base, nil), tree{}.source(nil), Options{Base: dir, Since: since})))
 }
 
 func TestASaveWhileThePatchIsMade(t *testing.T) {
@@ -113,5 +106,5 @@ func TestASaveWhileThePatchIsMade(t *testing.T) {
 		tree{"deleted": "user", "edited": "user"}.create(t, dir)
 		return final.source(nil).Read(paths, each)
 	})
-	same(t, "-gone =deleted !edited", account(write(t, listUpper(base, final), slow, Options{Base: dir, Since: moment()})))
+	same(t, "-gone =deleted !edited", account(write(t, listUpper(base, final), slow, Options{Base: dir, Since: moment(), Inode: inodesOfFolders(t, dir)["."]})))
 }

@@ -70,7 +70,8 @@ type Options struct {
 	AllTracked bool
 	// Since, unless zero, is when the sandbox got a base that others may go on editing.
 	Since time.Time
-	// Folders, if the sandbox got a copy, has the inode that each folder of the base then had.
+	// Inode is the one that the base then had. Folders, if the sandbox got a copy, has that of each folder.
+	Inode   uint64
 	Folders map[string]uint64
 	// MaxBytes bounds the content that is read from the source, in all. If the
 	// files are more than that, the largest are skipped.

@@ -98,7 +98,8 @@ func (b *Sandbox) compare(ctx context.Context) (_ *madePatch, err error) {
 		since = b.receipt.Lifecycle[0].Time
 	}
 	made.Summary, err = patch.Write(ctx, out, changes, changedFiles{b.agent, facts.Workspace}, patch.Options{
-		Base: b.plan.Workspace.Dir, Hidden: hidden, AllTracked: b.contract.Repo != "", Since: since, Folders: facts.Copy.Folders,
+		Base: b.plan.Workspace.Dir, Hidden: hidden, AllTracked: b.contract.Repo != "",
+		Since: since, Inode: b.plan.Workspace.Inode, Folders: facts.Copy.Folders,
 		// Holes and hard links must not make more of the host's disk than the limit gave.
 		MaxBytes: int64(b.contract.Limits.Disk) + facts.Copy.Bytes, TempDir: b.state.Home(),
 	})

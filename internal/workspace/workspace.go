@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 )
@@ -22,6 +23,8 @@ import (
 type Folder struct {
 	// Dir is its absolute path on the host, with no links in it.
 	Dir string
+	// Inode tells it from a folder that later takes its place.
+	Inode uint64
 	// hidden holds the paths in it that the sandbox does not see.
 	hidden map[string]bool
 	// seenByLinks counts the paths that patterns have reached through a link, which
@@ -54,9 +57,14 @@ func (f *Folder) locate(dir string) (err error) {
 	if f.Dir, err = input.Resolve(dir); err != nil {
 		return err
 	}
-	if info, err := os.Stat(f.Dir); err == nil && !info.IsDir() {
+	info, err := os.Stat(f.Dir)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
 		return errors.New("not a folder: name one, or let a file in with -i")
 	}
+	f.Inode = info.Sys().(*syscall.Stat_t).Ino
 	folder, err := os.Open(f.Dir)
 	if err != nil {
 		return err

@@ -174,3 +174,19 @@ func TestAPatchSparesWhatTheUserDoesMeanwhile(t *testing.T) {
 		harness.Contains(t, m.stderr.String(), `"both.txt" has changed`)
 	})
 }
+
+func TestAPatchSparesAFolderThatTookTheWorkspacesPlace(t *testing.T) {
+	t.Parallel()
+	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
+		project, other := filepath.Dir(c.Write("project/gone", "1\n")), filepath.Dir(c.Write("other/gone", "2\n"))
+		m := local(t, c, "-w", project)
+		m.sh("sleep 0.02; rm gone") // The clock of files lags by a tick.
+		harness.Must(t, os.Chmod(project, 0o750))
+		m.ok("get_patch", nil, "deleted file")
+		harness.Must(t, os.Rename(project, project+".bak"))
+		harness.Must(t, os.Rename(other, project))
+		if patch := m.ok("get_patch", nil, `left out "gone"`); strings.Contains(patch, "deleted file") {
+			t.Errorf("the patch deletes the user's file:\n%s", patch)
+		}
+	})
+}
