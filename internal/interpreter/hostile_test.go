@@ -47,7 +47,7 @@ func TestHostileKernels(t *testing.T) {
 		},
 		"output at the limit": {act: func(k *fakeKernel) { k.print(1, "1234") }, maxOutput: 4, want: "[1]1234", next: "[2]a"},
 		"output past it": {
-			act:       func(k *fakeKernel) { k.print(2, "12345"); k.frame(1, result(1)); k.spin() },
+			act:       func(k *fakeKernel) { k.print(2, "12345"); k.frame(2, result(1)); k.spin() },
 			maxOutput: 4, want: "[1]1234[OutputLimitError: too much…]", next: "[2]a",
 		},
 		"a result past it": {
@@ -70,6 +70,7 @@ func TestHostileKernels(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inFake(t, func(k *fakeKernel, code string) {
 				if code == "" {
+					time.Sleep(time.Millisecond) // or stderr could overtake the greeting
 					c.act(k)
 				}
 				obey(k, code)
