@@ -4,10 +4,11 @@ package seccomp
 
 import (
 	"errors"
-	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/linux/sigmask"
 )
 
 // A Listener is the descriptor on which the calls that a filter refers arrive.
@@ -85,12 +86,8 @@ func (l Listener) Give(call *Call, fd, flags int) {
 		flags, source, _, newFlags uint32
 	}{id: call.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd), newFlags: uint32(flags)}
 	// Older kernels take an interrupted gift for an answer, so the call returns descriptor 0.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var all, old unix.Sigset_t
-	all.Val[0] = ^uint64(0)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old)  // fails only on a bad address
-	defer unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) //nolint:errcheck // As above.
+	restore := sigmask.BlockAll()
+	defer restore()
 	if err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&gift)); err != nil {
 		l.Answer(call, err)
 	}

@@ -5,12 +5,13 @@ package spawn
 import (
 	"cmp"
 	"errors"
-	"runtime"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/linux/sigmask"
 )
 
 // cloneAndReplay makes the system call trap, a clone or clone3, and returns its
@@ -85,12 +86,8 @@ func (p *Process) clone() uintptr {
 
 	// A Go signal handler must never run in the child. It inherits this mask,
 	// and Exec lifts it only once the handlers are gone.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var all, old unix.Sigset_t
-	all.Val[0] = ^uint64(0)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old)  // fails only on a bad address
-	defer unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) //nolint:errcheck // As above.
+	restore := sigmask.BlockAll()
+	defer restore()
 
 	if s.Cgroup <= 0 {
 		// Plain clone, as filters commonly refuse clone3. The child's tid is the
