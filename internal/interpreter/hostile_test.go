@@ -47,7 +47,12 @@ func TestHostileKernels(t *testing.T) {
 		},
 		"output at the limit": {act: func(k *fakeKernel) { k.print(1, "1234") }, maxOutput: 4, want: "[1]1234", next: "[2]a"},
 		"output past it": {
-			act:       func(k *fakeKernel) { k.print(2, "12345"); k.frame(2, result(1)); k.spin() },
+			act: func(k *fakeKernel) {
+				k.print(2, "12345")
+				time.Sleep(time.Millisecond) // or the result could overtake it
+				k.frame(1, result(1))
+				k.spin()
+			},
 			maxOutput: 4, want: "[1]1234[OutputLimitError: too much…]", next: "[2]a",
 		},
 		"a result past it": {

@@ -99,6 +99,13 @@ func TestWhatTheUserDoesMeanwhile(t *testing.T) {
 	}
 }
 
+func TestAChmodOfTheBaseIsNoMove(t *testing.T) {
+	base := tree{"gone": "1"}
+	dir, since := base.create(t, t.TempDir()), moment()
+	check(t, os.Chmod(dir, 0o750))
+	same(t, "-gone", account(write(t, listUpper(base, nil), tree{}.source(nil), Options{Base: dir, Since: since, Inode: inodesOfFolders(t, dir)["."]})))
+}
+
 func TestASaveWhileThePatchIsMade(t *testing.T) {
 	base := tree{"deleted": "1", "edited": "1", "gone": "1"}
 	final, dir := tree{"edited": "2"}, base.create(t, t.TempDir())
