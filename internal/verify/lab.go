@@ -72,6 +72,8 @@ type trial struct {
 	// env is added to the environment of each of its hotcells.
 	env     []string
 	cleanup []func()
+	// last is the sandbox that it started most recently.
+	last *sandbox
 	// unmade is the first canary that could not be made.
 	unmade error
 	// unchecked, if set, is why it has not been made in the way that was asked for.

@@ -86,7 +86,7 @@ func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *
 	stdin, err1 := s.cmd.StdinPipe()
 	stdout, err2 := s.cmd.StdoutPipe()
 	t.made(errors.Join(err1, err2, s.cmd.Start()))
-	s.stdin, s.stdout = stdin, json.NewDecoder(stdout)
+	s.stdin, s.stdout, t.last = stdin, json.NewDecoder(stdout), s
 	t.cleanup = append(t.cleanup, func() {
 		cancel()
 		_ = s.finish() // the check has had its say
@@ -152,9 +152,15 @@ func (s *sandbox) finish() error {
 	return nil
 }
 
+// lastWords returns the last line on stderr, or the cause that heads a Go program's traceback.
 func (s *sandbox) lastWords() string {
-	lines := strings.Split(strings.TrimSpace(s.stderr.String()), "\n")
-	return fmt.Sprintf("%.600s", strings.TrimPrefix(lines[len(lines)-1], "hotcell: "))
+	var line string
+	for line = range strings.SplitSeq(strings.TrimSpace(s.stderr.String()), "\n") {
+		if strings.HasPrefix(line, "fatal error: ") || strings.HasPrefix(line, "panic: ") {
+			break
+		}
+	}
+	return fmt.Sprintf("%.600s", strings.TrimPrefix(line, "hotcell: "))
 }
 
 // unless returns an error if what should hold does not.

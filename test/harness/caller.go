@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,8 +23,9 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
-// nobody is the ordinary user that root's tests also run as.
-const nobody = 65534
+// ordinaryUser draws an id for one test, since the kernel counts a user's processes across
+// all tests that run at once. The range lies between those of accounts and of subordinate ids.
+func ordinaryUser() int { return 1<<16 + rand.IntN(30000) }
 
 var tiers = []contract.Tier{contract.Container, contract.Process}
 
@@ -49,7 +51,7 @@ func Each(t *testing.T, test func(*testing.T, *Caller)) {
 	t.Helper()
 	if os.Geteuid() == 0 {
 		t.Run("root", func(t *testing.T) { test(t, New(t)) })
-		t.Run("user", func(t *testing.T) { test(t, newCaller(t, nobody)) })
+		t.Run("user", func(t *testing.T) { test(t, newCaller(t, ordinaryUser())) })
 	} else {
 		t.Run("user", func(t *testing.T) { test(t, New(t)) })
 	}

@@ -13,6 +13,7 @@ import (
 // PostgresOwner returns someone who may run PostgreSQL, which refuses root.
 func PostgresOwner(t testing.TB) *Caller {
 	if os.Geteuid() == 0 {
+		const nobody = 65534 // initdb wants a user with a name
 		return newCaller(t, nobody)
 	}
 	return New(t)

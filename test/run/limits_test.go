@@ -4,9 +4,6 @@ package run_test
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -154,11 +151,6 @@ except BlockingIOError:
 time.sleep(1)
 print(children)`
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
-		// The process tier's rlimit counts all of a user's processes, other tests' too.
-		if c.UID != os.Geteuid() {
-			c.UID = 40000 + rand.IntN(10000)
-			c.Own(filepath.Dir(c.Dir))
-		}
 		within(t, c.Run("--pids", "64", "--best-effort", python, "-c", program).Expect(t, 0, "40\n"))
 
 		r := c.Run("--pids", "16", "--best-effort", python, "-c", program)

@@ -39,7 +39,9 @@ func work(arguments) (any, error) {
 		})
 	}
 	threads.Wait()
-	return fmt.Sprintf("%x", sha256.Sum256(bytes.Join(parts, nil))), errors.Join(append(errs, self("hostname").Run())...)
+	child := self("hostname")
+	child.Stderr = os.Stderr
+	return fmt.Sprintf("%x", sha256.Sum256(bytes.Join(parts, nil))), errors.Join(append(errs, child.Run())...)
 }
 
 // allocate takes so many MiB, and keeps them.
@@ -69,12 +71,14 @@ func sleeper(d time.Duration) (*spawn.Process, error) {
 
 var sleepers []*spawn.Process
 
-// fork returns how many processes it could start, of those asked for.
+// fork returns how many processes it could start, of those asked for. It fails if none.
 func fork(args arguments) (any, error) {
 	var children []*spawn.Process
 	for len(children) < min(args.number(0), 256) {
 		child, err := sleeper(longest)
-		if err != nil {
+		if err != nil && len(children) == 0 {
+			return nil, err
+		} else if err != nil {
 			break
 		}
 		children = append(children, child)
