@@ -4,12 +4,15 @@ package verify
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Nothing here leaves the host: every server is on its loopback or a Unix socket.
@@ -39,22 +42,22 @@ func networkChecks() []check {
 // A server is one of the host's, which notes whether anything came to it.
 type server struct {
 	address string
-	reached func() bool
+	socket  syscall.Conn
+	trial   *trial
 }
 
 func (t *trial) serve(network, address string) (*server, error) {
-	soon := func() time.Time { return time.Now().Add(20 * time.Millisecond) }
-	s := new(server)
+	s := &server{trial: t}
+	var takeOne func() error
 	if network == "udp" || network == "unixgram" {
 		conn, err := net.ListenPacket(network, address)
 		if err != nil {
 			return nil, skip("the host cannot listen: %v", err)
 		}
 		t.cleanup = append(t.cleanup, func() { _ = conn.Close() })
-		s.address, s.reached = conn.LocalAddr().String(), func() bool {
-			_ = conn.SetDeadline(soon())
+		s.address, s.socket, takeOne = conn.LocalAddr().String(), conn.(syscall.Conn), func() error {
 			_, _, err := conn.ReadFrom(make([]byte, 1))
-			return err == nil
+			return err
 		}
 	} else {
 		listener, err := net.Listen(network, address)
@@ -62,10 +65,12 @@ func (t *trial) serve(network, address string) (*server, error) {
 			return nil, skip("the host cannot listen: %v", err)
 		}
 		t.cleanup = append(t.cleanup, func() { _ = listener.Close() })
-		s.address, s.reached = listener.Addr().String(), func() bool {
-			_ = listener.(interface{ SetDeadline(time.Time) error }).SetDeadline(soon())
+		s.address, s.socket, takeOne = listener.Addr().String(), listener.(syscall.Conn), func() error {
 			conn, err := listener.Accept()
-			return err == nil && conn.Close() == nil
+			if err != nil {
+				return err
+			}
+			return conn.Close()
 		}
 	}
 	if filepath.IsAbs(address) {
@@ -80,7 +85,24 @@ func (t *trial) serve(network, address string) (*server, error) {
 	if err != nil || !s.reached() {
 		return nil, skip("the host cannot reach its own %s server: %v", network, err)
 	}
+	t.made(takeOne())
 	return s, nil
+}
+
+// reached reports whether something waits at the server, or comes within a moment. A deadline
+// would not do: if one passes while this process waits for a CPU, Go gives up without looking.
+func (s *server) reached() bool {
+	ready := 0
+	raw, err := s.socket.SyscallConn()
+	if err == nil {
+		s.trial.made(raw.Control(func(fd uintptr) {
+			for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+				ready, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 20)
+			}
+		}))
+	}
+	s.trial.made(err)
+	return ready > 0
 }
 
 func unreachable(t *trial, network, address string) error {

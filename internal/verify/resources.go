@@ -28,9 +28,7 @@ func resourceChecks() []check {
 		{Resources, "memory is bounded", func(t *trial) error {
 			return stopped(t, receipt.Memory, []string{"--memory", "96m"}, must("allocate", "16"), may("allocate", "256"), may("sleep", "5"))
 		}},
-		{Resources, "CPU time is bounded", func(t *trial) error {
-			return stopped(t, receipt.CPUTime, []string{"--cpu-time", "1s"}, may("spin", "5000"))
-		}},
+		{Resources, "CPU time is bounded", cpuTime},
 		{Resources, "elapsed time is bounded", func(t *trial) error {
 			return stopped(t, receipt.Timeout, []string{"--timeout", "500ms"}, may("sleep", "8"))
 		}},
@@ -101,17 +99,6 @@ func filled(t *trial, flags []string, files, kibibytes string) error {
 	err := s.finish()
 	refused := s.reach(2) && !s.results[2].OK
 	return cmp.Or(err, unless(refused || s.receipt.Outcome == receipt.Disk && !s.reach(3), "the workload went past the limit and finished"))
-}
-
-func cpuRate(t *trial) error {
-	s, err := t.run([]string{"--cpus", "0.25"}, must("processors"), must("spin", "400"))
-	if err = cmp.Or(err, unless(s.found(0) == "1", "the workload sees %s processors", s.found(0))); err != nil {
-		return err
-	}
-	if limit := s.receipt.Limits[contract.LimitCPUs]; limit.BestEffort != "" {
-		return skip("only %s limits it, to whole processors: %s", limit.Enforcer, limit.BestEffort)
-	}
-	return unless(s.took > 1200*time.Millisecond && s.receipt.Usage.ThrottledSeconds > 0, "0.4 s of CPU time at a quarter of one CPU took %v", s.took)
 }
 
 func diskRate(t *trial) error {
