@@ -18,7 +18,8 @@ func tooBusy() error {
 
 func cpuTime(t *trial) error {
 	err := stopped(t, receipt.CPUTime, []string{"--cpu-time", "1s"}, may("spin", "5000"))
-	return cmp.Or(t.last.gaveUpBefore(time.Second), err)
+	// The receipt's figure includes the teardown, which comes after the limit has been watched.
+	return cmp.Or(t.last.gaveUpBefore(1500*time.Millisecond), err)
 }
 
 // gaveUpBefore returns [tooBusy] if a spinning probe ran out of patience before it had used so much CPU time.
@@ -31,17 +32,19 @@ func (s *sandbox) gaveUpBefore(cpu time.Duration) error {
 
 func cpuRate(t *trial) error {
 	s, err := t.run([]string{"--cpus", "0.1"}, must("processors"), must("spin", "160"))
-	return cmp.Or(err, unless(s.found(0) == "1", "the workload sees %s processors", s.found(0)), s.slowedToATenth())
+	// Not the time of the whole run, in which a slow start could pass for a limit.
+	took, _ := time.ParseDuration(s.found(1))
+	return cmp.Or(err, unless(s.found(0) == "1", "the workload sees %s processors", s.found(0)), slowedToATenth(took, &s.receipt))
 }
 
-// slowedToATenth judges a probe that has spun for 160 ms.
-func (s *sandbox) slowedToATenth() error {
-	if limit := s.receipt.Limits[contract.LimitCPUs]; limit.BestEffort != "" {
+// slowedToATenth judges how long a probe took to use 160 ms of CPU time.
+func slowedToATenth(took time.Duration, r *receipt.Receipt) error {
+	if limit := r.Limits[contract.LimitCPUs]; limit.BestEffort != "" {
 		return skip("only %s limits it, to whole processors: %s", limit.Enforcer, limit.BestEffort)
 	}
-	slow := s.took > 1200*time.Millisecond
-	if slow && s.receipt.Usage.ThrottledSeconds == 0 {
+	slow := took > time.Second
+	if slow && r.Usage.ThrottledSeconds == 0 {
 		return tooBusy()
 	}
-	return unless(slow, "0.16 s of CPU time at a tenth of one CPU took %v", s.took)
+	return unless(slow, "0.16 s of CPU time at a tenth of one CPU took %v", took)
 }

@@ -24,9 +24,9 @@ func TestACPURateIsJudgedOnlyIfItCameIntoPlay(t *testing.T) {
 		"not slowed":                  {200 * time.Millisecond, 0, Broken},
 		"slowed by a limit too loose": {800 * time.Millisecond, 0.6, Broken},
 	} {
-		s := &sandbox{took: test.took}
-		s.receipt.Usage.ThrottledSeconds = test.throttled
-		if got := conclude(check{}, "", s.slowedToATenth()); got.Status != test.want {
+		var r receipt.Receipt
+		r.Usage.ThrottledSeconds = test.throttled
+		if got := conclude(check{}, "", slowedToATenth(test.took, &r)); got.Status != test.want {
 			t.Errorf("%s: %+v, want %s", name, got, test.want)
 		}
 	}

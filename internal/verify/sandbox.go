@@ -40,12 +40,10 @@ type sandbox struct {
 	stderr  bytes.Buffer
 	steps   []step
 	file    string
-	began   time.Time
 	ended   bool
 	results []probe.Result
 
 	// These are set once it has ended.
-	took    time.Duration
 	written []byte
 	receipt receipt.Receipt
 }
@@ -62,7 +60,7 @@ func (t *trial) start(flags []string, steps ...step) *sandbox {
 
 // startWith starts a hotcell that inherits descriptors.
 func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *sandbox {
-	s := &sandbox{steps: steps, file: filepath.Join(t.dir, fmt.Sprintf("receipt-%d.json", len(t.cleanup))), began: time.Now()}
+	s := &sandbox{steps: steps, file: filepath.Join(t.dir, fmt.Sprintf("receipt-%d.json", len(t.cleanup)))}
 	bringProbe := []string{"--tool", t.probe}
 	if slices.Contains(flags, "--image") {
 		bringProbe = []string{"-i", t.probe + ":" + t.probe}
@@ -125,7 +123,7 @@ func (s *sandbox) finish() error {
 	_ = s.stdin.Close()
 	s.reach(len(s.steps))
 	_ = s.cmd.Wait() // the receipt says more
-	s.ended, s.took = true, time.Since(s.began)
+	s.ended = true
 
 	written, err := os.ReadFile(s.file)
 	s.written = written

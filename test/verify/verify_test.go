@@ -80,6 +80,7 @@ func TestPromisesHold(t *testing.T) {
 		t.Run(string(tier), func(t *testing.T) {
 			harness.Each(t, func(t *testing.T, c *harness.Caller) {
 				temp := ownTemp(t, c)
+				c.Patience = 10 * time.Minute // it is dozens of runs, on a machine that other tests load
 				expectHeld(t, c.Start(c.Command("verify", "--json", "--tier", string(tier)))(), tier)
 				expectEmpty(t, temp)
 			})

@@ -124,7 +124,7 @@ func TestPatchFollowsALimit(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		project(t, c)
 		for outcome, test := range map[receipt.Outcome][]string{
-			receipt.Timeout: {"sleep 100", "--timeout", map[bool]string{false: "500ms", true: "5s"}[testing.Short()]},
+			receipt.Timeout: {"sleep 100", "--timeout", map[bool]string{false: "2s", true: "5s"}[testing.Short()]},
 			receipt.Output:  {"yes", "--max-output", "1k"},
 			receipt.Memory:  {`/usr/bin/python3 -c 'import time; a = b"x" * (400 << 20); time.sleep(20)'`, "--memory", "64m"},
 			receipt.Exited:  {"head -c 9m /dev/zero >/dev/shm/full; exit 1", "--disk", "4m"},

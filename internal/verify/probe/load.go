@@ -127,20 +127,20 @@ func flood(args arguments) (any, error) {
 	return os.Stderr.Write(make([]byte, min(args.number(0), 16)<<20))
 }
 
-// spin uses so many milliseconds of CPU time.
+// spin uses so many milliseconds of CPU time, and returns how long that took.
 func spin(args arguments) (any, error) {
 	used := func() time.Duration {
 		var now unix.Timespec
 		_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now) // fails only on a bad clock
 		return time.Duration(now.Nano())
 	}
-	until, deadline := used()+time.Duration(args.number(0))*time.Millisecond, time.Now().Add(longest)
-	for used() < until {
-		if time.Now().After(deadline) {
+	began := time.Now()
+	for until := used() + time.Duration(args.number(0))*time.Millisecond; used() < until; {
+		if time.Since(began) > longest {
 			return nil, os.ErrDeadlineExceeded
 		}
 	}
-	return "", nil
+	return time.Since(began), nil
 }
 
 // open returns how many descriptors it could make, of those asked for.
