@@ -18,13 +18,15 @@ func tooBusy() error {
 
 func cpuTime(t *trial) error {
 	err := stopped(t, receipt.CPUTime, []string{"--cpu-time", "1s"}, may("spin", "5000"))
-	// The receipt's figure includes the teardown, which comes after the limit has been watched.
-	return cmp.Or(t.last.gaveUpBefore(1500*time.Millisecond), err)
+	return cmp.Or(t.last.gaveUpBefore(time.Second), err)
 }
 
 // gaveUpBefore returns [tooBusy] if a spinning probe ran out of patience before it had used so much CPU time.
 func (s *sandbox) gaveUpBefore(cpu time.Duration) error {
-	if s.found(0) == os.ErrDeadlineExceeded.Error() && s.receipt.Outcome == receipt.Exited && s.receipt.Usage.CPUSeconds < cpu.Seconds() {
+	// Its exit and the teardown are counted too, and may take it past the limit.
+	const ending = 500 * time.Millisecond
+	ended := s.receipt.Outcome == receipt.Exited || s.receipt.Outcome == receipt.CPUTime
+	if s.found(0) == os.ErrDeadlineExceeded.Error() && ended && s.receipt.Usage.CPUSeconds < (cpu+ending).Seconds() {
 		return tooBusy()
 	}
 	return nil
@@ -43,7 +45,8 @@ func slowedToATenth(took time.Duration, r *receipt.Receipt) error {
 		return skip("only %s limits it, to whole processors: %s", limit.Enforcer, limit.BestEffort)
 	}
 	slow := took > time.Second
-	if slow && r.Usage.ThrottledSeconds == 0 {
+	// Unless the limit did most of the slowing, a looser one would have looked the same.
+	if slow && r.Usage.ThrottledSeconds < took.Seconds()/2 {
 		return tooBusy()
 	}
 	return unless(slow, "0.16 s of CPU time at a tenth of one CPU took %v", took)

@@ -19,7 +19,7 @@ func TestACPURateIsJudgedOnlyIfItCameIntoPlay(t *testing.T) {
 		want      Status
 	}{
 		"slowed by the limit":         {1600 * time.Millisecond, 1.4, Held},
-		"slowed by it and by others":  {4 * time.Second, 0.1, Held},
+		"slowed mostly by others":     {4 * time.Second, 0.1, Skipped},
 		"slowed by others alone":      {6 * time.Second, 0, Skipped},
 		"not slowed":                  {200 * time.Millisecond, 0, Broken},
 		"slowed by a limit too loose": {800 * time.Millisecond, 0.6, Broken},
@@ -41,7 +41,8 @@ func TestOnlyAProbeThatGotLessThanItsCPUTimeIsExcused(t *testing.T) {
 		excused bool
 	}{
 		"gave up short of the limit":      {gaveUp, receipt.Exited, 0.5, true},
-		"gave up past the limit":          {gaveUp, receipt.Exited, 3, false},
+		"gave up, and then crossed it":    {gaveUp, receipt.CPUTime, 1.2, true},
+		"gave up past the limit":          {gaveUp, receipt.Exited, 1.6, false},
 		"finished, with a meter at fault": {"", receipt.Exited, 0, false},
 		"hotcell failed":                  {gaveUp, receipt.Failed, 0.5, false},
 	} {

@@ -108,7 +108,13 @@ func diskRate(t *trial) error {
 	}
 	content := make([]byte, 4<<20)
 	_, _ = rand.Read(content) // it never fails
-	t.made(os.WriteFile(filepath.Join(t.dir, "input"), content, 0o644))
+	// Written through, or the first direct read would wait for it to be.
+	input, err := os.OpenFile(filepath.Join(t.dir, "input"), os.O_WRONLY|os.O_CREATE|os.O_SYNC, 0o644)
+	if err == nil {
+		_, err = input.Write(content)
+		err = cmp.Or(err, input.Close())
+	}
+	t.made(err)
 	read := func(flags ...string) (time.Duration, error) {
 		s, err := t.run(append(flags, "-i", "input"), must("read-disk", "input"))
 		took, _ := time.ParseDuration(s.found(0))

@@ -57,6 +57,7 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	if err := harness.Build(mutant, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -overlay="+c.Write("overlay.json", string(overlay))); err != nil {
 		t.Fatal(err)
 	}
+	c.Patience = 10 * time.Minute
 	cmd := c.Command(append([]string{"verify", "--json"}, args...)...)
 	if cmd.Path, cmd.Dir = mutant, temp; !asRoot {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: stranger, Gid: stranger}
