@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/verify/probe"
 )
@@ -108,13 +109,9 @@ func diskRate(t *trial) error {
 	}
 	content := make([]byte, 4<<20)
 	_, _ = rand.Read(content) // it never fails
-	// Written through, or the first direct read would wait for it to be.
-	input, err := os.OpenFile(filepath.Join(t.dir, "input"), os.O_WRONLY|os.O_CREATE|os.O_SYNC, 0o644)
-	if err == nil {
-		_, err = input.Write(content)
-		err = cmp.Or(err, input.Close())
-	}
-	t.made(err)
+	input := filepath.Join(t.dir, "input")
+	t.made(os.WriteFile(input, content, 0o644))
+	t.made(durable.Sync(input)) // or the first direct read would wait for the write-back
 	read := func(flags ...string) (time.Duration, error) {
 		s, err := t.run(append(flags, "-i", "input"), must("read-disk", "input"))
 		took, _ := time.ParseDuration(s.found(0))
