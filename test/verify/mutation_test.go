@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/verify"
@@ -57,8 +56,7 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	if err := harness.Build(mutant, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -overlay="+c.Write("overlay.json", string(overlay))); err != nil {
 		t.Fatal(err)
 	}
-	c.Patience = 10 * time.Minute
-	cmd := c.Command(append([]string{"verify", "--json"}, args...)...)
+	cmd := verifyJSON(c, args...)
 	if cmd.Path, cmd.Dir = mutant, temp; !asRoot {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: stranger, Gid: stranger}
 		if err := os.Chown(temp, stranger, stranger); err != nil {
@@ -102,8 +100,7 @@ func TestPromisesHoldInAForkedInterpreter(t *testing.T) {
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
 		t.Parallel()
 		temp := ownTemp(t, c)
-		c.Patience = 10 * time.Minute
-		r := c.Start(c.Command("verify", "--json", "--forked"))()
+		r := c.Start(verifyJSON(c, "--forked"))()
 		report := decode[verify.Report](t, r)
 		for _, check := range report.Checks {
 			if excused := strings.Contains(check.Detail, "no Python to fork") || check.Promise == verify.Effects || check.Promise == verify.Resources; check.Status == verify.Broken || check.Status != verify.Held && !excused {

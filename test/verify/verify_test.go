@@ -6,6 +6,7 @@ package verify_test
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,6 +33,12 @@ func ownTemp(t *testing.T, c *harness.Caller) string {
 	c.Own(dir)
 	c.Env = append(c.Env, "TMPDIR="+dir)
 	return dir
+}
+
+// verifyJSON returns `hotcell verify --json`, with time for its dozens of runs on a machine that other tests load.
+func verifyJSON(c *harness.Caller, args ...string) *exec.Cmd {
+	c.Patience = 10 * time.Minute
+	return c.Command(append([]string{"verify", "--json"}, args...)...)
 }
 
 func decode[R any](t *testing.T, r harness.Result) (report R) {
@@ -80,8 +87,7 @@ func TestPromisesHold(t *testing.T) {
 		t.Run(string(tier), func(t *testing.T) {
 			harness.Each(t, func(t *testing.T, c *harness.Caller) {
 				temp := ownTemp(t, c)
-				c.Patience = 10 * time.Minute // it is dozens of runs, on a machine that other tests load
-				expectHeld(t, c.Start(c.Command("verify", "--json", "--tier", string(tier)))(), tier)
+				expectHeld(t, c.Start(verifyJSON(c, "--tier", string(tier)))(), tier)
 				expectEmpty(t, temp)
 			})
 		})
