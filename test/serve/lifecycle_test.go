@@ -47,14 +47,15 @@ func residue(t *testing.T, c *harness.Caller) (paths []string) {
 }
 
 // alive counts the host's processes that have a word in their command line.
-func alive(word string) (count int) {
-	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, path := range lines {
-		if line, _ := os.ReadFile(path); bytes.Contains(line, []byte(word)) {
-			count++
-		}
-	}
-	return count
+func alive(word string) int { return len(named(word)) }
+
+// named lists the processes that alive counts.
+func named(word string) []int {
+	pids, _ := proctree.Pids()
+	return slices.DeleteFunc(pids, func(pid int) bool {
+		line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
+		return !bytes.Contains(line, []byte(word))
+	})
 }
 
 // spin leaves a process that counts in a file, and has the sandbox's id in its command line.
@@ -136,6 +137,33 @@ func TestPause(t *testing.T) {
 			t.Error("a paused sandbox outlived its kill")
 		}
 		u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").expect(t, 200, `"state":"paused"`).expect(t, 200, `"state":"collected"`)
+	})
+}
+
+func TestAPauseWaitsForEveryThread(t *testing.T) {
+	harness.SameOnEveryKernel(t)
+	each(t, func(t *testing.T, c *harness.Caller) {
+		_, u := serve(t, c, "--pool", "0")
+		b := u.create(hotcell.Options{})
+		b.expect(`/usr/bin/python3 -c '
+import threading, time
+def count():
+    while True:
+        open("count", "a").write("1")
+        time.sleep(0.005)
+threading.Thread(target=count).start()
+' `+b.ID+` & until [ -s count ]; do sleep 0.01; done`, 0, "")
+		python := named(b.ID)[0]
+		count := func() int64 {
+			info, err := os.Stat(fmt.Sprint("/proc/", python, "/cwd/count"))
+			harness.Must(t, err)
+			return info.Size()
+		}
+		delayStop(t, python)
+		harness.Must(t, b.Pause(t.Context()))
+		paused := count()
+		time.Sleep(100 * time.Millisecond)
+		harness.Equal(t, "the count", count(), paused)
 	})
 }
 

@@ -152,6 +152,8 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 			reply.Exit = p.exit
 		case <-stream.Closed():
 		}
+	case op == wire.Signal && request.Process == 0 && request.Signal == int(unix.SIGSTOP):
+		a.reaper.stopAll()
 	case op == wire.Signal && request.Process == 0:
 		a.reaper.signalAll(unix.Signal(request.Signal))
 	case op == wire.Signal && p != nil:

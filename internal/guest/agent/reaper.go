@@ -5,6 +5,7 @@ package agent
 import (
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -89,6 +90,9 @@ func (r *reaper) expect(p *process, pid int) {
 	r.changed.Broadcast()
 }
 
+// patience bounds the wait for a signal to take effect. The host must not take the agent for lost.
+const patience = time.Second
+
 // The signals below fail only if nobody is left to receive them.
 
 func (r *reaper) signalGroup(p *process, sig unix.Signal) {
@@ -113,7 +117,6 @@ func (r *reaper) signalTree(p *process, sig unix.Signal) {
 		p.tree.SignalAll(sig, func(proctree.Process) bool { return true })
 		return
 	}
-	const patience = time.Second
 	killed := make(chan struct{})
 	go func() {
 		defer close(killed)
@@ -127,7 +130,7 @@ func (r *reaper) signalTree(p *process, sig unix.Signal) {
 	}()
 	select {
 	case <-killed:
-	case <-time.After(patience): // the host must not take the agent for lost
+	case <-time.After(patience):
 	}
 }
 
@@ -139,6 +142,14 @@ func (r *reaper) signalAll(sig unix.Signal) {
 		return
 	}
 	r.mark.SignalAll(sig, func(member proctree.Process) bool { return member.Pid != os.Getpid() })
+}
+
+// stopAll returns once every process but the agent has stopped, or else after a while.
+func (r *reaper) stopAll() {
+	r.signalAll(unix.SIGSTOP)
+	pids, _ := proctree.Pids() // the host watches a pause for itself
+	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == os.Getpid() || r.mark != 0 && !r.mark.On(pid) })
+	proctree.AwaitStop(pids, time.Now().Add(patience))
 }
 
 // retire is killAll for good: a request that is still on its way starts nothing.

@@ -4,11 +4,16 @@ package local
 
 import (
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
+
+// stopPatience is short, since a workload that keeps continuing itself uses all of it.
+const stopPatience = 2 * time.Second
 
 // Hold is that of [tier.Wall].
 func (c *Child) Hold() tier.Held {
@@ -20,9 +25,11 @@ func (c *Child) Hold() tier.Held {
 	held := tier.Held{By: "the cgroup freezer", Root: c.inside.Root(c.process.Pid)}
 	if c.held = true; c.group.FreezeAll(true) != nil {
 		held.By, held.Loose = "SIGSTOP", true
+		deadline := time.Now().Add(stopPatience)
 		// Until a round finds none that was forked during the last.
 		for round, before := 0, []int(nil); round < 100 && !slices.Equal(before, c.members()); round++ {
 			before = c.signalAll(unix.SIGSTOP)
+			proctree.AwaitStop(before, deadline)
 		}
 	}
 	held.Pids = c.members()
