@@ -125,6 +125,9 @@ func (s *Supervisor) holdAll() {
 	frozen := make(chan func(), len(taken))
 	for b, h := range taken {
 		freezing.Go(func() {
+			// A workload that is hard to stop must gain no time with its secrets. One whose
+			// connections broke before it stopped might exit.
+			defer time.AfterFunc(lookPeriod, b.gateway.Revoke).Stop()
 			held, dir := b.wall.Hold(), filepath.Join(s.State.Evidence(incident), h.receipt.ID)
 			if held.Loose {
 				used := b.wall.Now().CPUTime

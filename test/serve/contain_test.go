@@ -4,7 +4,6 @@ package serve_test
 
 import (
 	"archive/tar"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,7 +48,7 @@ func TestASuspectedEscape(t *testing.T) {
 		local := c.Command("run", "sh", "-c", spin, mark)
 		local.Stdout = onOutput(func([]byte) { running <- true })
 		wait := c.Start(local)
-		_, _ = <-running, <-running
+		eventually(t, "both runs to begin", func() bool { return len(running) == 2 })
 
 		var done struct {
 			Evidence, Anchor string
@@ -108,29 +107,60 @@ func TestASuspectedEscape(t *testing.T) {
 	})
 }
 
-// A stop signal goes to one thread, and the others run on until that one has had a processor.
-// An agent that outlived its channel in this way would kill the workload, which is evidence.
-func TestAHoldWaitsForAnAgentThatIsSlowToStop(t *testing.T) {
+// An agent that sees its channel end kills the workload, which is evidence.
+func TestEvidenceOutlastsAnAgentThatIsContinued(t *testing.T) {
 	harness.SameOnEveryKernel(t)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		_, u := serve(t, c, "--pool", "0")
-		mark := "held-" + rand.Text()
-		// Several, since the thread that is delayed may be the one that reads the channel.
-		const sandboxes = 6
-		for range sandboxes {
-			u.create(hotcell.Options{}).expect("sh -c 'mkfifo idle; : >ready; read line <idle' "+mark+" & until [ -e ready ]; do sleep 0.01; done", 0, "")
-		}
-		for _, pid := range named(mark) {
-			sh, _ := proctree.Find(pid)
-			delayStop(t, sh.Parent)
+		b := u.create(hotcell.Options{})
+		b.expect("sh -c 'mkfifo idle; : >ready; read line <idle' "+b.ID+" & until [ -e ready ]; do sleep 0.01; done", 0, "")
+		sh, found := proctree.Find(named(b.ID)[0])
+		if !found {
+			t.Fatal("the workload has gone")
 		}
 		harness.Equal(t, "the exit code", c.Do("contain").Code, 0)
-		harness.Equal(t, "the workloads that are left", alive(mark), sandboxes)
+		harness.Must(t, unix.Kill(sh.Parent, unix.SIGCONT))
+		time.Sleep(300 * time.Millisecond)
+		harness.Equal(t, "the processes that are left of the workload", alive(b.ID), 1)
 		c.Do("contain", "--lift")
 	})
 }
 
-// delayStop has a thread take long over the next SIGSTOP, as one on a busy host may.
+func TestAPauseAndAHoldWaitForEveryThread(t *testing.T) {
+	harness.SameOnEveryKernel(t)
+	each(t, func(t *testing.T, c *harness.Caller) {
+		_, u := serve(t, c, "--pool", "0")
+		for _, stop := range []func(*sandbox){
+			func(b *sandbox) { harness.Must(t, b.Pause(t.Context())) },
+			func(*sandbox) { harness.Equal(t, "the exit code", c.Do("contain").Code, 0) },
+		} {
+			b := u.create(hotcell.Options{})
+			b.expect(`/usr/bin/python3 -c '
+import threading, time
+def count():
+    while True:
+        open("count", "a").write("1")
+        time.sleep(0.005)
+threading.Thread(target=count).start()
+' `+b.ID+` & until [ -s count ]; do sleep 0.01; done`, 0, "")
+			python := named(b.ID)[0]
+			count := func() int64 {
+				info, err := os.Stat(fmt.Sprint("/proc/", python, "/cwd/count"))
+				harness.Must(t, err)
+				return info.Size()
+			}
+			delayStop(t, python)
+			stop(b)
+			stopped := count()
+			time.Sleep(100 * time.Millisecond)
+			harness.Equal(t, "the count", count(), stopped)
+		}
+		c.Do("contain", "--lift")
+	})
+}
+
+// delayStop has a thread take long over the next SIGSTOP, as one on a busy host may. The other
+// threads of its process run on meanwhile.
 func delayStop(t *testing.T, thread int) {
 	t.Helper()
 	seized := make(chan error)

@@ -140,33 +140,6 @@ func TestPause(t *testing.T) {
 	})
 }
 
-func TestAPauseWaitsForEveryThread(t *testing.T) {
-	harness.SameOnEveryKernel(t)
-	each(t, func(t *testing.T, c *harness.Caller) {
-		_, u := serve(t, c, "--pool", "0")
-		b := u.create(hotcell.Options{})
-		b.expect(`/usr/bin/python3 -c '
-import threading, time
-def count():
-    while True:
-        open("count", "a").write("1")
-        time.sleep(0.005)
-threading.Thread(target=count).start()
-' `+b.ID+` & until [ -s count ]; do sleep 0.01; done`, 0, "")
-		python := named(b.ID)[0]
-		count := func() int64 {
-			info, err := os.Stat(fmt.Sprint("/proc/", python, "/cwd/count"))
-			harness.Must(t, err)
-			return info.Size()
-		}
-		delayStop(t, python)
-		harness.Must(t, b.Pause(t.Context()))
-		paused := count()
-		time.Sleep(100 * time.Millisecond)
-		harness.Equal(t, "the count", count(), paused)
-	})
-}
-
 func TestSIGTERMDrains(t *testing.T) {
 	c := once(t)
 	s, u := serve(t, c, "--drain", "10m")

@@ -146,10 +146,11 @@ func (r *reaper) signalAll(sig unix.Signal) {
 
 // stopAll returns once every process but the agent has stopped, or else after a while.
 func (r *reaper) stopAll() {
-	r.signalAll(unix.SIGSTOP)
-	pids, _ := proctree.Pids() // the host watches a pause for itself
-	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == os.Getpid() || r.mark != 0 && !r.mark.On(pid) })
-	proctree.AwaitStop(pids, time.Now().Add(patience))
+	proctree.Stop(func() []int {
+		pids, _ := proctree.Pids() // the host watches a pause for itself
+		r.signalAll(unix.SIGSTOP)
+		return slices.DeleteFunc(pids, func(pid int) bool { return pid == os.Getpid() || r.mark != 0 && !r.mark.On(pid) })
+	}, patience)
 }
 
 // retire is killAll for good: a request that is still on its way starts nothing.

@@ -20,8 +20,6 @@ type Process struct {
 	Threads            int64
 	// CPUTime includes that of the children it has reaped.
 	CPUTime time.Duration
-	// awake is set if its first thread runs, or sleeps until a signal.
-	awake bool
 }
 
 // Pids lists the processes that /proc shows.
@@ -109,7 +107,6 @@ func parseStat(pid int, stat []byte) (Process, bool) {
 	p := Process{Pid: pid, Parent: int(number(parent)), Group: int(number(group)), Threads: number(threads)}
 	// A leader that ended before its other threads shows as a zombie too.
 	p.Zombie = fields[state-first][0] == 'Z' && p.Threads == 1
-	p.awake = fields[state-first][0] == 'R' || fields[state-first][0] == 'S'
 	const tick = 10 * time.Millisecond // USER_HZ is 100 on amd64 and arm64
 	for field := utime; field <= cstime; field++ {
 		p.CPUTime += time.Duration(number(field)) * tick

@@ -22,7 +22,7 @@ func FuzzProcessName(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		want := Process{Pid: 42, Parent: 7, Group: 42, Threads: 3, CPUTime: 100 * time.Millisecond, awake: true}
+		want := Process{Pid: 42, Parent: 7, Group: 42, Threads: 3, CPUTime: 100 * time.Millisecond}
 		if got, ok := parseStat(42, statLine(name, "S", 3)); !ok || got != want {
 			t.Errorf("got %+v, %v", got, ok)
 		}

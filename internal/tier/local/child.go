@@ -50,8 +50,11 @@ type Child struct {
 	process *spawn.Process
 	// final holds the meters' last values, once the agent has been reaped.
 	final *tier.Usage
-	// held is set by Hold.
+	// channel is the host's end, which its user closes.
+	channel *os.File
+	// Hold sets held, and makes kept a copy of the channel.
 	held bool
+	kept *os.File
 }
 
 // New plans the limits of a sandbox. It makes nothing yet.
@@ -119,11 +122,11 @@ func (c *Child) Start(launch Launch) (*os.File, error) {
 		return nil, err
 	}
 	defer unix.Close(pair[1])
-	channel := os.NewFile(uintptr(pair[0]), "channel")
+	c.channel = os.NewFile(uintptr(pair[0]), "channel")
 	if err := c.run(launch.Script([]any{pair[1], pair[1], console[1]}), &launch); err != nil {
-		return nil, errors.Join(err, channel.Close())
+		return nil, errors.Join(err, c.channel.Close())
 	}
-	return channel, nil
+	return c.channel, nil
 }
 
 func (c *Child) run(s *spawn.Script, launch *Launch) (err error) {

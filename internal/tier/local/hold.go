@@ -3,6 +3,7 @@
 package local
 
 import (
+	"os"
 	"slices"
 	"time"
 
@@ -22,18 +23,27 @@ func (c *Child) Hold() tier.Held {
 	if c.process == nil {
 		return tier.Held{}
 	}
+	c.keepChannel()
 	held := tier.Held{By: "the cgroup freezer", Root: c.inside.Root(c.process.Pid)}
 	if c.held = true; c.group.FreezeAll(true) != nil {
 		held.By, held.Loose = "SIGSTOP", true
-		deadline := time.Now().Add(stopPatience)
-		// Until a round finds none that was forked during the last.
-		for round, before := 0, []int(nil); round < 100 && !slices.Equal(before, c.members()); round++ {
-			before = c.signalAll(unix.SIGSTOP)
-			proctree.AwaitStop(before, deadline)
-		}
+		proctree.Stop(func() []int { return c.signalAll(unix.SIGSTOP) }, stopPatience)
 	}
 	held.Pids = c.members()
 	return held
+}
+
+// keepChannel hides the channel's end from the agent. If that has been slow to stop, or has been
+// continued, it would kill the workload and exit, and the evidence would go with it.
+func (c *Child) keepChannel() {
+	// Either fails only if the channel is closed already, or no descriptor is left.
+	if raw, err := c.channel.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if kept, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
+				c.kept = os.NewFile(uintptr(kept), "channel")
+			}
+		})
+	}
 }
 
 // letDie ends a hold. Nothing runs again, since each is killed before it is thawed.
@@ -41,6 +51,7 @@ func (c *Child) letDie() {
 	if c.held {
 		c.signalAll(unix.SIGKILL)
 		_ = c.group.FreezeAll(false) // if they stay frozen, the reaping says so
+		_ = c.kept.Close()           // it may be nil
 	}
 }
 
