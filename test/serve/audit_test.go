@@ -244,6 +244,10 @@ func TestACommandThatCannotBeRecordedDoesNotStart(t *testing.T) {
 	b.expect("true", 0, "")
 	const jam = `CREATE TRIGGER jam BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'jammed'); END`
 	ended := u.create(hotcell.Options{})
+	// An event still in the queue would find the jam first, and the command would be refused unrecorded.
+	eventually(t, "the queue to be written", func() bool {
+		return strings.Contains(harness.Story(c.Events("--sandbox", ended.ID)), "lifecycle running")
+	})
 	database(t, c, jam)
 	if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"touch", "ran"}}); err == nil || !strings.Contains(err.Error(), "audit log") {
 		t.Errorf("got %v", err)
