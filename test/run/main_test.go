@@ -8,7 +8,6 @@
 package run_test
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -186,18 +185,7 @@ func pipe(t *testing.T) (r, w *os.File) {
 // process on the host has.
 func longSleep() string { return fmt.Sprintf("100.%018d", rand.Int64N(1e18)) }
 
-// processes lists the host's processes whose given file in /proc holds text.
-func processes(file, text string) (dirs []string) {
-	all, _ := filepath.Glob("/proc/[0-9]*")
-	for _, dir := range all {
-		if content, _ := os.ReadFile(filepath.Join(dir, file)); bytes.Contains(content, []byte(text)) {
-			dirs = append(dirs, dir)
-		}
-	}
-	return dirs
-}
-
-func sleepers(duration string) int { return len(processes("cmdline", "sleep\x00"+duration)) }
+func sleepers(duration string) int { return len(harness.Processes("cmdline", "sleep\x00"+duration)) }
 
 // noise returns bytes of every value, the same each time.
 func noise(size int) string {

@@ -118,8 +118,12 @@ func (s *soak) run(t *testing.T, number int, moment float64) (killed bool) {
 // mark is in the path of the caller's files, and so in any mount of one.
 func (s *soak) mark() string { return filepath.Base(filepath.Dir(s.Dir)) }
 
-func (s *soak) survivors() []string {
-	return slices.Concat(processes("cmdline", s.duration), processes("maps", s.binary), processes("mountinfo", s.mark()))
+// survivors returns their folders in /proc.
+func (s *soak) survivors() (dirs []string) {
+	for _, pid := range slices.Concat(harness.Processes("cmdline", s.duration), harness.Processes("maps", s.binary), harness.Processes("mountinfo", s.mark())) {
+		dirs = append(dirs, fmt.Sprint("/proc/", pid))
+	}
+	return dirs
 }
 
 // kept matches what runs are meant to leave: receipts and whole artifacts.

@@ -114,7 +114,7 @@ func TestEvidenceOutlastsAnAgentThatIsContinued(t *testing.T) {
 		_, u := serve(t, c, "--pool", "0")
 		b := u.create(hotcell.Options{})
 		b.expect("sh -c 'mkfifo idle; : >ready; read line <idle' "+b.ID+" & until [ -e ready ]; do sleep 0.01; done", 0, "")
-		sh, found := proctree.Find(named(b.ID)[0])
+		sh, found := proctree.Find(harness.Processes("cmdline", b.ID)[0])
 		if !found {
 			t.Fatal("the workload has gone")
 		}
@@ -143,7 +143,7 @@ def count():
         time.sleep(0.005)
 threading.Thread(target=count).start()
 ' `+b.ID+` & until [ -s count ]; do sleep 0.01; done`, 0, "")
-			python := named(b.ID)[0]
+			python := harness.Processes("cmdline", b.ID)[0]
 			count := func() int64 {
 				info, err := os.Stat(fmt.Sprint("/proc/", python, "/cwd/count"))
 				harness.Must(t, err)

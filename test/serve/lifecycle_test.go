@@ -47,16 +47,7 @@ func residue(t *testing.T, c *harness.Caller) (paths []string) {
 }
 
 // alive counts the host's processes that have a word in their command line.
-func alive(word string) int { return len(named(word)) }
-
-// named lists the processes that alive counts.
-func named(word string) []int {
-	pids, _ := proctree.Pids()
-	return slices.DeleteFunc(pids, func(pid int) bool {
-		line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
-		return !bytes.Contains(line, []byte(word))
-	})
-}
+func alive(word string) int { return len(harness.Processes("cmdline", word)) }
 
 // spin leaves a process that counts in a file, and has the sandbox's id in its command line.
 func (b *sandbox) spin() {
