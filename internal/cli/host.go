@@ -12,7 +12,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/process"
 )
 
@@ -47,5 +46,5 @@ var ownCgroup = sync.OnceValue(cgroup.Own)
 
 // hostTiers returns the tiers of this release, the default first.
 func hostTiers(cgroups *cgroup.Parent) []tier.Tier {
-	return []tier.Tier{container.Tier{Cgroups: cgroups}, process.Tier{Cgroups: cgroups}}
+	return linuxTiers(cgroups)
 }
