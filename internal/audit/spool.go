@@ -1,5 +1,3 @@
-//go:build linux
-
 package audit
 
 import (
@@ -13,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
 )
 
@@ -42,11 +39,11 @@ func SpoolIn(home string, keys *signing.Keys) *Spool {
 // lock opens and locks a file that may meanwhile be renamed.
 func lock(path string, flags int) (*os.File, fs.FileInfo, error) {
 	for {
-		file, err := os.OpenFile(path, flags, 0o600)
+		file, err := hostfs.OpenFile(path, flags, 0o600)
 		if err != nil {
 			return nil, nil, err
 		}
-		err = unix.Flock(int(file.Fd()), unix.LOCK_EX)
+		err = hostfs.Lock(file, hostfs.Exclusive)
 		held, unknown := file.Stat()
 		if named, _ := os.Stat(path); err == nil && os.SameFile(held, named) {
 			return file, held, nil
@@ -103,7 +100,7 @@ type Place struct {
 // Drain empties the spool into keep, which stores entries and a place together. last returns
 // the place that was stored last, so that a crash repeats nothing.
 func (s *Spool) Drain(last func() (Place, error), keep func([]Entry, Place) error) error {
-	turn, _, err := lock(s.dir, os.O_RDONLY)
+	turn, err := hostfs.LockFolder(s.dir, hostfs.Exclusive)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -133,7 +130,7 @@ func (s *Spool) move(name string, done Place, keep func([]Entry, Place) error) e
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(filepath.Join(s.dir, name))
+	file, err := hostfs.OpenFile(filepath.Join(s.dir, name), os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func Main() (code int) {
 		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
 	})
 	root.AddCommand(hostCommands(&code)...)
-	root.AddCommand(serverCommands(&code)...)
+	root.AddCommand(linuxCommands(&code)...)
 	if err := root.Execute(); err != nil {
 		for line := range strings.Lines(err.Error()) {
 			if line = strings.TrimSpace(line); line != "" {

@@ -1,10 +1,11 @@
-//go:build linux
-
 package cli
 
 import "github.com/spf13/cobra"
 
-// hostCommands returns those that need no server.
+// hostCommands returns those that work on every system.
 func hostCommands(code *int) []*cobra.Command {
-	return []*cobra.Command{runCommand(code), imageCommand(), artifactCommand(), doctorCommand(code), verifyCommand(code), schemaCommand(), probeCommand()}
+	return []*cobra.Command{
+		runCommand(code), mcpCommand(), doctorCommand(code), schemaCommand(), sandboxCommand(code),
+		artifactCommand(), auditCommand(code), receiptCommand(code), signingKeyCommand(), containCommand(code),
+	}
 }

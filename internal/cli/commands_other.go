@@ -3,20 +3,20 @@
 package cli
 
 import (
-	"context"
-	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"github.com/hotcell-sandbox/hotcell/contract"
 )
 
-// Sandboxes need Linux. Elsewhere, hotcell is a way to a server's.
-
-func hostCommands(*int) []*cobra.Command { return nil }
-
-func serverCommands(*int) []*cobra.Command { return []*cobra.Command{mcpCommand()} }
-
-func (*mcpOptions) serveLocal(context.Context, *contract.Contract) error {
-	return errors.New("sandboxes need Linux: run `hotcell serve` there, and pass --server URL here")
+// linuxCommands returns one that refuses for each command that needs Linux.
+func linuxCommands(*int) (commands []*cobra.Command) {
+	for _, name := range []string{"serve", "config", "key", "backup", "restore", "image", "verify"} {
+		commands = append(commands, &cobra.Command{
+			Use: name, Hidden: true, DisableFlagParsing: true,
+			RunE: func(*cobra.Command, []string) error {
+				return fmt.Errorf("`hotcell %s` needs Linux: run it there, such as under Lima or WSL 2", name)
+			},
+		})
+	}
+	return commands
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package cli
 
 import (
@@ -11,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -65,10 +63,10 @@ func (d *destinations) check(c *contract.Contract) error {
 	if len(c.Export) > 0 {
 		// The folder is made later, beneath the nearest one that exists.
 		dir := filepath.Clean(d.out)
-		err := unix.Access(dir+"/", unix.W_OK|unix.X_OK)
+		err := hostfs.CheckFolder(dir)
 		for errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir) {
 			dir = filepath.Dir(dir)
-			err = unix.Access(dir+"/", unix.W_OK|unix.X_OK)
+			err = hostfs.CheckFolder(dir)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot put exports in %q: %w: give --out a folder that you can write", d.out, err)
@@ -98,13 +96,14 @@ func (d *destinations) checkLinks(c *contract.Contract) error {
 		paths["out"] = d.out
 	}
 	for flag, path := range paths {
-		for ; path != "" && source != ""; path, _ = filepath.Split(path) {
-			path = strings.TrimRight(path, "/")
+		for ; len(path) > len(filepath.VolumeName(path)) && source != ""; path, _ = filepath.Split(path) {
+			path = strings.TrimRight(path, "/"+string(filepath.Separator))
 			if _, err := os.Readlink(path); err != nil {
 				continue
 			}
 			dir, _ := filepath.Split(path)
-			if dir, _ = input.Resolve(dir + "."); strings.HasPrefix(dir+"/", source+"/") {
+			dir, _ = input.Resolve(dir + ".")
+			if _, inside := hostfs.Beneath(source, dir); inside {
 				return fmt.Errorf("%q is a link in %s, and could lead anywhere: remove it, or give --%s another path", path, source, flag)
 			}
 		}
@@ -116,11 +115,11 @@ func checkFile(flag, path string) error {
 	if path == "" {
 		return nil
 	}
-	err := unix.Access(path, unix.W_OK)
+	err := hostfs.CheckFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = unix.Access(filepath.Dir(path)+"/", unix.W_OK|unix.X_OK)
+		err = hostfs.CheckFolder(filepath.Dir(path))
 	} else if info, _ := os.Stat(path); err == nil && info != nil && info.IsDir() {
-		err = unix.EISDIR
+		err = syscall.EISDIR
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the %s to %q: %w: give --%[1]s a file in a folder that you can write", flag, path, err)

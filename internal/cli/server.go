@@ -1,5 +1,3 @@
-//go:build linux
-
 package cli
 
 import (
@@ -8,18 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
-	_ "github.com/hotcell-sandbox/hotcell/internal/interpreter/typescript" // A session runs this program for that.
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
-
-// serverCommands returns those that run, manage or talk to a server, or read its records.
-func serverCommands(code *int) []*cobra.Command {
-	return []*cobra.Command{
-		serveCommand(), configCommand(), keyCommand(), sandboxCommand(code), auditCommand(code),
-		receiptCommand(code), signingKeyCommand(), backupCommand(), restoreCommand(code), containCommand(code), mcpCommand(),
-	}
-}
 
 func withStore(use func(*cobra.Command, *state.Dir, *store.Store, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {

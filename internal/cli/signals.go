@@ -1,5 +1,3 @@
-//go:build linux
-
 package cli
 
 import (
@@ -16,9 +14,7 @@ type interrupts chan os.Signal
 
 // catchSignals makes sure that, short of SIGKILL, hotcell cleans up before it ends.
 func catchSignals() interrupts {
-	// A stopped hotcell would enforce no deadline on a workload that runs on. And
-	// a reader that leaves must end the command's output, not hotcell.
-	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGPIPE)
+	signal.Ignore(ignoredSignals...)
 	ending := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		ending = append(ending, syscall.SIGHUP)

@@ -1,12 +1,9 @@
-//go:build linux
-
 package cli
 
 import (
 	"cmp"
 	"errors"
 	"os"
-	"os/signal"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -53,7 +50,7 @@ func (s *streams) attach(terminal bool) (stdio supervisor.Stdio, restore func())
 	}
 	stdio.Err, stdio.Term = nil, cmp.Or(os.Getenv("TERM"), "xterm")
 	changed, resized := make(chan os.Signal, 1), make(chan wire.Size)
-	signal.Notify(changed, syscall.SIGWINCH)
+	notifyOfResize(changed)
 	go func() {
 		for range changed {
 			resized <- terminalSize()
@@ -61,8 +58,8 @@ func (s *streams) attach(terminal bool) (stdio supervisor.Stdio, restore func())
 	}()
 	stdio.Size, stdio.Resized = terminalSize(), resized
 	// This fails if stdin is not a terminal, and then there is nothing to restore.
-	if state, err := term.MakeRaw(syscall.Stdin); err == nil {
-		restore = func() { _ = term.Restore(syscall.Stdin, state) }
+	if state, err := term.MakeRaw(stdinFD()); err == nil {
+		restore = func() { _ = term.Restore(stdinFD(), state) }
 	}
 	return stdio, restore
 }
@@ -75,6 +72,8 @@ func terminalSize() wire.Size {
 	}
 	return wire.Size{Rows: 24, Cols: 80}
 }
+
+func stdinFD() int { return int(syscall.Stdin) } //nolint:unconvert // On Windows it is a handle.
 
 // A lineWriter knows whether it stands in the middle of a line.
 type lineWriter struct {
@@ -96,7 +95,7 @@ type patientReader struct{ file *os.File }
 func (r patientReader) Read(p []byte) (int, error) {
 	for {
 		n, err := r.file.Read(p)
-		if !errors.Is(err, syscall.EIO) || !term.IsTerminal(syscall.Stdin) {
+		if !errors.Is(err, syscall.EIO) || !term.IsTerminal(stdinFD()) {
 			return n, err
 		}
 		time.Sleep(200 * time.Millisecond)

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package config reads a server's settings, from one TOML file and from flags, which win.
 // One table describes them all, and gives the flags and the schema too.
 package config

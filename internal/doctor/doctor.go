@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package doctor finds what works on a host by trying it: each tier with a real
 // sandbox, and each limit's enforcer with a contract that names the limit.
 package doctor

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 // Create returns once a new file is on disk. It fails if there is one already.
@@ -30,10 +32,4 @@ func write(path string, content []byte, place func(from, to string) error) error
 }
 
 // Sync returns once a file, or a folder's entries, are on disk.
-func Sync(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
+func Sync(path string) error { return hostfs.Sync(path) }

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package evidence copies, from the host, what a frozen sandbox holds: its processes as the
 // kernel describes them, and the files that it has written. It runs nothing inside.
 package evidence
@@ -75,7 +73,7 @@ func Keep(dir string, r *Report, held tier.Held, since time.Time, note func(sha2
 	if cut > 0 {
 		r.Problems = append(r.Problems, fmt.Sprintf("%d processes are described only in part, for want of room", cut))
 	}
-	if err := keepFiles(filepath.Join(dir, filesFile), r, held.Root, since); err != nil {
+	if err := keepFiles(filepath.Join(dir, filesFile), r, held, since); err != nil {
 		r.Problems = append(r.Problems, "the files are not all there: "+err.Error())
 	}
 	text, err := json.MarshalIndent(r, "", "  ")

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 // store writes a file under another name and then renames it. So no reader sees
@@ -71,7 +72,7 @@ func (f *Folder) checkPlace(name string) error {
 		return errors.New("the name is hotcell's own")
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-		if info, err := f.root.Lstat(dir); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if info, err := f.root.Lstat(dir); err == nil && hostfs.IsLink(info.Mode()) {
 			return fmt.Errorf("%q is a symbolic link there: remove it, or choose another folder with --out", dir)
 		}
 	}

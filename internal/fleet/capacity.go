@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -58,19 +57,4 @@ func Measure(own *cgroup.Parent, home string) (c Room, err error) {
 	namespaces, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	lower(namespaces, "user.max_user_namespaces")
 	return c, nil
-}
-
-// memoryGauge returns a function that says so if the host has less memory available than it
-// must. It is not for concurrent use.
-func (r *Room) memoryGauge() func() string {
-	var read time.Time
-	var low string
-	return func() string {
-		if r.FreeMemory > 0 && time.Since(read) > 100*time.Millisecond {
-			if read, low = time.Now(), ""; r.Available() < r.FreeMemory {
-				low = "the server is short of memory: try again later"
-			}
-		}
-		return low
-	}
 }

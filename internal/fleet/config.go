@@ -1,5 +1,3 @@
-//go:build linux
-
 package fleet
 
 import (
@@ -43,6 +41,21 @@ type Room struct {
 	// Queue is how many may wait for room, and Wait for how long.
 	Queue int
 	Wait  time.Duration
+}
+
+// memoryGauge returns a function that says so if the host has less memory available than it
+// must. It is not for concurrent use.
+func (r *Room) memoryGauge() func() string {
+	var read time.Time
+	var low string
+	return func() string {
+		if r.FreeMemory > 0 && time.Since(read) > 100*time.Millisecond {
+			if read, low = time.Now(), ""; r.Available() < r.FreeMemory {
+				low = "the server is short of memory: try again later"
+			}
+		}
+		return low
+	}
 }
 
 // Retention says how long things are kept. Zero is for ever, and for artifacts as long as

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package fleet keeps a server's sandboxes: whose each is, what a caller may ask for,
 // when each must end, and a pool of unused ones. The fronts translate to it.
 package fleet

@@ -1,5 +1,3 @@
-//go:build linux
-
 package fleet
 
 import (
@@ -8,10 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
@@ -35,16 +32,15 @@ func (f *Fleet) Health() error {
 // freeDisk returns the bytes that are free under the state directory, and how many must be.
 // A filesystem that has run out of inodes has none.
 func (f *Fleet) freeDisk() (free, least int64) {
-	var disk unix.Statfs_t
-	_ = unix.Statfs(f.supervisor.State.Home(), &disk) // one that is gone has none either
+	disk, _ := hostfs.DiskOf(f.supervisor.State.Home()) // one that is gone has none either
 	if least = f.Config().Room.FreeDisk; least == 0 {
-		least = max(min(1<<30, int64(disk.Blocks)*disk.Bsize/20), 1)
+		least = max(min(1<<30, disk.Size/20), 1)
 	}
 	const leastInodes = 256
-	if disk.Files > 0 && disk.Ffree < leastInodes {
+	if 0 <= disk.FreeInodes && disk.FreeInodes < leastInodes {
 		return 0, least
 	}
-	return int64(disk.Bavail) * disk.Bsize, least
+	return disk.Free, least
 }
 
 // Gauges returns the present state, for the metrics.

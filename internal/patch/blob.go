@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/patch/nofollow"
 )
 
@@ -108,12 +109,10 @@ func (j *job) loadNew(b *blob, e edit, content io.Reader) (err error) {
 		b.data, err = io.ReadAll(content)
 	default:
 		// A patch gives the hash before the content, so the content has to wait.
-		if b.file, err = os.CreateTemp(j.TempDir, "hotcell-patch-"); err != nil {
+		if b.file, err = hostfs.Nameless(j.TempDir, "hotcell-patch-"); err != nil {
 			return fmt.Errorf("cannot set %.200q aside for the patch: %w", e.path, err)
 		}
-		if err = os.Remove(b.file.Name()); err == nil {
-			_, err = io.Copy(b.file, content)
-		}
+		_, err = io.Copy(b.file, content)
 	}
 	if err != nil {
 		return err

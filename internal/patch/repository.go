@@ -25,7 +25,9 @@ const (
 // A repository is the little that a patch needs of the one that holds the base.
 // Whatever of it cannot be read counts in favour of keeping a change.
 type repository struct {
+	// host is the top of volume, which is empty but on Windows. The paths here start from it.
 	host   *nofollow.Tree
+	volume string
 	base   string
 	hidden func(string) bool
 
@@ -49,8 +51,10 @@ func findRepository(base string, hidden func(string) bool) (*repository, error) 
 	if err != nil {
 		return nil, err
 	}
-	r := &repository{base: base, hidden: hidden, prefix: ".", newHash: sha1.New}
-	if r.host, err = nofollow.Open("/"); err != nil {
+	volume := filepath.VolumeName(base)
+	base = filepath.ToSlash(base[len(volume):])
+	r := &repository{volume: volume, base: base, hidden: hidden, prefix: ".", newHash: sha1.New}
+	if r.host, err = nofollow.Open(volume + "/"); err != nil {
 		return nil, err
 	}
 	if r.top = r.findTop(); r.top == "" {
@@ -137,13 +141,22 @@ func (r *repository) pointer(dir, name, label string) string {
 	if err != nil || !ok {
 		return ""
 	}
-	if !path.IsAbs(target) {
+	if target = r.onVolume(target); !path.IsAbs(target) {
 		target = dir + "/" + target
 	}
 	if target = r.follow(target); r.stat(target).Type != nofollow.Folder {
 		return ""
 	}
 	return target
+}
+
+// onVolume returns a path of the host as the others here are written. One on another volume
+// leads nowhere.
+func (r *repository) onVolume(file string) string {
+	if strings.EqualFold(filepath.VolumeName(file), r.volume) {
+		file = file[len(r.volume):]
+	}
+	return filepath.ToSlash(file)
 }
 
 // follow resolves a path at which git looks for the repository, as far as it exists.
@@ -160,8 +173,9 @@ func (r *repository) follow(rest string) string {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		at = path.Join(at, name)
-		if target, err := os.Readlink(at); err == nil {
+		if target, err := os.Readlink(r.volume + at); err == nil {
 			mark(at)
+			target = r.onVolume(target)
 			if at, rest, links = path.Dir(at), target+"/"+rest, links+1; path.IsAbs(target) {
 				at = "/"
 			}

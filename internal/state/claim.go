@@ -1,15 +1,13 @@
-//go:build linux
-
 package state
 
 import (
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
@@ -39,7 +37,7 @@ func (d *Dir) Claim(r *receipt.Receipt, residue []tier.Residue) (*Claim, error) 
 		HashCommand(r)
 	}
 	for {
-		c, err := d.lock(r.ID, os.O_CREATE|os.O_EXCL, unix.LOCK_EX)
+		c, err := d.lock(r.ID, os.O_CREATE|os.O_EXCL, hostfs.Exclusive)
 		if errors.Is(err, errSwept) {
 			continue // between its creation and its lock, it looked abandoned
 		} else if err != nil {
@@ -54,18 +52,18 @@ func (d *Dir) Claim(r *receipt.Receipt, residue []tier.Residue) (*Claim, error) 
 
 var errSwept = errors.New("the record has been removed")
 
-func (d *Dir) lock(id string, create, how int) (*Claim, error) {
-	file, err := os.OpenFile(filepath.Join(d.runs, id), os.O_RDWR|unix.O_NOFOLLOW|create, 0o600)
+func (d *Dir) lock(id string, create int, how hostfs.Mode) (*Claim, error) {
+	file, err := hostfs.OpenFile(filepath.Join(d.runs, id), os.O_RDWR|hostfs.NoFollow|create, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	var stat unix.Stat_t
-	if err = unix.Flock(int(file.Fd()), how); err == nil {
-		err = unix.Fstat(int(file.Fd()), &stat)
+	var info fs.FileInfo
+	if err = hostfs.Lock(file, how); err == nil {
+		info, err = file.Stat()
 	}
-	if err == nil && stat.Nlink == 0 {
+	if err == nil && hostfs.Removed(file, info) {
 		err = errSwept
-	} else if err == nil && create == 0 && int(stat.Uid) != os.Geteuid() {
+	} else if err == nil && create == 0 && !hostfs.IsOwn(info) {
 		err = os.ErrPermission // a record says what to remove, so only our own counts
 	}
 	if err != nil {

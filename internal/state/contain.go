@@ -1,5 +1,3 @@
-//go:build linux
-
 package state
 
 import (
@@ -10,9 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -31,7 +28,7 @@ var ErrContained = errors.New("the host is contained after a suspected escape: i
 func (d *Dir) marker() string { return filepath.Join(d.home, "contained") }
 
 // Contained reports whether there is an incident.
-func (d *Dir) Contained() bool { return unix.Access(d.marker(), unix.F_OK) == nil }
+func (d *Dir) Contained() bool { return hostfs.Exists(d.marker()) }
 
 // Incident returns the present one. One whose record is damaged holds all the same.
 func (d *Dir) Incident() (i Incident, there bool) {
@@ -63,9 +60,9 @@ func (d *Dir) Evidence(i Incident) string { return filepath.Join(d.home, "eviden
 func (d *Dir) Live() (ids []string, err error) {
 	entries, err := os.ReadDir(d.runs)
 	for _, entry := range entries {
-		if claim, err := d.lock(entry.Name(), 0, unix.LOCK_SH|unix.LOCK_NB); err == nil {
+		if claim, err := d.lock(entry.Name(), 0, hostfs.Shared|hostfs.NoWait); err == nil {
 			_ = claim.Abandon() // it only closes the record
-		} else if errors.Is(err, unix.EWOULDBLOCK) {
+		} else if errors.Is(err, hostfs.ErrLocked) {
 			ids = append(ids, entry.Name())
 		}
 	}

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package state keeps what outlasts a run: its receipt and, while it lives, a
 // record of what it owns, so that a later run can clean up after a crash.
 package state
@@ -11,11 +9,11 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
 )
 
@@ -32,12 +30,15 @@ type Dir struct {
 // Home returns the directory's path.
 func (d *Dir) Home() string { return d.home }
 
-// Images returns the folder of the image cache. Like the next four, it is made by
+// Images returns the folder of the image cache. Like the next five, it is made by
 // whoever first needs it.
 func (d *Dir) Images() string { return filepath.Join(d.home, "images") }
 
 // Repos returns the folder of the repository cache.
 func (d *Dir) Repos() string { return filepath.Join(d.home, "repos") }
+
+// Compiled returns the folder of the cache of compiled modules.
+func (d *Dir) Compiled() string { return filepath.Join(d.home, "compiled") }
 
 // Artifacts returns the folder of the artifact store.
 func (d *Dir) Artifacts() string { return filepath.Join(d.home, "artifacts") }
@@ -49,7 +50,7 @@ func (d *Dir) Scratch() string { return filepath.Join(d.home, "scratch") }
 func (d *Dir) Uploads() string { return filepath.Join(d.home, "uploads") }
 
 // Open makes, if need be, the state directory: $HOTCELL_HOME, or hotcell under
-// the XDG state directory.
+// the XDG state directory, or on Windows under %LOCALAPPDATA%.
 func Open() (*Dir, error) {
 	home, err := Locate()
 	if err != nil {
@@ -71,7 +72,7 @@ func OpenAt(home string) (*Dir, error) {
 	d.Log = &audit.Log{Append: d.Spool.Append, Lazy: true}
 	switch value := strings.ToLower(strings.TrimSpace(os.Getenv(CommandsVariable))); value {
 	case "", "text", "hash":
-		d.Log.HashOnly.Store(value == "hash" || unix.Access(d.hashMarker(), unix.F_OK) == nil)
+		d.Log.HashOnly.Store(value == "hash" || hostfs.Exists(d.hashMarker()))
 		return d, nil
 	default:
 		return nil, fmt.Errorf("%s is %.40q: set it to text or hash", CommandsVariable, value)
@@ -99,8 +100,7 @@ func makePrivate(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	var stat unix.Stat_t
-	if err := unix.Stat(dir, &stat); err != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&0o002 != 0 {
+	if info, err := os.Stat(dir); err != nil || !hostfs.IsOwn(info) {
 		return fmt.Errorf("%s belongs to another user, or anyone may write it", dir)
 	}
 	return nil
@@ -118,6 +118,9 @@ func Locate() (string, error) {
 	// The XDG specification says to ignore a relative path.
 	if xdg := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(xdg) {
 		return filepath.Join(xdg, "hotcell"), nil
+	}
+	if local := os.Getenv("LOCALAPPDATA"); runtime.GOOS == "windows" && filepath.IsAbs(local) {
+		return filepath.Join(local, "hotcell"), nil
 	}
 	// This is $HOME, or for a service that has none, the account's.
 	home, err := os.UserHomeDir()
@@ -137,7 +140,7 @@ func (d *Dir) Serve() (io.Closer, error) {
 	if err != nil {
 		return nil, unusable(err)
 	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	if err := hostfs.Lock(lock, hostfs.Exclusive|hostfs.NoWait); err != nil {
 		return nil, errors.Join(fmt.Errorf("another server is using %s: stop it, or set HOTCELL_HOME to another folder", d.home), lock.Close())
 	}
 	return lock, nil
@@ -145,12 +148,12 @@ func (d *Dir) Serve() (io.Closer, error) {
 
 // Temp returns an empty folder on the directory's own disk, for one process at a time. The
 // next one removes what a crash has left there.
-func (d *Dir) Temp() (dir string, remove func(), err error) { return d.temp(unix.LOCK_EX) }
+func (d *Dir) Temp() (dir string, remove func(), err error) { return d.temp(hostfs.Exclusive) }
 
 // ClearTemp removes it at once, unless it is in use.
 func (d *Dir) ClearTemp() error {
-	_, remove, err := d.temp(unix.LOCK_EX | unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) {
+	_, remove, err := d.temp(hostfs.Exclusive | hostfs.NoWait)
+	if errors.Is(err, hostfs.ErrLocked) {
 		return nil
 	} else if err == nil {
 		remove()
@@ -158,13 +161,13 @@ func (d *Dir) ClearTemp() error {
 	return err
 }
 
-func (d *Dir) temp(how int) (dir string, remove func(), err error) {
+func (d *Dir) temp(how hostfs.Mode) (dir string, remove func(), err error) {
 	turn, err := os.OpenFile(filepath.Join(d.home, "temp.lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return "", nil, unusable(err)
 	}
 	dir = filepath.Join(d.home, "temp")
-	if err = unix.Flock(int(turn.Fd()), how); err == nil {
+	if err = hostfs.Lock(turn, how); err == nil {
 		err = errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700))
 	}
 	if err != nil {

@@ -1,5 +1,3 @@
-//go:build linux
-
 package state
 
 import (
@@ -15,13 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
@@ -31,33 +25,30 @@ const maxRecord = 32 << 20
 
 // Sweep removes what runs left when their hotcell died, and gives each a
 // receipt. What it cannot remove yet stays on record for the next sweep.
-func (d *Dir) Sweep() error { return d.sweep(unix.LOCK_SH, func(string) bool { return true }) }
+func (d *Dir) Sweep() error { return d.sweep(hostfs.Shared, func(string) bool { return true }) }
 
 // SweepTenant is [Dir.Sweep] for the runs of one tenant. It waits for other sweeps, which
 // may have one of those in hand and write its receipt later.
 func (d *Dir) SweepTenant(name string) error {
-	return d.sweep(unix.LOCK_EX, func(tenant string) bool { return tenant == name })
+	return d.sweep(hostfs.Exclusive, func(tenant string) bool { return tenant == name })
 }
 
-func (d *Dir) sweep(how int, chosen func(tenant string) bool) error {
+func (d *Dir) sweep(how hostfs.Mode, chosen func(tenant string) bool) error {
 	if d.Contained() {
 		return nil // what is left is evidence
 	}
-	runs, err := os.Open(d.runs)
+	turn, err := hostfs.LockFolder(d.runs, how)
 	if err != nil {
 		return err
 	}
-	defer runs.Close()
-	if err := unix.Flock(int(runs.Fd()), how); err != nil {
-		return err
-	}
-	entries, err := runs.ReadDir(-1)
+	defer turn.Close()
+	entries, err := os.ReadDir(d.runs)
 	for _, entry := range entries {
 		if !receipt.IsID(entry.Name()) {
 			continue // not hotcell's
 		}
 		// A failure means that the run is alive, or that another sweep has it.
-		if claim, unavailable := d.lock(entry.Name(), 0, unix.LOCK_EX|unix.LOCK_NB); unavailable == nil {
+		if claim, unavailable := d.lock(entry.Name(), 0, hostfs.Exclusive|hostfs.NoWait); unavailable == nil {
 			err = errors.Join(err, claim.recover(entry.Name(), chosen))
 		}
 	}
@@ -81,7 +72,7 @@ func (c *Claim) recover(id string, chosen func(tenant string) bool) error {
 	for _, residue := range rec.Residue {
 		// First, so that what is left of the workload holds still to be killed.
 		if residue.Kind == tier.Cgroup && owns(id, residue) {
-			cgroup.Halt(residue.Path)
+			haltCgroup(residue.Path)
 		}
 	}
 	for _, residue := range rec.Residue {
@@ -127,21 +118,16 @@ func (d *Dir) conclude(r *receipt.Receipt) error {
 // remove removes one thing, and only if it bears the name of the run.
 func remove(residue tier.Residue, id string) error {
 	if residue == (tier.Residue{Kind: tier.Processes, Path: id}) {
-		for _, p := range proctree.MarkFor(id).Kill(0) {
-			if !p.Zombie {
-				return fmt.Errorf("process %d has not ended", p.Pid)
-			}
-		}
-		return nil
+		return killProcesses(id)
 	}
 	if !owns(id, residue) {
 		return fmt.Errorf("%s is not the run's own", residue.Path)
 	}
 	switch residue.Kind {
 	case tier.Cgroup:
-		return cgroup.Remove(residue.Path)
+		return removeCgroup(residue.Path)
 	case tier.Folder:
-		return owners.Remove(residue.Path)
+		return removeFolder(residue.Path)
 	case tier.File:
 		if err := os.Remove(residue.Path); !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -1,5 +1,3 @@
-//go:build linux
-
 package store
 
 import (
@@ -13,9 +11,9 @@ import (
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
-	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 // What is in this file is for SQLite alone.
@@ -92,9 +90,9 @@ func (s *Store) Scrub(ctx context.Context) error {
 
 // Snapshot writes the database, as it is at one moment, to a new file. Writers go on meanwhile.
 func (s *Store) Snapshot(ctx context.Context, path string) error {
-	var disk unix.Statfs_t
+	disk, unknown := hostfs.DiskOf(filepath.Dir(path))
 	info, err := os.Stat(s.path)
-	if err == nil && unix.Statfs(filepath.Dir(path), &disk) == nil && int64(disk.Bavail)*disk.Bsize < info.Size()+spareDisk {
+	if err == nil && unknown == nil && disk.Free < info.Size()+spareDisk {
 		err = fmt.Errorf("that takes %d MiB in %s, which would leave the log no room: free some", info.Size()>>20+1, filepath.Dir(path))
 	} else if err == nil {
 		err = makePrivate(path)

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package store is a host's database: tenants, their keys and secrets, a record of each run,
 // and the audit log. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
 package store
@@ -88,7 +86,7 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	connect := func(connections int, pragmas ...string) (db *sql.DB) {
 		settings := url.Values{"_txlock": {"immediate"}, "modeof": {path}, "_pragma": append([]string{"busy_timeout(10000)", "foreign_keys(on)", "secure_delete(on)"}, pragmas...)}
 		if err == nil {
-			db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: strings.ReplaceAll(settings.Encode(), "+", "%20")}).String())
+			db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: strings.ReplaceAll(settings.Encode(), "+", "%20")}).String())
 		}
 		if err == nil {
 			db.SetMaxOpenConns(connections)

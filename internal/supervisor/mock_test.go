@@ -76,6 +76,7 @@ func withMock(t *testing.T, name string, test func(*testing.T, *mock)) {
 
 func (m *mock) Account(string, contract.User) image.Account { return image.Account{Home: "/home/user"} }
 
+func (m *mock) Traits() tier.Traits               { return tier.Traits{Network: true} }
 func (m *mock) Owners(int) (owners.Scheme, error) { return owners.Scheme{}, errors.New("no images") }
 
 func (m *mock) Name() contract.Tier { return contract.Container }

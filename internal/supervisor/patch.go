@@ -1,5 +1,3 @@
-//go:build linux
-
 package supervisor
 
 import (
@@ -16,6 +14,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/patch"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
@@ -65,7 +64,7 @@ func (b *Sandbox) compare(ctx context.Context) (_ *madePatch, err error) {
 		return nil, err
 	}
 	made := new(madePatch)
-	if made.file, err = os.CreateTemp(b.state.Home(), "patch-"); err != nil {
+	if made.file, err = hostfs.Nameless(b.state.Home(), "patch-"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -73,9 +72,6 @@ func (b *Sandbox) compare(ctx context.Context) (_ *madePatch, err error) {
 			_ = made.file.Close() // it is of no use
 		}
 	}()
-	if err := os.Remove(made.file.Name()); err != nil {
-		return nil, err
-	}
 
 	hash, left := sha256.New(), map[string]bool{}
 	for _, name := range b.inputNames() {

@@ -1,5 +1,3 @@
-//go:build linux
-
 package supervisor
 
 import (
@@ -25,6 +23,7 @@ import (
 // not called concurrently.
 type Sandbox struct {
 	contract contract.Contract
+	traits   tier.Traits
 	plan     *tier.Plan
 	state    *state.Dir
 	results  Results

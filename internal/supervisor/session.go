@@ -1,5 +1,3 @@
-//go:build linux
-
 package supervisor
 
 import (
@@ -9,7 +7,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
@@ -30,6 +27,9 @@ var (
 
 // MaxLife is how long a session may last, unless its contract says less.
 const MaxLife = 30 * 24 * time.Hour
+
+// A guest knows signals by Linux's numbers, which for these two are not those of every host.
+const sigCont, sigStop = 18, 19
 
 // mostSteps bounds the pauses that a receipt lists.
 const mostSteps = 200
@@ -225,9 +225,9 @@ func (s *Session) freeze(frozen bool) error {
 	case s.b.wall.Facts().Freezer.Missing == nil:
 		return s.b.wall.Freeze(frozen)
 	case frozen:
-		return gone(s.b.agent.SignalAll(int(syscall.SIGSTOP)))
+		return gone(s.b.agent.SignalAll(sigStop))
 	default:
-		return gone(s.b.agent.SignalAll(int(syscall.SIGCONT)))
+		return gone(s.b.agent.SignalAll(sigCont))
 	}
 }
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package supervisor takes a sandbox through its life: it checks the contract,
 // has a tier build the wall, runs the command within its limits, collects the
 // results and writes the receipt. Every deadline and decision is made here, on
@@ -21,7 +19,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
-	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -37,8 +34,8 @@ type Supervisor struct {
 	Fallback tier.Tier
 	// Version is hotcell's own, for receipts.
 	Version string
-	// Images opens the image cache, for a contract that needs it.
-	Images func() (*store.Store, error)
+	// Images is for a contract that names one.
+	Images Images
 	// Progress, if set, is told of a repository's download, a line at a time.
 	Progress func(line string)
 	// Strict refuses a weaker enforcer for a default limit too.
@@ -115,7 +112,7 @@ type order struct {
 
 // provision builds a sandbox on one tier.
 func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (_ *Sandbox, err error) {
-	b := &Sandbox{contract: o.asked.WithDefaults(), state: s.State, results: o.results}
+	b := &Sandbox{contract: o.asked.WithDefaults(), traits: walls.Traits(), state: s.State, results: o.results}
 	if s.State.Contained() {
 		return nil, state.ErrContained
 	} else if o.session != "" {

@@ -15,13 +15,6 @@ type Forking interface {
 	Forks()
 }
 
-// A Parent is a wall beneath which others are built. They end if it does.
-type Parent interface {
-	Wall
-	// Seal makes all its files read-only, for what is forked keeps some of them mapped.
-	Seal() error
-}
-
 // A Nested wall is one that has been built beneath a [Parent].
 type Nested interface {
 	Wall

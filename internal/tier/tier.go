@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package tier says what the supervisor needs of a wall. A tier only builds the
 // wall and yields a channel to the agent inside it. Commands, files and exports
 // are written once, above the channel, and never ask which tier they are on.
@@ -7,6 +5,7 @@ package tier
 
 import (
 	"io"
+	"io/fs"
 	"net/netip"
 	"os"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
+	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/workspace"
@@ -22,6 +22,7 @@ import (
 // A Tier builds one kind of wall.
 type Tier interface {
 	Name() contract.Tier
+	Traits() Traits
 	// Account describes a user of the sandbox with the given id.
 	Account(id string, user contract.User) image.Account
 	// Owners says how an image's layers must be kept on disk, for a sandbox in which
@@ -30,6 +31,27 @@ type Tier interface {
 	// Prepare works out how this host would enforce a plan, or refuses it. It
 	// makes nothing that would outlive the process. The wall must be destroyed.
 	Prepare(*Plan) (Wall, error)
+}
+
+// Traits are true of a tier on any host, so they are known before it has a sandbox.
+type Traits struct {
+	// Network is set if a workload has a network of its own, which a gateway can serve.
+	Network bool
+	// Modules is set if a command is a WASI module. There is then no image, shell or terminal.
+	Modules bool
+	// InProcess is set if a sandbox lives in hotcell's own memory, its scratch included. It
+	// takes no process, id or namespace of the host.
+	InProcess bool
+	// Kernels, if set, returns the only languages that run cells.
+	Kernels func() map[kernels.Language]Kernel
+}
+
+// A Kernel is a tier's own way to run a language's cells.
+type Kernel struct {
+	// Argv starts it, in place of the usual command.
+	Argv []string
+	// Missing, if set, is why it cannot start, with the fix.
+	Missing error
 }
 
 // A Plan is what is fixed when a sandbox is provisioned. The command and its
@@ -55,7 +77,7 @@ type Plan struct {
 	// it has a root, and loses one process and not all when memory runs out.
 	Session bool
 	// Parent, if set, is a socket for the sandbox's one command, which forks itself into the
-	// sandboxes that are built Beneath this one. Both are for a tier that is [Forking].
+	// sandboxes that are built Beneath this one. Both are for a tier that is Forking.
 	Parent  *os.File
 	Beneath Parent
 }
@@ -96,6 +118,13 @@ type Wall interface {
 	LastWords() string
 }
 
+// A Parent is a wall beneath which others are built. They end if it does.
+type Parent interface {
+	Wall
+	// Seal makes all its files read-only, for what is forked keeps some of them mapped.
+	Seal() error
+}
+
 // Held is how the host can look into a sandbox that it has stopped.
 type Held struct {
 	// By names what stopped it.
@@ -105,6 +134,8 @@ type Held struct {
 	Pids  []int
 	// Root is the path on the host of what is / inside.
 	Root string
+	// Files stands in for Root where the host has no such path. It holds what the workload wrote.
+	Files fs.FS
 }
 
 // Facts describe a wall. Build may add to its assumptions.

@@ -24,15 +24,6 @@ import (
 // maxCopy bounds the bytes of a copy, holes included.
 const maxCopy = 20 << 30
 
-// A Copy describes a private copy of a workspace, as it was made.
-type Copy struct {
-	// Stamps tell which files are later still as they were. One with none must be read.
-	Stamps map[string]wire.Stamp
-	// Folders has the inode of each that was copied from.
-	Folders map[string]uint64
-	Bytes   int64
-}
-
 // A copier copies through a root, so that a link put there meanwhile leads
 // nowhere else.
 type copier struct {

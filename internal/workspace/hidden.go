@@ -1,5 +1,3 @@
-//go:build linux
-
 package workspace
 
 import (
@@ -16,6 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 )
 
@@ -82,12 +81,12 @@ func namesAsFolder(pattern, name string) bool {
 // follow returns the path that name leads to, and no info unless that is in the folder.
 func (f *Folder) follow(name string) (string, fs.FileInfo) {
 	resolved, _ := filepath.EvalSymlinks(filepath.Join(f.Dir, name))
-	target, inside := strings.CutPrefix(resolved+"/", f.Dir+"/")
+	target, inside := hostfs.Beneath(f.Dir, resolved)
 	if !inside {
 		return "", nil
 	}
 	info, _ := os.Lstat(resolved)
-	return path.Clean(target), info
+	return target, info
 }
 
 // matches also takes a pattern to stand for itself, so that a name may hold brackets.

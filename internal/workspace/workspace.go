@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package workspace describes the host folder that a sandbox's working directory
 // starts as. It only ever reads that folder.
 package workspace
@@ -14,8 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 )
 
@@ -32,6 +31,15 @@ type Folder struct {
 	seenByLinks int
 	// canceled ends the work that grows with the folder.
 	canceled func() error
+}
+
+// A Copy describes a private copy of a workspace, as it was made.
+type Copy struct {
+	// Stamps tell which files are later still as they were. One with none must be read.
+	Stamps map[string]wire.Stamp
+	// Folders has the inode of each that was copied from.
+	Folders map[string]uint64
+	Bytes   int64
 }
 
 // Inspect checks that dir can be a workspace, and finds what the patterns hide in
@@ -64,7 +72,7 @@ func (f *Folder) locate(dir string) (err error) {
 	if !info.IsDir() {
 		return errors.New("not a folder: name one, or let a file in with -i")
 	}
-	f.Inode = info.Sys().(*syscall.Stat_t).Ino
+	f.Inode = hostfs.Identify(info).Inode
 	folder, err := os.Open(f.Dir)
 	if err != nil {
 		return err
@@ -75,8 +83,8 @@ func (f *Folder) locate(dir string) (err error) {
 // HideHostPath hides a path of the host if it lies in the folder, and reports whether it does.
 func (f *Folder) HideHostPath(hostPath string) bool {
 	resolved, _ := filepath.EvalSymlinks(hostPath) // what is not there needs no hiding
-	name, inside := strings.CutPrefix(resolved, f.Dir+"/")
-	if inside && !f.Hides(name) {
+	name, inside := hostfs.Beneath(f.Dir, resolved)
+	if inside = inside && name != "."; inside && !f.Hides(name) {
 		f.hidden[name] = true
 	}
 	return inside

@@ -1,0 +1,25 @@
+package cli
+
+import (
+	"sync"
+
+	"github.com/hotcell-sandbox/hotcell/internal/image/store"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/process"
+)
+
+// equip gives a supervisor the tiers and the images that only Linux has.
+func equip(s *supervisor.Supervisor) (done func() error) {
+	// Before any child is started: hotcell can step aside only if it is alone.
+	cgroups, dir := ownCgroup(), s.State
+	s.Tiers, s.Fallback = linuxTiers(cgroups), process.Tier{Cgroups: cgroups}
+	s.Images = func() (*store.Store, error) { return openImages(dir, onStderr()) }
+	return cgroups.Close
+}
+
+var ownCgroup = sync.OnceValue(cgroup.Own)
+
+// hostTiers returns the tiers of this release, the default first.
+func hostTiers(cgroups *cgroup.Parent) []tier.Tier { return linuxTiers(cgroups) }
