@@ -16,11 +16,25 @@ type Template struct {
 	Contract contract.Contract `json:"contract"`
 	// Internet is set if they reach public addresses, unless [Options] declines that.
 	Internet bool `json:"internet"`
+	// Modules is set if their commands are WASI modules, and they have no shell. Cells then
+	// run only in Languages, and Missing says why not in the tier's others.
+	Modules   bool     `json:"modules"`
+	Languages []string `json:"languages"`
+	Missing   []string `json:"missing"`
 }
 
 // Template describes one, or says why the tenant may not use it.
-func (c *Client) Template(ctx context.Context, name string) (t Template, err error) {
-	_, err = c.call(ctx, http.MethodGet, "/hotcell/v1/templates/"+url.PathEscape(name), nil, &t)
+func (c *Client) Template(ctx context.Context, name string) (Template, error) {
+	return c.TemplateOn(ctx, name, "")
+}
+
+// TemplateOn is [Client.Template] for sandboxes whose [Options] name a tier.
+func (c *Client) TemplateOn(ctx context.Context, name string, tier contract.Tier) (t Template, err error) {
+	path := "/hotcell/v1/templates/" + url.PathEscape(name)
+	if tier != "" {
+		path += "?tier=" + url.QueryEscape(string(tier))
+	}
+	_, err = c.call(ctx, http.MethodGet, path, nil, &t)
 	return t, err
 }
 

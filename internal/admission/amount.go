@@ -8,13 +8,14 @@ import (
 
 // An Amount is of the things that sandboxes share. As a bound, zero is none.
 type Amount struct {
-	Sandboxes int64
+	// Apart counts those of the Sandboxes that have processes of their own.
+	Sandboxes, Apart int64
 	// Memory and Disk are bytes, and MilliCPUs thousandths of a processor.
 	Memory, Disk, MilliCPUs int64
 }
 
 func (a Amount) plus(b Amount, times int64) Amount {
-	return Amount{a.Sandboxes + times*b.Sandboxes, a.Memory + times*b.Memory, a.Disk + times*b.Disk, a.MilliCPUs + times*b.MilliCPUs}
+	return Amount{a.Sandboxes + times*b.Sandboxes, a.Apart + times*b.Apart, a.Memory + times*b.Memory, a.Disk + times*b.Disk, a.MilliCPUs + times*b.MilliCPUs}
 }
 
 // over names the first bound that the amount is past, if any.
@@ -23,6 +24,8 @@ func (a Amount) over(bound Amount) string {
 	switch {
 	case past(a.Sandboxes, bound.Sandboxes):
 		return fmt.Sprint(bound.Sandboxes, " sandboxes")
+	case past(a.Apart, bound.Apart):
+		return fmt.Sprint(bound.Apart, " sandboxes")
 	case past(a.Memory, bound.Memory):
 		return units.BytesSize(float64(bound.Memory)) + " of memory"
 	case past(a.Disk, bound.Disk):
@@ -36,7 +39,7 @@ func (a Amount) over(bound Amount) string {
 
 // shareOf returns the largest part that the amount is of any bound.
 func (a Amount) shareOf(bound Amount) (share float64) {
-	for _, pair := range [...][2]int64{{a.Sandboxes, bound.Sandboxes}, {a.Memory, bound.Memory}, {a.Disk, bound.Disk}, {a.MilliCPUs, bound.MilliCPUs}} {
+	for _, pair := range [...][2]int64{{a.Sandboxes, bound.Sandboxes}, {a.Apart, bound.Apart}, {a.Memory, bound.Memory}, {a.Disk, bound.Disk}, {a.MilliCPUs, bound.MilliCPUs}} {
 		if pair[1] > 0 {
 			share = max(share, float64(pair[0])/float64(pair[1]))
 		}

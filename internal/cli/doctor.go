@@ -92,6 +92,12 @@ func doctorText(text *strings.Builder, report *doctor.Report) {
 		for _, problem := range problems {
 			printProblem(text, strings.Join(limits[problem], ", ")+": ", problem)
 		}
+		if len(t.Languages) > 0 {
+			fmt.Fprintf(text, "  cells: %s\n", strings.Join(t.Languages, ", "))
+		}
+		for _, missing := range t.Missing {
+			fmt.Fprintf(text, "  missing: %s\n", missing)
+		}
 		for _, assumption := range t.Assumptions {
 			fmt.Fprintf(text, "  note: %s\n", assumption)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"time"
@@ -20,6 +21,8 @@ type runOptions struct {
 	contractFlags
 	destinations
 	runID string
+	// commandDir is that of the contract file, if the command is from there.
+	commandDir string
 	// forked is for verify.
 	forked bool
 }
@@ -35,12 +38,16 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 		Example: `  hotcell run -- python3 -c 'print(6 * 7)'
   hotcell run -i sales.csv -i summarise.py -o summary.json -- python3 summarise.py
   hotcell run --image python:3.12 --repo .@main --patch fix.patch -- ./fix.sh
-  hotcell run -t --tool node -- node`,
+  hotcell run -t --tool node -- node
+  hotcell run --tier wasm -- module.wasm ARG`,
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, args []string) error {
 			caller, err := o.caller()
 			if err != nil {
 				return err
+			}
+			if len(args) == 0 {
+				o.commandDir = filepath.Dir(o.file)
 			}
 			c, err := o.contract(args)
 			if flags := command.Flags(); flags.Changed("workspace") && flags.Changed("repo") {
@@ -84,6 +91,10 @@ func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, e
 	var preparing sync.WaitGroup
 	preparing.Go(func() { _ = s.State.Keys.Prepare() })
 	defer preparing.Wait()
+	// What the tier rules out is refused below, and recorded.
+	if traits, _ := s.Traits(*c); traits.Modules {
+		lendModule(c, o.commandDir)
+	}
 	ctx, stop := signals.next()
 	provision := s.Provision
 	if o.forked {

@@ -76,7 +76,7 @@ func (s *server) serve(out io.Writer) (err error) {
 	}
 	host, leave := supervisorOf(dir) // the fleet sweeps, before it serves
 	defer leave(nil)
-	if s.room, err = fleet.Measure(ownCgroup(), dir.Home()); err != nil {
+	if s.room, err = fleet.Measure(ownCgroup(), host); err != nil {
 		return err
 	}
 	settings, err := config.Load(s.path, &s.flags, s.room)

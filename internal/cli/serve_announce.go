@@ -68,8 +68,12 @@ func (s *server) tryHost(ctx context.Context, config *fleet.Config) error {
 		s.fleet.Logger.Warn(line)
 	}
 	room := &config.Room
+	fit, bound := room.Sandboxes, room.Bound
+	if room.Tiers[config.Tier].InProcess {
+		fit, bound = room.InAll, room.InAllBound
+	}
 	s.fleet.Logger.Info(fmt.Sprintf("%d sandboxes fit (bound by %s), of which %d can use all their %s of memory at once",
-		room.Sandboxes, room.Bound, min(int64(room.Sandboxes), room.Memory/int64(limits.Memory)), limits.Memory))
+		fit, bound, min(int64(fit), room.Memory/int64(limits.Memory)), limits.Memory))
 	return nil
 }
 

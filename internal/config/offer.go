@@ -26,6 +26,22 @@ func offerImage(s *Server, glob string) error {
 	return checkGlob(glob)
 }
 
+// withholdTiers keeps strangers out of the server's own process, unless that is its default.
+func (s *Server) withholdTiers() {
+	for name, traits := range s.Fleet.Room.Tiers {
+		if traits.InProcess && name != s.Fleet.Tier {
+			s.Fleet.Offer.Withheld = append(s.Fleet.Offer.Withheld, name)
+		}
+	}
+}
+
+func offerTier(s *Server, text string) error {
+	var offered contract.Tier
+	err := offered.UnmarshalText([]byte(text))
+	s.Fleet.Offer.Withheld = slices.DeleteFunc(s.Fleet.Offer.Withheld, func(name contract.Tier) bool { return name == offered })
+	return err
+}
+
 func offerPath(s *Server, name string) (err error) {
 	if repo, parseErr := contract.ParseRepo(name); parseErr == nil && repo.IsURL() {
 		name = repo.Location

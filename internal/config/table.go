@@ -63,6 +63,7 @@ func settings() []setting {
 			return err
 		}),
 		row("offer-image", list, "", "let callers name the images that match `GLOB`, or host", offerImage),
+		row("offer-tier", list, "", "off loopback, let callers name a `TIER` that runs in the server's own process: wasm", offerTier),
 		row("offer-path", list, "", "let one-shot runs name `PATH` as an input, workspace or repository", offerPath),
 		row("offer-host", list, "", "let callers allow a private address or range, or preset:NAME: `HOST`", offerHost),
 		row("offer-secret", list, "", "let one-shot runs use your $VAR in requests to HOST: `VAR@HOST[:PORT]`", offerSecret),
@@ -104,7 +105,8 @@ func setMost(s *Server, text string) error {
 	var most int
 	err := count(&most, text, math.MaxInt32)
 	if most > 0 {
-		s.Fleet.Room.Sandboxes, s.Fleet.Room.Bound = most, "--max-sandboxes"
+		room := &s.Fleet.Room
+		room.Sandboxes, room.InAll, room.Bound, room.InAllBound = most, most, "--max-sandboxes", "--max-sandboxes"
 	}
 	return err
 }

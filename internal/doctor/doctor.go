@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +39,9 @@ type Tier struct {
 	Trusted     []receipt.Component `json:"trusted,omitempty"`
 	Assumptions []string            `json:"assumptions,omitempty"`
 	Enforcers   []Enforcer          `json:"enforcers,omitempty"`
+	// Languages are those that run cells, on a tier that brings its own. Missing says how to get the rest.
+	Languages []string `json:"languages,omitempty"`
+	Missing   []string `json:"missing,omitempty"`
 }
 
 // An Enforcer is the finding on a limit's best enforcer.
@@ -47,16 +53,22 @@ type Enforcer struct {
 	Finding
 }
 
-// Examine tries each of a supervisor's tiers.
+// Examine tries each of a supervisor's tiers. It writes in the state directory, which is to be
+// thrown away.
 func Examine(ctx context.Context, s *supervisor.Supervisor) *Report {
 	report := &Report{Version: 1}
 	for _, walls := range s.Tiers {
-		t := Tier{Name: walls.Name()}
-		r, err := try(ctx, s, contract.Contract{Tier: t.Name})
+		t, traits := Tier{Name: walls.Name()}, walls.Traits()
+		c, err := trial(s.State.Home(), t.Name, traits)
+		var r *receipt.Receipt
+		if err == nil {
+			r, err = try(ctx, s, c)
+		}
 		if t.Finding = finding(err); t.Usable {
-			t.Trusted, t.Assumptions = r.Trusted, r.Assumptions
-			for _, limit := range contract.AllLimits() {
-				t.Enforcers = append(t.Enforcers, examineLimit(ctx, s, t.Name, limit))
+			t.Trusted, t.Assumptions, t.Enforcers = r.Trusted, r.Assumptions, examineLimits(ctx, s, c)
+			t.Languages, t.Missing = traits.Languages()
+			if traits.Modules {
+				t.Assumptions = slices.DeleteFunc(t.Assumptions, func(line string) bool { return line == supervisor.InputsUnchanged })
 			}
 		}
 		report.Tiers = append(report.Tiers, t)
@@ -64,27 +76,69 @@ func Examine(ctx context.Context, s *supervisor.Supervisor) *Report {
 	return report
 }
 
-func examineLimit(ctx context.Context, s *supervisor.Supervisor, name contract.Tier, limit contract.Limit) Enforcer {
+// emptyModule exports one page of memory, and a _start that returns at once.
+const emptyModule = "\x00asm\x01\x00\x00\x00" +
+	"\x01\x04\x01\x60\x00\x00" + // types
+	"\x03\x02\x01\x00" + // functions
+	"\x05\x03\x01\x00\x01" + // memories
+	"\x07\x13\x02\x06memory\x02\x00\x06_start\x00\x00" + // exports
+	"\x0a\x04\x01\x02\x00\x0b" // code
+
+// trial returns a contract whose command does nothing.
+func trial(dir string, name contract.Tier, traits tier.Traits) (contract.Contract, error) {
+	if !traits.Modules {
+		return contract.Contract{Tier: name, Command: []string{"true"}}, nil
+	}
+	module := filepath.Join(dir, "true.wasm")
+	c := contract.Contract{Tier: name, Command: []string{"true.wasm"}, Input: []contract.Input{{Source: module}}}
+	return c, os.WriteFile(module, []byte(emptyModule), 0o600)
+}
+
+// examineLimits names them all in one contract, since a run can be slow. One that is refused
+// is dropped for the next try, and after any other failure each is tried alone.
+func examineLimits(ctx context.Context, s *supervisor.Supervisor, c contract.Contract) []Enforcer {
+	found := map[contract.Limit]Enforcer{}
+	for untried, alone := contract.AllLimits(), false; len(untried) > 0; {
+		named := untried
+		if alone {
+			named = untried[:1]
+		}
+		r, err := tryLimits(ctx, s, c, named)
+		switch refusal, refused := errors.AsType[*supervisor.Unenforceable](err); {
+		case err == nil:
+			for _, limit := range named {
+				found[limit] = Enforcer{limit, r.Limits[limit].Enforcer, finding(nil)}
+			}
+		case refused && slices.Contains(named, refusal.Limit):
+			found[refusal.Limit] = Enforcer{refusal.Limit, refusal.Name, Finding{Problem: refusal.Missing.Error(), Fix: refusal.Fix}}
+		case alone:
+			found[named[0]] = Enforcer{Limit: named[0], Finding: finding(err)}
+		default:
+			alone = true
+		}
+		untried = slices.DeleteFunc(untried, func(limit contract.Limit) bool { return found[limit].Limit == limit })
+	}
+	var all []Enforcer
+	for _, limit := range contract.AllLimits() {
+		all = append(all, found[limit])
+	}
+	return all
+}
+
+func tryLimits(ctx context.Context, s *supervisor.Supervisor, c contract.Contract, named []contract.Limit) (*receipt.Receipt, error) {
 	ample := contract.Limits{
 		Memory: 1 << 30, CPUs: 1, CPUTime: contract.Duration(time.Minute), Timeout: contract.Duration(time.Minute),
 		Pids: 256, OpenFiles: 256, Disk: 64 << 20, Inodes: 1000, IO: 1 << 30, MaxOutput: 1 << 20, NetBytes: 1 << 20, NetRequests: 100,
 	}
-	c, e := contract.Contract{Tier: name}, Enforcer{Limit: limit}
-	var r *receipt.Receipt
-	err := c.Limits.Set(limit, ample.Text(limit))
-	if err == nil {
-		r, err = try(ctx, s, c)
+	for _, limit := range named {
+		if err := c.Limits.Set(limit, ample.Text(limit)); err != nil {
+			return nil, err
+		}
 	}
-	if e.Finding = finding(err); e.Usable {
-		e.Name = r.Limits[limit].Enforcer
-	} else if refusal, ok := errors.AsType[*supervisor.Unenforceable](err); ok {
-		e.Name, e.Problem, e.Fix = refusal.Name, refusal.Missing.Error(), refusal.Fix
-	}
-	return e
+	return try(ctx, s, c)
 }
 
 func try(ctx context.Context, s *supervisor.Supervisor, c contract.Contract) (*receipt.Receipt, error) {
-	c.Command = []string{"true"}
 	sandbox, err := s.Provision(ctx, &c, supervisor.Results{})
 	if err != nil {
 		return nil, err
@@ -92,7 +146,7 @@ func try(ctx context.Context, s *supervisor.Supervisor, c contract.Contract) (*r
 	sandbox.Run(ctx, supervisor.Stdio{Out: io.Discard})
 	r := sandbox.Collect(ctx)
 	if r.ExitCode != 0 {
-		return nil, fmt.Errorf("`true` ended with outcome %s and exit code %d: %s", r.Outcome, r.ExitCode, strings.Join(r.Messages, "; "))
+		return nil, fmt.Errorf("`%s` ended with outcome %s and exit code %d: %s", c.Command[0], r.Outcome, r.ExitCode, strings.Join(r.Messages, "; "))
 	}
 	return r, nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
 // Config is the operator's word. One that is in force never changes.
@@ -27,9 +28,12 @@ type Config struct {
 
 // Room says how much the host takes on.
 type Room struct {
-	// Sandboxes bounds the sandboxes and runs together, and Bound says what that comes from.
-	Sandboxes int
-	Bound     string
+	// Tiers holds the traits of each that this hotcell has.
+	Tiers map[contract.Tier]tier.Traits
+	// Sandboxes bounds the sandboxes and runs that have processes of their own, and InAll those
+	// together with the ones in the server's process. Each Bound says what that comes from.
+	Sandboxes, InAll  int
+	Bound, InAllBound string
 	// Memory is the host's, and Disk that of the state directory, in bytes. Available returns
 	// how much more memory there is just now.
 	Memory, Disk int64
@@ -74,7 +78,7 @@ func (f *Fleet) Configure(c *Config) {
 	}
 	f.queue.SetRules(admission.Rules{
 		Host: admission.Amount{
-			Sandboxes: int64(c.Room.Sandboxes), Memory: int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
+			Sandboxes: int64(c.Room.InAll), Apart: int64(c.Room.Sandboxes), Memory: int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
 			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())), Disk: int64(c.Room.DiskOvercommit * float64(c.Room.Disk)),
 		},
 		Queue: c.Room.Queue, Wait: c.Room.Wait, Pressed: c.Room.memoryGauge(),

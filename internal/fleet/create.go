@@ -143,7 +143,7 @@ func (b *Sandbox) begin(caller audit.Caller, callers map[string]string, release 
 		f.mu.Lock()
 		delete(f.sandboxes, b.ID)
 		f.mu.Unlock()
-		f.leave()
+		f.leave(b.Tier)
 		release()
 	})
 	b.timer = time.AfterFunc(time.Hour, b.expire)

@@ -9,21 +9,37 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
-// Describe returns as much of a template's contract as a tenant needs to know, and whether
-// its sandboxes have the internet unless they decline it.
-func (f *Fleet) Describe(tenant, template string) (c contract.Contract, internet bool, err error) {
-	config := f.Config()
-	of, c, _, err := config.shape(tenant, template, "")
-	if err != nil {
-		return contract.Contract{}, false, err
+// A Description is as much of a template as a tenant needs to know.
+type Description struct {
+	Contract contract.Contract `json:"contract"`
+	// Internet is set if its sandboxes have that unless they decline it.
+	Internet bool `json:"internet"`
+	// Modules, Languages and Missing are those of its tier's traits.
+	Modules   bool     `json:"modules,omitempty"`
+	Languages []string `json:"languages,omitempty"`
+	Missing   []string `json:"missing,omitempty"`
+}
+
+// Describe tells of a template on a tier, which may be empty as in an [Order].
+func (f *Fleet) Describe(tenant, template string, on contract.Tier) (*Description, error) {
+	if err := (&Order{Tier: on}).check(); err != nil {
+		return nil, err
 	}
-	c = supervisor.WithSessionDefaults(c)
+	config := f.Config()
+	of, c, _, err := config.shape(tenant, template, on)
+	if err != nil {
+		return nil, err
+	}
+	c = config.withSessionDefaults(c)
 	c.Env, c.Secret, c.Network.Resolve = nil, nil, nil
 	if repo, err := contract.ParseRepo(c.Repo); err == nil {
 		c.Repo = repo.Redacted()
 	}
 	grant, err := f.grant(config, tenant, of.tier, new(Network))
-	return c, grant.Internet, err
+	traits := config.Room.Tiers[of.tier]
+	d := &Description{Contract: c, Internet: grant.Internet, Modules: traits.Modules}
+	d.Languages, d.Missing = traits.Languages()
+	return d, err
 }
 
 // Patch is [supervisor.Session.Patch] for one of a tenant's sandboxes, by its id or its receipt's.

@@ -56,10 +56,10 @@ type Fleet struct {
 	// unstored are the ends of runs that the log or the store could not take yet.
 	unstored []ending
 	// held counts the sandboxes of every kind, from before they are built until they
-	// are gone, and transit the unused ones that are on no shelf. changed is broadcast
-	// when either falls.
-	held, transit int
-	changed       sync.Cond
+	// are gone. Of them, inProcess counts those in this process, and transit the unused
+	// ones that are on no shelf. changed is broadcast when any falls.
+	held, inProcess, transit int
+	changed                  sync.Cond
 }
 
 // Open takes over a state directory, which no other server may be using. It first
@@ -107,10 +107,9 @@ func (f *Fleet) Try(ctx context.Context) (contract.Limits, []string, error) {
 
 // makeRoom counts one more sandbox, which has been admitted, until leave is called. An unused
 // one makes way if need be.
-func (f *Fleet) makeRoom() error {
+func (f *Fleet) makeRoom(on contract.Tier) error {
 	f.mu.Lock()
-	full := func() bool { return f.held >= f.Config().Room.Sandboxes }
-	for full() && f.transit > 0 && f.admitting.Err() == nil {
+	for f.isFull(on) && f.transit > 0 && f.admitting.Err() == nil {
 		f.changed.Wait()
 	}
 	if f.admitting.Err() != nil {
@@ -118,16 +117,27 @@ func (f *Fleet) makeRoom() error {
 		return errDraining()
 	}
 	var spare *supervisor.Session
-	if full() {
+	if f.isFull(on) {
 		spare = f.spare()
 	}
 	if spare == nil {
 		f.held++
 	}
+	if f.isInProcess(on) {
+		f.inProcess++
+	}
 	if f.mu.Unlock(); spare != nil {
 		f.destroy(spare)
 	}
 	return nil
+}
+
+func (f *Fleet) isInProcess(on contract.Tier) bool { return f.Config().Room.Tiers[on].InProcess }
+
+// isFull is called with the lock held.
+func (f *Fleet) isFull(on contract.Tier) bool {
+	room := &f.Config().Room
+	return f.held >= room.InAll || !f.isInProcess(on) && f.held-f.inProcess >= room.Sandboxes
 }
 
 func errDraining() error {
@@ -149,10 +159,12 @@ func (f *Fleet) unbuilt(ctx context.Context, err error) error {
 	}
 }
 
-func (f *Fleet) leave() {
+func (f *Fleet) leave(on contract.Tier) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.held--
+	if f.held--; f.isInProcess(on) {
+		f.inProcess--
+	}
 	f.changed.Broadcast()
 }
 

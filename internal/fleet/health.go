@@ -58,6 +58,7 @@ func (f *Fleet) Gauges(ctx context.Context) ([]telemetry.Gauge, error) {
 		telemetry.Flag("hotcell_contained", "Whether the host is contained after a suspected escape.", errors.Is(health, state.ErrContained)),
 		telemetry.Flag("hotcell_config_rejected", "Whether the last reload was refused.", f.Rejected.Load()),
 		{Name: "hotcell_capacity_sandboxes", Help: "The most sandboxes at once.", Value: float64(f.Config().Room.Sandboxes)},
+		{Name: "hotcell_capacity_sandboxes_with_wasm", Help: "The most at once, with those in the server's own process.", Value: float64(f.Config().Room.InAll)},
 		{Name: "hotcell_capacity_memory_bytes", Help: "The memory that the host has for hotcell.", Value: float64(f.Config().Room.Memory)},
 		{Name: "hotcell_pooled_sandboxes", Help: "Unused sandboxes.", Value: float64(pooled)},
 		{Name: "hotcell_disk_free_bytes", Help: "What is free under the state directory.", Value: float64(free)},

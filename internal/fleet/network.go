@@ -26,7 +26,7 @@ type Network struct {
 func (f *Fleet) grant(config *Config, tenant string, tier contract.Tier, n *Network) (egress.Grant, error) {
 	policy := config.Policies.Of(tenant)
 	grant := egress.Grant{Allow: n.Allow, Deny: n.Deny, Headers: n.Headers}
-	grant.Internet = config.Offer.Internet && policy.allowsInternet() && tier != contract.Process && (n.Internet == nil || *n.Internet)
+	grant.Internet = config.Offer.Internet && policy.allowsInternet() && config.Room.Tiers[tier].Network && (n.Internet == nil || *n.Internet)
 	grant.Secret = func(ctx context.Context, name string) (string, error) { return f.Store.SecretValue(ctx, tenant, name) }
 	if err := config.Offer.reach().Check(grant); errors.Is(err, egress.ErrNotOffered) {
 		return grant, &Refusal{NotOffered, err}

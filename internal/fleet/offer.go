@@ -41,6 +41,8 @@ type Offer struct {
 	Secrets []contract.Rule
 	// Internet opens public addresses to a sandbox whose caller does not decline.
 	Internet bool
+	// Withheld are the tiers that only a template may name.
+	Withheld []contract.Tier
 	// BestEffort lets a caller accept a weaker enforcer.
 	BestEffort bool
 }
@@ -131,6 +133,13 @@ func notOffered(what, flag string) error {
 	return fmt.Errorf("this server does not offer %s: its operator can, with %s", what, flag)
 }
 
+func (o *Offer) admitTier(asked contract.Tier) error {
+	if slices.Contains(o.Withheld, asked) {
+		return notOffered(fmt.Sprintf("the %s tier, which runs in its own process", asked), "--offer-tier")
+	}
+	return nil
+}
+
 // admitImage also takes a template's name for its image and tier, and base for none.
 func (o *Offer) admitImage(c *contract.Contract) error {
 	if len(c.Tool) > 0 {
@@ -143,6 +152,8 @@ func (o *Offer) admitImage(c *contract.Contract) error {
 	}
 	if c.Tier != "" && template.Tier != "" && c.Tier != template.Tier {
 		return fmt.Errorf("the template %s is on the %s tier: drop the contract's, or choose another image", name, template.Tier)
+	} else if err := o.admitTier(c.Tier); err != nil && template.Tier == "" {
+		return err
 	}
 	c.Image, c.Tier = template.Image, cmp.Or(template.Tier, c.Tier)
 	return nil

@@ -42,7 +42,8 @@ func (all Policies) Of(tenant string) *Policy {
 	return p
 }
 
-// Walls lists the tiers that can be compared, the weakest first.
+// Walls lists the tiers that can be compared, the weakest first. The wasm tier is not among
+// them, and so meets no minimum: what breaks out of it is in the server, with every tenant's secrets.
 func Walls() []contract.Tier {
 	return []contract.Tier{contract.Process, contract.Container, contract.GVisor, contract.MicroVM}
 }
@@ -63,7 +64,7 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 		c.Tier = p.MinTier
 	}
 	if c.Tier = cmp.Or(c.Tier, config.Tier); p.tooWeak(c.Tier) {
-		return admission.Amount{}, beyond("has min-tier %s, and %s is weaker: choose another tier", p.MinTier, c.Tier)
+		return admission.Amount{}, beyond("has min-tier %s, which %s does not meet: choose another tier", p.MinTier, c.Tier)
 	} else if !p.allowsImage(name, cmp.Or(c.Image, contract.HostImage)) {
 		return admission.Amount{}, beyond("does not allow the image or template %.100q: choose from %q", name, p.Images)
 	} else if err := cmp.Or(p.checkRules(&c.Network), p.lowerLimits(c, defaults)); err != nil {
@@ -75,7 +76,11 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 	}
 	// It cannot use more than the host has, whatever its limit.
 	cpus := float64(tighter(whole.Limits.CPUs, contract.CPUs(runtime.NumCPU())))
-	return admission.Amount{Sandboxes: 1, Memory: int64(whole.Limits.Memory), Disk: int64(whole.Limits.Disk), MilliCPUs: int64(math.Round(cpus * 1000))}, nil
+	need := admission.Amount{Sandboxes: 1, Memory: int64(whole.Limits.Memory), MilliCPUs: int64(math.Round(cpus * 1000))}
+	if !config.Room.Tiers[c.Tier].InProcess {
+		need.Apart, need.Disk = 1, int64(whole.Limits.Disk)
+	}
+	return need, nil
 }
 
 func (p *Policy) allowsImage(names ...string) bool {

@@ -45,7 +45,7 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 		}
 		f.drop(session)
 	}
-	if err := f.makeRoom(); err != nil {
+	if err := f.makeRoom(of.tier); err != nil {
 		return nil, err
 	}
 	session, err := f.build(ctx, of, c)
@@ -59,7 +59,7 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 func (f *Fleet) build(ctx context.Context, of shape, c *contract.Contract) (*supervisor.Session, error) {
 	session, err := f.supervisor.Open(ctx, c, newID(), f.results(of.config, f.tenant(of.tenant)))
 	if err != nil {
-		f.leave()
+		f.leave(of.tier)
 		return nil, f.unbuilt(ctx, err)
 	}
 	return session, nil
@@ -93,8 +93,9 @@ func (f *Fleet) Warm(tenant, template string) {
 }
 
 func (f *Fleet) grow(of shape, c *contract.Contract) {
-	// What is lent from the host is looked at when the sandbox is asked for.
-	if of.config.Pool == 0 || len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" {
+	// What is lent from the host is looked at when the sandbox is asked for. One in this process
+	// is built as soon as it could be taken off a shelf.
+	if of.config.Pool == 0 || f.isInProcess(of.tier) || len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" {
 		return
 	}
 	f.mu.Lock()
@@ -119,7 +120,7 @@ func (f *Fleet) refill(of shape, s *shelf) {
 	}
 	s.filling = true
 	time.AfterFunc(refillDelay, func() {
-		for f.needs(s) {
+		for f.needs(of, s) {
 			session, err := f.build(f.stopping, of, &s.contract)
 			if err != nil && f.Health() == nil {
 				f.Logger.Warn("cannot fill the pool", "template", of.template, "error", err)
@@ -141,11 +142,11 @@ func (f *Fleet) refill(of shape, s *shelf) {
 }
 
 // needs takes room for one more on a shelf, or else ends its filling.
-func (f *Fleet) needs(s *shelf) bool {
+func (f *Fleet) needs(of shape, s *shelf) bool {
 	well := f.Health() == nil
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if s.filling = len(s.ready) < s.want && f.held < f.Config().Room.Sandboxes && well && f.admitting.Err() == nil; s.filling {
+	if s.filling = len(s.ready) < s.want && !f.isFull(of.tier) && well && f.admitting.Err() == nil; s.filling {
 		f.held++
 		f.transit++
 	}
@@ -232,7 +233,9 @@ func (f *Fleet) discard(session *supervisor.Session) {
 		f.destroy(session)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.held--
+		if f.held--; session.Traits().InProcess {
+			f.inProcess--
+		}
 		f.transit--
 		f.changed.Broadcast()
 	}()

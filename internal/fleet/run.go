@@ -59,10 +59,10 @@ func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Recei
 		return nil, err
 	}
 	defer release()
-	if err := f.makeRoom(); err != nil {
+	if err := f.makeRoom(c.Tier); err != nil {
 		return nil, err
 	}
-	defer f.leave()
+	defer f.leave(c.Tier)
 	sandbox, err := f.supervisor.Provision(ctx, &c, f.results(config, t))
 	if err != nil {
 		if err = f.unbuilt(ctx, err); run.Uploads != "" {

@@ -30,16 +30,22 @@ func (config *Config) shape(tenant, template string, tier contract.Tier) (shape,
 	template, c, err := config.Template(tenant, template)
 	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
 		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
+	} else if withheld := config.Offer.admitTier(tier); err == nil && c.Tier == "" && withheld != nil {
+		err = &Refusal{NotOffered, withheld}
 	}
 	var need admission.Amount
 	if c.Tier = cmp.Or(c.Tier, tier); err == nil {
-		need, err = config.settle(tenant, template, &c, supervisor.WithSessionDefaults)
+		need, err = config.settle(tenant, template, &c, config.withSessionDefaults)
 	}
 	return shape{config, tenant, template, c.Tier}, c, need, err
+}
+
+func (config *Config) withSessionDefaults(c contract.Contract) contract.Contract {
+	return supervisor.WithSessionDefaults(c, config.Room.Tiers[c.Tier])
 }
 
 // Limits returns those that a tenant's sandbox of a template would have, or why it may have none.
 func (config *Config) Limits(tenant, template string) (contract.Limits, error) {
 	_, c, _, err := config.shape(tenant, template, "")
-	return supervisor.WithSessionDefaults(c).Limits, err
+	return config.withSessionDefaults(c).Limits, err
 }

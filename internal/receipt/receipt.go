@@ -97,6 +97,9 @@ type Receipt struct {
 	Signature *Signature `json:"signature,omitempty"`
 }
 
+// NoImage is the name of the image on a tier that has none.
+const NoImage = "none"
+
 // Image names the root filesystem.
 type Image struct {
 	Name string `json:"name"`

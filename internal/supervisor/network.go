@@ -7,7 +7,6 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
@@ -15,7 +14,7 @@ import (
 // planNetwork makes the gateway. That of a session is ready for rules to come,
 // unless its tier has no network to capture.
 func (b *Sandbox) planNetwork() (err error) {
-	live := b.plan.Session && b.contract.Tier != contract.Process
+	live := b.plan.Session && b.traits.Network
 	switch {
 	case live:
 		b.gateway, err = egress.NewLive(context.Background(), b.receipt.ID, &b.contract, b.results.Reach)

@@ -22,6 +22,9 @@ func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err
 	p := &tier.Plan{ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits}
 	b.plan, b.receipt.Image = p, receipt.Image{Name: c.Image}
 	// What is quickest to refuse comes first.
+	if err := checkTraits(c, b.traits); err != nil {
+		return err
+	}
 	for _, declared := range c.Input {
 		in, err := input.Inspect(declared)
 		if err != nil {
@@ -32,9 +35,12 @@ func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err
 	if err := s.planWorkspace(ctx, b); err != nil {
 		return err
 	}
-	if c.Image == contract.HostImage {
+	switch {
+	case b.traits.Modules:
+		p.Image, b.receipt.Image.Name = &image.Layout{Account: walls.Account(id, c.User), Dir: contract.Workspace}, receipt.NoImage
+	case c.Image == contract.HostImage:
 		p.Image, err = hostLayout(c, walls.Account(id, c.User))
-	} else {
+	default:
 		p.Image, err = s.imageLayout(ctx, b, walls)
 	}
 	if err != nil {

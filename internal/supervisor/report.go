@@ -94,7 +94,9 @@ func (b *Sandbox) setting(name contract.Limit) string {
 
 // hint says what a failed command may have expected to find inside.
 func (b *Sandbox) hint() {
-	if b.state.Log.HashOnly.Load() {
+	if b.traits.Modules {
+		return // the host's programs are of no use there
+	} else if b.state.Log.HashOnly.Load() {
 		return // the receipt would name the program
 	}
 	program := b.contract.Command[0]

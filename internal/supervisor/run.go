@@ -99,8 +99,12 @@ func (b *Sandbox) command(stdio *Stdio) *wire.Command {
 
 // environment returns the variables that each of an account's commands starts with.
 func (b *Sandbox) environment(account *image.Account) map[string]string {
-	env := map[string]string{"PATH": strings.Join(b.plan.Image.Path, ":"), "HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name}
-	for _, more := range []map[string]string{b.plan.Image.Env, b.wall.Facts().Env, b.gateway.Env(), b.contract.Env} {
+	env := map[string]string{"HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name}
+	var forTools map[string]string
+	if !b.traits.Modules {
+		env["PATH"], forTools = strings.Join(b.plan.Image.Path, ":"), b.gateway.Env()
+	}
+	for _, more := range []map[string]string{b.plan.Image.Env, b.wall.Facts().Env, forTools, b.contract.Env} {
 		maps.Copy(env, more)
 	}
 	return env

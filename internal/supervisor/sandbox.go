@@ -104,13 +104,16 @@ func (b *Sandbox) entered(s receipt.State) bool {
 	return slices.ContainsFunc(b.receipt.Lifecycle, func(step receipt.Step) bool { return step.State == s })
 }
 
+// InputsUnchanged is the assumption of every run that has an input.
+const InputsUnchanged = "no process of the host changed an input during the run"
+
 // describe fills in the part of the receipt that is known before the run.
 func (b *Sandbox) describe(facts *tier.Facts, version string) {
 	r := &b.receipt
 	r.Tier, r.Contract, r.Mounts = b.contract.Tier, b.contract, facts.Mounts
 	r.Trusted = append([]receipt.Component{{Name: "hotcell", Version: version}}, facts.Trusted...)
 	r.Assumptions = slices.Clone(facts.Assumptions)
-	if !r.Image.Pinned {
+	if r.Image.Name == contract.HostImage {
 		r.Assumptions = append(r.Assumptions, "the host image is not pinned by digest: it is what the host's system folders held at the time")
 	}
 	if b.contract.Workspace != "" {
@@ -120,7 +123,7 @@ func (b *Sandbox) describe(facts *tier.Facts, version string) {
 		r.Assumptions = append(r.Assumptions, "whatever a rule allows can be sent anything that the sandbox has, and used with any secret that is bound to it")
 	}
 	if len(b.plan.Inputs) > 0 {
-		r.Assumptions = append(r.Assumptions, "no process of the host changed an input during the run")
+		r.Assumptions = append(r.Assumptions, InputsUnchanged)
 	}
 	// Lists are never null in a receipt.
 	r.Inputs, r.Exports, r.Messages = []receipt.File{}, []receipt.File{}, append([]string{}, r.Messages...)

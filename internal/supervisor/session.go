@@ -16,6 +16,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
 // What a session answers when it cannot do as it is asked.
@@ -77,8 +78,13 @@ type Session struct {
 
 // WithSessionDefaults is [contract.Contract.WithDefaults], with room for the work that
 // people do in a sandbox that lasts.
-func WithSessionDefaults(c contract.Contract) contract.Contract {
-	c.Limits.Disk = cmp.Or(c.Limits.Disk, 10*units.GiB)
+func WithSessionDefaults(c contract.Contract, on tier.Traits) contract.Contract {
+	if !on.InProcess {
+		c.Limits.Disk = cmp.Or(c.Limits.Disk, 10*units.GiB)
+	}
+	if on.Modules {
+		c.Preload = nil // there is no Python of the host's to have them
+	}
 	c.Limits.CPUs = cmp.Or(c.Limits.CPUs, 2)
 	c.Limits.Pids = cmp.Or(c.Limits.Pids, 4096)
 	c.Retention = cmp.Or(c.Retention, contract.DefaultRetention) // any may keep a plot
@@ -121,6 +127,9 @@ func (s *Session) Name() string { return s.name }
 
 // Trail returns its part of the audit log, once it has begun.
 func (s *Session) Trail() audit.Trail { return s.b.trail }
+
+// Traits returns those of its tier.
+func (s *Session) Traits() tier.Traits { return s.b.traits }
 
 // Limits returns the limits in force. The timeout is the longest that it may last.
 func (s *Session) Limits() contract.Limits { return s.limits }

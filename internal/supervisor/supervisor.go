@@ -116,7 +116,7 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	if s.State.Contained() {
 		return nil, state.ErrContained
 	} else if o.session != "" {
-		b.contract = WithSessionDefaults(*o.asked)
+		b.contract = WithSessionDefaults(*o.asked, b.traits)
 	}
 	defer func() {
 		if err != nil {
@@ -132,7 +132,7 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 		return nil, err
 	}
 	b.plan.Session, b.plan.Tenant, b.plan.Parent = o.session != "", o.results.Tenant, o.socket
-	if o.preload {
+	if o.forked || o.preload && len(b.contract.Preload) > 0 {
 		if err := s.planFork(ctx, b, walls, o); err != nil {
 			return nil, err
 		}

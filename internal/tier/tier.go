@@ -46,6 +46,23 @@ type Traits struct {
 	Kernels func() map[kernels.Language]Kernel
 }
 
+// Languages sorts those of Kernels into the ones that run, Python first, and why each of the
+// rest does not.
+func (t Traits) Languages() (ready, missing []string) {
+	if t.Kernels == nil {
+		return nil, nil
+	}
+	all := t.Kernels()
+	for _, name := range [...]kernels.Language{kernels.Python, kernels.JavaScript, kernels.TypeScript, kernels.Bash} {
+		if kernel, known := all[name]; known && kernel.Missing == nil {
+			ready = append(ready, string(name))
+		} else if known {
+			missing = append(missing, kernel.Missing.Error())
+		}
+	}
+	return ready, missing
+}
+
 // A Kernel is a tier's own way to run a language's cells.
 type Kernel struct {
 	// Argv starts it, in place of the usual command.

@@ -38,6 +38,9 @@ func (processes) Start(ctx context.Context, request *process.StartRequest, strea
 		Argv: append([]string{config.GetCmd()}, config.GetArgs()...), Env: config.GetEnvs(), Dir: config.GetCwd(), User: user,
 		Stdin: request.Stdin == nil || request.GetStdin(), Timeout: time.Duration(timeout) * time.Millisecond, Tag: request.GetTag(),
 	}
+	if c.Traits().Modules {
+		command.Argv = withoutShell(command.Argv)
+	}
 	if request.GetPty() != nil {
 		command.Terminal = new(sizeOf(request.GetPty()))
 	}

@@ -148,6 +148,8 @@ func (c *conversation) use(ctx context.Context, r *reply, seconds float64, do fu
 		return err
 	} else if why := box.Ended(ctx); why != "" {
 		return fmt.Errorf("the sandbox has ended: %s. The next call gets a new one", why)
+	} else if errors.Is(context.Cause(timed), errTimeout) && c.Modules {
+		return fmt.Errorf("stopped at the timeout of %v; files are kept, and variables may not be. Do less at a time, or for a longer timeout %s", timeout, fix)
 	} else if errors.Is(context.Cause(timed), errTimeout) {
 		return fmt.Errorf("stopped at the timeout of %v; files are kept, and so are variables unless the cell goes on ignoring its interrupt. Do less at a time, run it in the background, or for a longer timeout %s", timeout, fix)
 	}

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -92,11 +93,12 @@ func (f *front) begin(r *http.Request, tenant string) (*hosted, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, internet, err := f.fleet.Describe(tenant, order.Template)
+	d, err := f.fleet.Describe(tenant, order.Template, order.Tier)
 	if err != nil {
 		return nil, err
 	}
-	source := Source{Contract: c, Internet: internet && *order.Network.Internet, Timeout: DefaultTimeout}
+	source := Source{Contract: d.Contract, Internet: d.Internet && *order.Network.Internet, Timeout: DefaultTimeout}
+	source.Modules, source.Languages, source.Missing = d.Modules, d.Languages, d.Missing
 	source.Open = func(ctx context.Context) (Sandbox, error) { return f.open(ctx, tenant, order) }
 	// It ends with its tenant, and with the server.
 	ctx, cancel := f.fleet.Within(context.Background(), tenant)
@@ -110,12 +112,13 @@ func orderOf(rawQuery string) (fleet.Order, error) {
 	query, err := url.ParseQuery(rawQuery)
 	internet, notBool := strconv.ParseBool(cmp.Or(query.Get("internet"), "true"))
 	order := fleet.Order{Template: cmp.Or(query.Get("template"), fleet.Interpreter), Timeout: supervisor.MaxLife, Network: fleet.Network{Internet: &internet}}
+	order.Tier = contract.Tier(query.Get("tier"))
 	known := err == nil && notBool == nil
 	for name, values := range query {
-		known = known && (name == "template" || name == "internet") && len(values) == 1 && values[0] != ""
+		known = known && (name == "template" || name == "tier" || name == "internet") && len(values) == 1 && values[0] != ""
 	}
 	if !known {
-		return order, rest.Errorf(http.StatusBadRequest, "the query of /mcp may have only template=NAME and internet=false, once each")
+		return order, rest.Errorf(http.StatusBadRequest, "the query of /mcp may have only template=NAME, tier=TIER and internet=false, once each")
 	}
 	return order, nil
 }

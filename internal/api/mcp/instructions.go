@@ -19,6 +19,11 @@ func (s *Source) instructions() string {
 		"These tools act in one private Linux sandbox, apart from the user's computer. Its variables, files and background " +
 			"processes last until reset or the end of the conversation. The user gets a file only through save_file.",
 	}
+	if s.Modules {
+		lines[0] = "These tools act in one private WebAssembly sandbox, apart from the user's computer. It has no shell, no subprocesses and no " +
+			"packages to install. Its variables and files last until reset or the end of the conversation. The user gets a file only through save_file."
+		lines = append(lines, s.languages())
+	}
 	if s.hasWorkspace() {
 		lines = append(lines, "The working directory is a private copy of the user's project. Changes do not reach the original: get_patch returns them.")
 	}
@@ -30,6 +35,26 @@ func (s *Source) instructions() string {
 		lines = append(lines, "The user has lent these, read-only (a relative one is in the working directory): "+listed(inputs)+".")
 	}
 	return strings.Join(append(lines, s.terms()), "\n")
+}
+
+// languages says what run_code runs where commands are modules.
+func (s *Source) languages() string {
+	about := map[string]string{
+		"python":     "python (CPython for WASI, with most of its standard library and no pandas, numpy or matplotlib)",
+		"javascript": "javascript (QuickJS, which is not Node and has no npm packages)",
+	}
+	text := "run_code has no language yet."
+	if len(s.Languages) > 0 {
+		var all []string
+		for _, name := range s.Languages {
+			all = append(all, cmp.Or(about[name], name))
+		}
+		text = "run_code has only " + strings.Join(all, " and ") + "."
+	}
+	if len(s.Missing) > 0 {
+		text += " Only the user can add one, outside the sandbox: " + strings.Join(s.Missing, "; ") + "."
+	}
+	return text
 }
 
 // terms are in the tools' descriptions too, since some clients drop the instructions.

@@ -26,7 +26,8 @@ type Local struct {
 	// Say tells the user what `hotcell run` would.
 	Say func(line string)
 
-	out *folder
+	traits tier.Traits
+	out    *folder
 	// building holds a token while a sandbox is built, so that a call waits for the rehearsal.
 	building chan struct{}
 
@@ -42,11 +43,17 @@ type Local struct {
 func (l *Local) Source(out string) (_ Source, err error) {
 	if err := supervisor.CheckTemplate(l.Contract); err != nil {
 		return Source{}, err
+	} else if l.traits, err = l.Supervisor.Traits(l.Contract); err != nil {
+		return Source{}, err
 	}
-	c := supervisor.WithSessionDefaults(l.Contract)
+	c := supervisor.WithSessionDefaults(l.Contract, l.traits)
 	l.building, l.notices = make(chan struct{}, 1), map[string]bool{}
 	l.out, err = newFolder(out, c.Limits.Disk)
-	return Source{Contract: c, Open: l.open}, err
+	source := Source{Contract: c, Modules: l.traits.Modules, Open: l.open}
+	if source.Languages, source.Missing = l.traits.Languages(); len(source.Languages) == 0 && len(source.Missing) > 0 {
+		l.Say("run_code has no language yet: " + strings.Join(source.Missing, "; "))
+	}
+	return source, err
 }
 
 // Rehearse builds a sandbox and discards it. So the image is pulled and the modules are
@@ -108,7 +115,7 @@ func (l *Local) remainder() (contract.Contract, error) {
 	if spend(&c.Limits.CPUTime, int64(l.spent.CPUSeconds*float64(time.Second))) {
 		return c, fmt.Errorf("the conversation has used its cpu-time of %s: the user must start another, and --cpu-time raises it", l.Contract.Limits.CPUTime)
 	}
-	if disk := supervisor.WithSessionDefaults(c).Limits.Disk; disk > 0 && l.kept > int64(disk) {
+	if disk := supervisor.WithSessionDefaults(c, l.traits).Limits.Disk; disk > 0 && l.kept > int64(disk) {
 		return c, fmt.Errorf("the conversation's sandboxes have left over %s of patches and plots: the user must start another, and --disk raises that", disk)
 	}
 	if bytes, requests := spend(&c.Limits.NetBytes, l.spent.NetBytes), spend(&c.Limits.NetRequests, l.spent.NetRequests); bytes || requests {

@@ -24,11 +24,12 @@ const patience = 10 * time.Second
 func Remote(ctx context.Context, client *hotcell.Client, o hotcell.Options, out string) (Source, error) {
 	asking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	template, err := client.Template(asking, o.Template)
+	template, err := client.TemplateOn(asking, o.Template, o.Tier)
 	if err != nil {
 		return Source{}, err
 	}
-	source := Source{Contract: template.Contract, Internet: template.Internet && !o.NoInternet && o.Tier != contract.Process}
+	source := Source{Contract: template.Contract, Internet: template.Internet && !o.NoInternet}
+	source.Modules, source.Languages, source.Missing = template.Modules, template.Languages, template.Missing
 	for _, host := range o.Allow {
 		source.Contract.Network.Allow = append(source.Contract.Network.Allow, contract.Rule{Host: host})
 	}

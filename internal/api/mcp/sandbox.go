@@ -24,6 +24,10 @@ type Source struct {
 	// only told to the model.
 	Contract contract.Contract
 	Internet bool
+	// Modules is set if they have no shell. Cells then run only in Languages, and Missing
+	// says why not in others.
+	Modules            bool
+	Languages, Missing []string
 	// Timeout bounds each call. It is negative for no bound.
 	Timeout time.Duration
 	Open    func(context.Context) (Sandbox, error)

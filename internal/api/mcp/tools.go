@@ -19,13 +19,18 @@ func (c *conversation) server(options sdk.ServerOptions) *sdk.Server {
 	adds := &sdk.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)}
 	cut := fmt.Sprintf("Past %d KiB, the middle is cut. ", 2*kept>>10)
 
-	add(s, c, c.runCode, "run_code", runs,
-		"Run Python, JavaScript, TypeScript or bash in the sandbox, like a cell of a notebook: each language keeps its variables and "+
-			"imports between calls, even after an error or a timeout. Returns what is printed, the last expression's value, any "+
-			"traceback, and matplotlib's plots as images. "+cut+c.terms())
-	add(s, c, c.runCommand, "run_command", runs,
-		"Run a shell command in the sandbox's working directory, in a fresh bash with no stdin. Returns stdout and stderr together, and "+
-			"the exit code unless it is 0. To leave a process running, redirect its output to a file and end with &. "+cut+c.terms())
+	if c.Modules {
+		offer(s, c, c.runCode, &sdk.Tool{Name: "run_code", Annotations: runs, InputSchema: c.codeSchema(), Description: "Run code in the sandbox, like a cell of a notebook: " +
+			"each language keeps its variables between calls. Returns what is printed, the last expression's value and any traceback. " + c.languages() + " " + cut + c.terms()})
+	} else {
+		add(s, c, c.runCode, "run_code", runs,
+			"Run Python, JavaScript, TypeScript or bash in the sandbox, like a cell of a notebook: each language keeps its variables and "+
+				"imports between calls, even after an error or a timeout. Returns what is printed, the last expression's value, any "+
+				"traceback, and matplotlib's plots as images. "+cut+c.terms())
+		add(s, c, c.runCommand, "run_command", runs,
+			"Run a shell command in the sandbox's working directory, in a fresh bash with no stdin. Returns stdout and stderr together, and "+
+				"the exit code unless it is 0. To leave a process running, redirect its output to a file and end with &. "+cut+c.terms())
+	}
 	add(s, c, c.readFile, "read_file", reads,
 		"Read a text file or view an image (PNG, JPEG, GIF or WebP) in the sandbox. "+cut+"Ask for a range of lines to see that part.")
 	add(s, c, c.writeFile, "write_file", writes,
@@ -47,7 +52,10 @@ func (c *conversation) server(options sdk.ServerOptions) *sdk.Server {
 
 // add offers a tool. The SDK refuses arguments that A does not have.
 func add[A any](s *sdk.Server, c *conversation, do func(context.Context, A, *reply) error, name string, hints *sdk.ToolAnnotations, description string) {
-	tool := &sdk.Tool{Name: name, Description: description, Annotations: hints}
+	offer(s, c, do, &sdk.Tool{Name: name, Description: description, Annotations: hints})
+}
+
+func offer[A any](s *sdk.Server, c *conversation, do func(context.Context, A, *reply) error, tool *sdk.Tool) {
 	sdk.AddTool(s, tool, func(ctx context.Context, request *sdk.CallToolRequest, arguments A) (*sdk.CallToolResult, any, error) {
 		return c.answer(ctx, request, func(ctx context.Context, r *reply) error { return do(ctx, arguments, r) }), nil, nil
 	})

@@ -65,7 +65,7 @@ func (c *conversation) readFile(ctx context.Context, a readArguments, r *reply) 
 		}
 		lines, err := copyLines(r, content, a.First, a.Last)
 		if rest.N == 0 {
-			r.line("[Only the first %d MiB were read: use run_command for the rest.]", maxRead>>20)
+			r.line("[Only the first %d MiB were read: read the rest with code.]", maxRead>>20)
 		} else if r.size == 0 && err == nil {
 			r.line("[The file has %d lines.]", lines)
 		}

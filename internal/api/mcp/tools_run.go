@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
 )
 
 const runAdvice = "To see them, write the output to a file and read parts of it."
@@ -15,10 +17,30 @@ type codeArguments struct {
 	Timeout  float64 `json:"timeout_seconds,omitempty" jsonschema:"interrupt it after this long, if that is less than the limit for each call"`
 }
 
+// codeSchema is that of [codeArguments], for a sandbox that has only some languages.
+func (s *Source) codeSchema() *jsonschema.Schema {
+	schema, _ := jsonschema.For[codeArguments](nil) // the SDK derives the same for other sandboxes
+	choices := []string{s.defaultLanguage() + " (the default)"}
+	schema.Properties["language"].Description = strings.Join(append(choices, s.Languages[min(len(s.Languages), 1):]...), " or ")
+	return schema
+}
+
+// defaultLanguage is, where there is none yet, the one that a single command fetches.
+func (s *Source) defaultLanguage() string {
+	switch {
+	case len(s.Languages) > 0:
+		return s.Languages[0]
+	case s.Modules:
+		return "javascript"
+	default:
+		return "python"
+	}
+}
+
 func (c *conversation) runCode(ctx context.Context, a codeArguments, r *reply) error {
 	r.advice, r.terminal = runAdvice, true
 	return c.use(ctx, r, a.Timeout, func(ctx context.Context, box Sandbox) error {
-		return box.RunCode(ctx, cmp.Or(strings.TrimSpace(a.Language), "python"), a.Code, r)
+		return box.RunCode(ctx, cmp.Or(strings.TrimSpace(a.Language), c.defaultLanguage()), a.Code, r)
 	})
 }
 

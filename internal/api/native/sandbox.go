@@ -6,15 +6,16 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 )
 
 func (a api) template(w http.ResponseWriter, r *http.Request, tenant string) error {
-	c, internet, err := a.Describe(tenant, r.PathValue("name"))
+	described, err := a.Describe(tenant, r.PathValue("name"), contract.Tier(r.URL.Query().Get("tier")))
 	if err != nil {
 		return err
 	}
-	return rest.Reply(w, http.StatusOK, map[string]any{"contract": c, "internet": internet})
+	return rest.Reply(w, http.StatusOK, described)
 }
 
 func (a api) patch(w http.ResponseWriter, r *http.Request, tenant string) error {
