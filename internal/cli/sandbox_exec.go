@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -63,7 +64,7 @@ func execIn(sandbox *hotcell.Sandbox, c hotcell.Command, terminal bool) (int, er
 	restore()
 	if signal, ok := errors.AsType[supervisor.Interrupted](err); ok {
 		return receipt.ExitSignal + int(signal), nil
-	} else if errors.Is(err, syscall.EPIPE) {
+	} else if hostfs.IsBrokenPipe(err) {
 		return receipt.ExitSignal + int(syscall.SIGPIPE), nil
 	} else if exit.Limit != "" {
 		streams.say([]string{exit.Limit})

@@ -37,6 +37,8 @@ const (
 type Folder struct {
 	dir, partial string
 	root         *os.Root
+	// stored holds the exports by their names in lower case.
+	stored map[string]string
 }
 
 // A Result is what came of a selection.
@@ -61,7 +63,7 @@ func NewFolder(dir, id string) (*Folder, error) {
 		dir = filepath.Join(current, dir)
 	}
 	dir, err := filepath.Abs(dir)
-	return &Folder{dir: dir, partial: ".hotcell-" + id + ".part"}, err
+	return &Folder{dir: dir, partial: ".hotcell-" + id + ".part", stored: map[string]string{}}, err
 }
 
 // Partial is the one file that is ever incomplete, and that a crash may leave.
@@ -145,6 +147,6 @@ func tooLong(part string) bool { return len(part) > maxPart }
 
 func safe(name string, maxDepth int) bool {
 	parts := strings.Split(name, "/")
-	return name != "." && name == path.Clean(name) && filepath.IsLocal(name) && filepath.ToSlash(name) == name &&
+	return name != "." && name == path.Clean(name) && !path.IsAbs(name) && parts[0] != ".." &&
 		len(parts) <= maxDepth && !slices.ContainsFunc(parts, wire.IsRepository)
 }

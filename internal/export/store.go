@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -25,6 +26,9 @@ func (f *Folder) store(entry *wire.Entry, content io.Reader) (sum string, err er
 	name := string(entry.Path)
 	if err := f.checkPlace(name); err != nil {
 		return "", err
+	}
+	if earlier := f.stored[strings.ToLower(name)]; earlier != "" && f.isSame(earlier, name) {
+		return "", fmt.Errorf("the folder ignores letter case, and already has %.200q", earlier)
 	}
 	// Only this one bit of the mode is the sandbox's to choose.
 	mode := fs.FileMode(0o644)
@@ -46,7 +50,14 @@ func (f *Folder) store(entry *wire.Entry, content io.Reader) (sum string, err er
 	if err != nil {
 		return "", errors.Join(err, f.root.Remove(f.partial))
 	}
+	f.stored[strings.ToLower(name)] = name
 	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+func (f *Folder) isSame(a, b string) bool {
+	first, _ := f.root.Lstat(a) // what is not there is the same as nothing
+	second, _ := f.root.Lstat(b)
+	return os.SameFile(first, second)
 }
 
 func (f *Folder) openRoot() (err error) {
@@ -70,6 +81,8 @@ func (f *Folder) closeRoot() {
 func (f *Folder) checkPlace(name string) error {
 	if strings.EqualFold(name, f.partial) {
 		return errors.New("the name is hotcell's own")
+	} else if runtime.GOOS == "windows" && !fitsWindows(name) {
+		return errors.New("the name is a device's on Windows, or has a character that it forbids or drops")
 	}
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		if info, err := f.root.Lstat(dir); err == nil && hostfs.IsLink(info.Mode()) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"runtime"
 	"strings"
 )
 
@@ -42,6 +43,10 @@ type Disk struct {
 // Beneath returns the way from dir to path, with slashes, if path is dir or lies in it. Both are
 // absolute, and have no links.
 func Beneath(dir, path string) (name string, inside bool) {
+	// As Rel does on Windows. On macOS too, one folder can be spelled in any case.
+	if runtime.GOOS == "darwin" && len(path) >= len(dir) && strings.EqualFold(path[:len(dir)], dir) {
+		dir = path[:len(dir)]
+	}
 	name, err := filepath.Rel(dir, path)
 	if name = filepath.ToSlash(name); err != nil || strings.HasPrefix(name+"/", "../") {
 		return "", false

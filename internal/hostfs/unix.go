@@ -98,3 +98,6 @@ func Sync(path string) error {
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
+
+// IsBrokenPipe reports whether a write failed because its reader has left.
+func IsBrokenPipe(err error) bool { return errors.Is(err, unix.EPIPE) }

@@ -126,3 +126,8 @@ func Sync(path string) error {
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
+
+// IsBrokenPipe reports whether a write failed because its reader has left.
+func IsBrokenPipe(err error) bool {
+	return errors.Is(err, windows.ERROR_NO_DATA) || errors.Is(err, windows.ERROR_BROKEN_PIPE) || errors.Is(err, syscall.EPIPE)
+}

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 // An output passes on a command's stdout and stderr, up to a limit on the two.
@@ -69,7 +69,7 @@ func (o *output) copy(to io.Writer, from *mux.Stream, isStderr bool) {
 		if kept := o.admit(p, isStderr); len(kept) > 0 {
 			_, err = to.Write(kept)
 		}
-		if err != nil && !errors.Is(err, syscall.EPIPE) {
+		if err != nil && !hostfs.IsBrokenPipe(err) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			o.err = errors.Join(o.err, err)
