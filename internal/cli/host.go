@@ -6,6 +6,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
 )
 
 // openSupervisor returns a supervisor for this host, which meanwhile removes what
@@ -25,6 +26,7 @@ func openSupervisor() (s *supervisor.Supervisor, done func(), err error) {
 func supervisorOf(dir *state.Dir) (s *supervisor.Supervisor, leave func(earlier error)) {
 	s = &supervisor.Supervisor{State: dir, Version: version()}
 	closeSystem := equip(s)
+	s.Tiers = append(s.Tiers, &wasm.Tier{Cache: dir.Compiled()})
 	s.Progress = func(line string) { say(os.Stderr, line) }
 	return s, func(earlier error) {
 		if err := errors.Join(earlier, s.Close(), closeSystem()); err != nil {
