@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/verify/probe"
 )
@@ -61,21 +62,12 @@ func (t *trial) start(flags []string, steps ...step) *sandbox {
 // startWith starts a hotcell that inherits descriptors.
 func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *sandbox {
 	s := &sandbox{steps: steps, file: filepath.Join(t.dir, fmt.Sprintf("receipt-%d.json", len(t.cleanup)))}
-	bringProbe := []string{"--tool", t.probe}
-	if slices.Contains(flags, "--image") {
-		bringProbe = []string{"-i", t.probe + ":" + t.probe}
-		if t.forked {
-			t.unchecked = "the image that it makes has no Python to fork"
-		}
-	} else if t.forked {
-		bringProbe = append(bringProbe, "--forked")
+	workload := t.nativeProbe
+	if t.tier == contract.WASM {
+		workload = t.moduleProbe
 	}
 	// A weaker enforcer is tested too, and named in the report.
-	args := slices.Concat([]string{"run", "--tier", string(t.tier), "--best-effort", "--receipt", s.file},
-		bringProbe, flags, []string{"--", t.probe, "probe", "hostname", t.token})
-	for _, step := range steps {
-		args = append(append(args, probe.Separator), step.line...)
-	}
+	args := append([]string{"run", "--tier", string(t.tier), "--best-effort", "--receipt", s.file}, workload(flags, steps)...)
 	ctx, cancel := context.WithTimeout(t.ctx, 2*time.Minute)
 	s.cmd = exec.CommandContext(ctx, t.hotcell, args...)
 	s.cmd.Dir, s.cmd.Env = t.dir, slices.Concat(os.Environ(), t.env, []string{"HOTCELL_HOME=" + t.stateDir(), "HOTCELL_CANARY=" + t.secret})
@@ -90,6 +82,24 @@ func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *
 		_ = s.finish() // the check has had its say
 	})
 	return s
+}
+
+// nativeProbe returns the flags and the command that make the steps.
+func (t *trial) nativeProbe(flags []string, steps []step) []string {
+	bringProbe := []string{"--tool", t.probe}
+	if slices.Contains(flags, "--image") {
+		bringProbe = []string{"-i", t.probe + ":" + t.probe}
+		if t.forked {
+			t.unchecked = "the image that it makes has no Python to fork"
+		}
+	} else if t.forked {
+		bringProbe = append(bringProbe, "--forked")
+	}
+	args := slices.Concat(bringProbe, flags, []string{"--", t.probe, "probe", "hostname", t.token})
+	for _, step := range steps {
+		args = append(append(args, probe.Separator), step.line...)
+	}
+	return args
 }
 
 func (t *trial) stateDir() string { return filepath.Join(t.dir, "state") }

@@ -3,8 +3,9 @@
 // Package verify tests hotcell's promises on the host that it runs on.
 //
 // It drives the binary as a user would, with the probes of that same binary as
-// the workload. A check judges by what the host observes, and each denial has a
-// twin that must succeed, so that a sandbox cannot pass by failing at everything.
+// the workload, or on the wasm tier with modules that it writes. A check judges by
+// what the host observes, and each denial has a twin that must succeed, so that a
+// sandbox cannot pass by failing at everything.
 // Every target is a canary, a server or a process that the check made itself.
 package verify
 
@@ -96,10 +97,12 @@ func (v *verdict) Error() string { return v.why }
 
 func skip(format string, args ...any) error { return &verdict{Skipped, fmt.Sprintf(format, args...)} }
 
-func checks() []check {
-	return slices.Concat(filesystemChecks(), sourceChecks(), networkChecks(), identityChecks(), resourceChecks(), lifecycleChecks(), tenancyChecks(), []check{
-		{Effects, "a remote write is never repeated blindly", func(*trial) error { return skip("this release makes no remote writes") }},
-	})
+func checks(tier contract.Tier) []check {
+	effects := check{Effects, "a remote write is never repeated blindly", func(*trial) error { return skip("this release makes no remote writes") }}
+	if tier == contract.WASM {
+		return append(moduleChecks(), effects)
+	}
+	return slices.Concat(filesystemChecks(), sourceChecks(), networkChecks(), identityChecks(), resourceChecks(), lifecycleChecks(), tenancyChecks(), []check{effects})
 }
 
 // Run checks promises on tiers, with the hotcell at the path binary. With forked set, each
@@ -112,17 +115,21 @@ func Run(ctx context.Context, binary string, tiers []contract.Tier, promises []P
 	defer func() { err = errors.Join(err, l.close()) }()
 	l.forked = forked
 
-	own, isolated := checks(), gatewayChecks()
-	if os.Getenv(isolatedVariable) != "" {
-		if own, isolated, err = isolated, nil, claimEveryAddress(); err != nil {
+	isIsolated := os.Getenv(isolatedVariable) != ""
+	if isIsolated {
+		if err := claimEveryAddress(); err != nil {
 			return nil, err
 		}
 	}
 	unwanted := func(c check) bool { return !slices.Contains(promises, c.promise) }
-	own, isolated = slices.DeleteFunc(own, unwanted), slices.DeleteFunc(isolated, unwanted)
 
 	report := &Report{Version: 1, Forked: forked}
 	for _, name := range tiers {
+		own, isolated := checks(name), gatewayChecks()
+		if isIsolated {
+			own, isolated = isolated, nil
+		}
+		own, isolated = slices.DeleteFunc(own, unwanted), slices.DeleteFunc(isolated, unwanted)
 		tier := l.describe(ctx, name)
 		report.Tiers, report.Checks = append(report.Tiers, tier), append(report.Checks, l.checkTier(ctx, &tier, own, isolated)...)
 		if ctx.Err() != nil {

@@ -46,6 +46,9 @@ func Set(local int, value Code) Code { return indexed(0x21, local, value) }
 // Load reads memory.
 func Load(address Code) Code { return append(Op(0x28, address), 0, 0) }
 
+// LoadByte reads one byte of memory.
+func LoadByte(address Code) Code { return append(Op(0x2d, address), 0, 0) }
+
 // Store writes memory.
 func Store(address, value Code) Code { return append(Op(0x36, address, value), 0, 0) }
 
@@ -57,6 +60,12 @@ func Grow(pages Code) Code { return indexed(0x40, 0, pages) }
 
 // Add is a+b.
 func Add(a, b Code) Code { return Op(0x6a, a, b) }
+
+// Mul is a*b.
+func Mul(a, b Code) Code { return Op(0x6c, a, b) }
+
+// GrowTable adds empty slots to the first table, and gives its old size or -1.
+func GrowTable(slots Code) Code { return Seq(Code{0xd0, 0x70}, slots, Code{0xfc, 15, 0}) }
 
 // Less is a<b, with signs.
 func Less(a, b Code) Code { return Op(0x48, a, b) }
@@ -91,7 +100,11 @@ func Times(local, count int, body ...Code) Code {
 // Locals is how many each function has.
 const Locals = 4
 
-// A Module is one that is being written. Its imports must come before its functions.
+// importSlots is how many imports each module has, so that a function's index is known
+// before all of them are. Those that are not used are filled in.
+const importSlots = 24
+
+// A Module is one that is being written.
 type Module struct {
 	// Pages is the first size of its memory, less one.
 	Pages int
@@ -126,19 +139,23 @@ func (m *Module) signature(params, results string) []byte {
 func (m *Module) Import(from, name, params, results string, args ...Code) Code {
 	index, ok := m.imported[from+" "+name]
 	if !ok {
-		if len(m.functions) > 0 {
-			panic("assemble: " + name + " is first used after a function was added")
+		if len(m.imports) == importSlots {
+			panic("assemble: too many imports")
 		} else if m.imported == nil {
 			m.imported = map[string]int{}
 		}
 		index, m.imported[from+" "+name] = len(m.imports), len(m.imports)
-		m.imports = append(m.imports, Seq(sized([]byte(from)), sized([]byte(name)), Code{0}, m.signature(params, results)))
+		m.addImport(from, name, params, results)
 	}
 	return Call(index, args...)
 }
 
+func (m *Module) addImport(from, name, params, results string) {
+	m.imports = append(m.imports, Seq(sized([]byte(from)), sized([]byte(name)), Code{0}, m.signature(params, results)))
+}
+
 // Next returns the index that the next function will have.
-func (m *Module) Next() int { return len(m.imports) + len(m.functions) }
+func (m *Module) Next() int { return importSlots + len(m.functions) }
 
 // Func adds a function with no result, and returns its index.
 func (m *Module) Func(params string, body ...Code) int {
@@ -147,12 +164,21 @@ func (m *Module) Func(params string, body ...Code) int {
 	return m.Next() - 1
 }
 
+// Recurse calls a new function, which calls itself so many times at each level, to a depth. It has no loop.
+func (m *Module) Recurse(branches, depth int) Code {
+	again := Call(m.Next(), Add(Get(0), I32(-1)))
+	return Call(m.Func("i", If(Get(0), slices.Repeat(again, branches))), I32(depth))
+}
+
 // Call calls a function.
 func Call(function int, args ...Code) Code { return indexed(0x10, function, args...) }
 
 // Command returns the module, with a _start that runs body.
 func (m *Module) Command(body ...Code) []byte {
 	start := m.Func("", body...)
+	for len(m.imports) < importSlots {
+		m.addImport(wasi, "sched_yield", "", "i")
+	}
 	sections := map[byte][]byte{
 		1: List(m.types...), 2: List(m.imports...), 3: List(m.functions...), 5: List(indexed(0, m.Pages+1)),
 		7:  List(Seq(sized([]byte("memory")), Code{2, 0}), Seq(sized([]byte("_start")), indexed(0, start))),

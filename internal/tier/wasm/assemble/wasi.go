@@ -13,17 +13,19 @@ const (
 	eventAt  = 16
 )
 
+const wasi = "wasi_snapshot_preview1"
+
 // Dir is the descriptor of the working directory.
 const Dir = 4
 
 // WASI is a call that gives an errno, by letters for its parameters: i for 32 bits and I for 64.
 func (m *Module) WASI(name, params string, args ...Code) Code {
-	return m.Import("wasi_snapshot_preview1", name, params, "i", args...)
+	return m.Import(wasi, name, params, "i", args...)
 }
 
 // Exit ends the command.
 func (m *Module) Exit(code Code) Code {
-	return m.Import("wasi_snapshot_preview1", "proc_exit", "i", "", code)
+	return m.Import(wasi, "proc_exit", "i", "", code)
 }
 
 // Must exits with the errno of a call that fails.
@@ -32,12 +34,12 @@ func (m *Module) Must(call Code) Code {
 	return Seq(Set(errno, call), If(Get(errno), m.Exit(Get(errno))))
 }
 
-// Open opens a path, which is an address and a length, to read or else to create and write.
+// Open opens a path, which is an address and a length, to read or else to write afresh.
 func (m *Module) Open(path Code, write bool) Code {
-	const follow, create, rightRead, rightWrite = 1, 1, 1 << 1, 1 << 6
+	const follow, create, truncate, rightRead, rightWrite = 1, 1, 8, 1 << 1, 1 << 6
 	flags, rights := 0, int64(rightRead)
 	if write {
-		flags, rights = create, rightWrite
+		flags, rights = create|truncate, rightWrite
 	}
 	return m.WASI("path_open", "iiiiiIIii", I32(Dir), I32(follow), path, I32(flags), I64(rights), I64(0), I32(0), I32(Result))
 }
@@ -79,7 +81,7 @@ func (m *Module) Cat(name string) Code {
 	return Seq(m.Must(m.Open(m.String(name), false)), m.Copy(I32(1), Opened()))
 }
 
-// Put writes text at the start of a file, which it makes if need be, or exits.
+// Put makes a file that holds text, or exits.
 func (m *Module) Put(name, text string) Code {
 	return Seq(m.Must(m.Open(m.String(name), true)), m.Print(Opened(), text))
 }
