@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
+	"weak"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -52,8 +52,10 @@ type Instance struct {
 	thread budget.Thread
 	// taken is what the instance holds of the sandbox's memory.
 	taken int64
-	// stack is that of the innermost call.
-	stack *stack
+	// call is the innermost that is under way. spare holds some that have ended, until
+	// the collector takes them, so that an idle instance holds no stack.
+	call  *call
+	spare map[string]weak.Pointer[call]
 	// fatal is why the instance can run no more.
 	fatal error
 }
@@ -66,7 +68,7 @@ func From(ctx context.Context) *Instance { return ctx.Value(instanceKey{}).(*Ins
 // Instantiate makes an instance, and runs the module's start function if it has one, but no
 // export. Once ctx is done, the instance's calls fail with its cause.
 func (m *Module) Instantiate(ctx context.Context, host *Host) (_ *Instance, err error) {
-	i := &Instance{host: *host, thread: budget.Thread{CPU: host.CPU}}
+	i := &Instance{host: *host, thread: budget.Thread{CPU: host.CPU}, spare: map[string]weak.Pointer[call]{}}
 	i.ctx = context.WithValue(ctx, instanceKey{}, i)
 	defer func() {
 		if i.thread.Rest(); err != nil {
@@ -103,9 +105,9 @@ func (i *Instance) Call(name string, params ...uint64) (uint64, error) {
 	if i.fatal != nil {
 		return 0, i.fatal
 	}
-	function := i.module.ExportedFunction(name)
-	if function == nil {
-		return 0, fmt.Errorf("%w: %s", ErrNoExport, name)
+	c, err := i.prepare(name)
+	if err != nil {
+		return 0, err
 	}
 	if !i.thread.Running() {
 		defer i.thread.Rest()
@@ -113,14 +115,11 @@ func (i *Instance) Call(name string, params ...uint64) (uint64, error) {
 	if i.check() != nil {
 		return 0, i.fatal
 	}
-	outer := i.stack
-	if i.stack = stackOf(function); i.stack == nil {
-		i.stack, i.fatal = outer, errors.New("this wazero keeps its stack where hotcell cannot measure it")
-		return 0, i.fatal
-	}
-	results, err := function.Call(i.ctx, params...)
-	i.give(i.stack.charged)
-	if i.stack = outer; i.fatal == nil && err != nil {
+	outer := i.call
+	i.call = c
+	results, err := c.function.Call(i.ctx, params...)
+	i.call = outer
+	if i.finish(name, c); i.fatal == nil && err != nil {
 		i.fatal = explain(err)
 	}
 	if i.fatal != nil || len(results) == 0 {
@@ -131,9 +130,9 @@ func (i *Instance) Call(name string, params ...uint64) (uint64, error) {
 
 // check charges for the stack, and waits for the sandbox's turn. It returns why the instance must end, if it must.
 func (i *Instance) check() error {
-	if s := i.stack; s != nil && i.fatal == nil {
-		if more := s.size() - s.charged; more > 0 && i.take(more) {
-			s.charged += more
+	if c := i.call; c != nil && i.fatal == nil {
+		if more := int64(c.stack.Len()) - c.charged; more > 0 && i.take(more) {
+			c.charged += more
 		}
 	}
 	if i.fatal == nil {
@@ -152,7 +151,7 @@ func (i *Instance) Yield() {
 // Idle is for a host function that may block. Meanwhile the instance holds no thread, uses no
 // CPU time and counts as frozen. wait must return once Done is closed.
 func (i *Instance) Idle(wait func()) {
-	if i.stack == nil {
+	if i.call == nil {
 		wait() // no call is under way
 		return
 	}
@@ -203,20 +202,3 @@ func (i *Instance) give(n int64) {
 	i.host.Memory.Give(n)
 	i.taken -= n
 }
-
-// A stack is that of one call, which wazero keeps on Go's heap and doubles up to some 100 MB.
-// It offers no way to bound or measure that, so the length is read by reflection.
-type stack struct {
-	slice   reflect.Value
-	charged int64
-}
-
-func stackOf(function api.Function) *stack {
-	slice := reflect.Indirect(reflect.ValueOf(function)).FieldByName("stack")
-	if slice.Kind() != reflect.Slice || slice.Type().Elem().Size() != 1 {
-		return nil
-	}
-	return &stack{slice: slice}
-}
-
-func (s *stack) size() int64 { return int64(s.slice.Len()) }
