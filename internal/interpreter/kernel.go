@@ -66,7 +66,7 @@ func (in *Interpreter) start(ctx context.Context, s *slot) (*kernel, error) {
 	process, err := in.sandbox.Start(ctx, s.Language, program.argv, s.Dir)
 	if err != nil {
 		return nil, err
-	} else if process.Preloaded {
+	} else if process.Preloaded || process.Builtin {
 		program.source = nil
 	}
 	var random [16]byte

@@ -46,6 +46,8 @@ type Process struct {
 	// Preloaded is set if it has its source already. If such a one ends before it is ready,
 	// another is started.
 	Preloaded bool
+	// Builtin is set if it is the sandbox's own program and not argv, and so takes no source.
+	Builtin bool
 }
 
 // Control acts on a [Process]. It has nothing to report: a failure is the sandbox's end.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -61,6 +63,12 @@ func (c codeSandbox) OutputLimit() (bytes int64, reached string) {
 
 func (c codeSandbox) Start(ctx context.Context, language kernels.Language, argv []string, dir string) (*interpreter.Process, error) {
 	s, user := c.Session, c.b.contract.User
+	builtin, err := c.builtinKernel(language)
+	if err != nil {
+		return nil, err
+	} else if builtin != nil {
+		argv = builtin
+	}
 	command, err := s.command(&Command{Argv: argv, Dir: dir, User: user})
 	if err == nil {
 		err = s.b.trail.Ready(ctx)
@@ -81,13 +89,29 @@ func (c codeSandbox) Start(ctx context.Context, language kernels.Language, argv 
 	s.mu.Unlock()
 	s.note(Info, "process %d started as the %s kernel", inside.Pid, language)
 	p := &interpreter.Process{
-		Control: kernelProcess{s, inside}, Preloaded: preloaded,
+		Control: kernelProcess{s, inside}, Preloaded: preloaded, Builtin: builtin != nil,
 		Stdin: inside.Stdin, Stdout: paced{s.b, inside.Stdout}, Stderr: paced{s.b, inside.Stderr},
 	}
 	for _, variable := range command.Env {
 		p.Environ = append(p.Environ, string(variable))
 	}
 	return p, nil
+}
+
+// builtinKernel returns the command of the tier's own kernel, if the tier has its own.
+func (c codeSandbox) builtinKernel(language kernels.Language) (argv []string, _ error) {
+	if c.b.traits.Kernels == nil {
+		return nil, nil
+	}
+	all := c.b.traits.Kernels()
+	kernel, known := all[language]
+	if !known {
+		return nil, interpreter.Refuse(interpreter.ErrNotFound, "the %s tier runs no %s cells, only those of %v: use the container or gvisor tier",
+			c.b.contract.Tier, language, slices.Sorted(maps.Keys(all)))
+	} else if kernel.Missing != nil {
+		return nil, interpreter.Refuse(interpreter.ErrNotFound, "%v", kernel.Missing)
+	}
+	return kernel.Argv, nil
 }
 
 func explainKernel(err error, language kernels.Language, program, dir string) error {

@@ -44,6 +44,9 @@ func (s *Session) forkedKernel() *guest.Process {
 // importHint says how to get a module that the image lacks, if it is one for data or one that
 // the contract would preload.
 func (s *Session) importHint(module string) string {
+	if s.b.traits.Modules {
+		return "Python on WASI has no pip and no native packages, and lacks part of its standard library: use the container or gvisor tier"
+	}
 	if !slices.Contains(s.b.contract.Preload, module) && !slices.Contains(contract.DataModules(), module) {
 		return ""
 	}
