@@ -9,7 +9,7 @@ import linecache
 import sys
 
 from . import hooks, process, results
-from .channel import host
+from .channel import ON_WASI, host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ NEEDS_IPYTHON = (
     "needs IPython, which this image lacks: use an image that has it, or run "
     "`pip install ipython` in the sandbox"
 )
+if ON_WASI:
+    NEEDS_IPYTHON = "needs IPython, which WASI lacks: use the container or gvisor tier"
 
 
 def run(source: str, count: int, env: dict[str, str | None]) -> None:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 PIPE_BUF = 4096
 
+# There a process has no children, no signals and no way to copy a descriptor.
+ON_WASI = sys.platform == "wasi"
+
 encode = json.JSONEncoder(allow_nan=False, separators=(",", ":")).encode
 
 
@@ -30,7 +33,7 @@ class Channel:
 
     def open(self, mark: str) -> None:
         self.mark = b"\x1e" + mark.encode()
-        self.out, self.err = os.dup(1), os.dup(2)
+        self.out, self.err = (1, 2) if ON_WASI else (os.dup(1), os.dup(2))
         self.pid, self.main_thread = os.getpid(), _thread.get_ident()
 
     def forked(self) -> bool:

@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+import errno
 import linecache
 import os
 import traceback
 
+from .channel import ON_WASI
 from .results import shorten
 
 # Frames in these only carry a cell's code, or a magic's, to the interpreter.
 MACHINERY = ("<hotcell>/", "<decorator-gen-", "/IPython/core/")
 ASYNCIO = f"{os.path.dirname(os.__file__)}/asyncio/"
 SELECTORS = f"{os.path.dirname(os.__file__)}/selectors.py"
+
+BEYOND_WASI = (
+    "the wasm tier has no subprocesses, threads or sockets: "
+    "use the container or gvisor tier"
+)
+
+
+def is_beyond_wasi(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        # urllib wraps the error that it meets.
+        cause = getattr(error, "reason", error)
+        return getattr(cause, "errno", None) in (errno.ENOTSUP, errno.ENOSYS)
+    if isinstance(error, AttributeError):
+        owner = getattr(getattr(error, "obj", None), "__name__", None)
+        return owner in ("os", "socket", "_socket")
+    return type(error) is RuntimeError and error.args == ("can't start new thread",)
 
 
 def describe(error: BaseException) -> dict[str, object]:
@@ -24,6 +42,8 @@ def describe(error: BaseException) -> dict[str, object]:
         trace = format_traceback(error)
     except BaseException:  # noqa: BLE001 (out of memory, or an exception that misbehaves)
         trace = f"{name}: {value}"
+    if ON_WASI and is_beyond_wasi(error):
+        value, trace = f"{value}: {BEYOND_WASI}", f"{trace}\n{BEYOND_WASI}"
     return {
         "type": "error",
         "name": name,

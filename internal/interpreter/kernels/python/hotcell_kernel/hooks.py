@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from .channel import ON_WASI
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -57,6 +59,12 @@ def on_multiprocessing(module: Any) -> None:
     module.context._default_context._default_context = module.get_context("fork")
 
 
+def on_asyncio(module: Any) -> None:
+    from . import wasi
+
+    module.new_event_loop = module.events.new_event_loop = wasi.EventLoop
+
+
 waiting = {
     "IPython": on_ipython,
     "matplotlib": on_matplotlib,
@@ -65,6 +73,9 @@ waiting = {
     "PIL.Image": on_pil,
     "multiprocessing": on_multiprocessing,
 }
+if ON_WASI:
+    del waiting["multiprocessing"]
+    waiting["asyncio"] = on_asyncio
 
 
 def join(name: str) -> None:

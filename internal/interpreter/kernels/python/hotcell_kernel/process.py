@@ -25,6 +25,8 @@ def refuse_input(prompt: object = "") -> str:
 
 def take_requests() -> int:
     """Moves the host's requests out of the reach of cells and their children."""
+    if channel.ON_WASI:
+        return 0
     requests = os.dup(0)
     null = os.open(os.devnull, os.O_RDONLY)
     os.dup2(null, 0)
@@ -35,6 +37,8 @@ def take_requests() -> int:
 def open_stream(name: str, fd: int) -> None:
     # Whole lines, as on a terminal: unbuffered, print would send its newline apart.
     mode = "w" if fd else "r"
+    if channel.ON_WASI and not fd:  # That descriptor still has the requests.
+        fd = os.open(os.devnull, os.O_RDONLY)
     stream = open(fd, mode, 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     setattr(sys, name, stream)
     setattr(sys, f"__{name}__", stream)
@@ -44,13 +48,15 @@ def open_streams() -> None:
     for fd, name in enumerate(("stdin", "stdout", "stderr")):
         open_stream(name, fd)
     builtins.input = refuse_input
-    # Or the child would print the unfinished line again.
-    os.register_at_fork(before=channel.flush)
+    if not channel.ON_WASI:
+        # Or the child would print the unfinished line again.
+        os.register_at_fork(before=channel.flush)
 
 
 def mend_streams() -> None:
     """Opens again what a cell has closed. A stream that it replaced stays replaced."""
-    for fd, copy in ((1, channel.host.out), (2, channel.host.err)):
+    copies = () if channel.ON_WASI else ((1, channel.host.out), (2, channel.host.err))
+    for fd, copy in copies:
         try:
             os.set_blocking(fd, True)
         except OSError:
@@ -64,6 +70,11 @@ def mend_streams() -> None:
             open_stream(name, fd)
 
 
+def read_time_zone() -> None:
+    if not channel.ON_WASI:
+        time.tzset()
+
+
 def set_variables(values: dict[str, str | None]) -> None:
     for name, value in values.items():
         if value is None:
@@ -71,7 +82,7 @@ def set_variables(values: dict[str, str | None]) -> None:
         else:
             os.environ[name] = value
     if "TZ" in values:
-        time.tzset()
+        read_time_zone()
 
 
 def replace_environment(entries: list[str]) -> None:
@@ -85,7 +96,7 @@ def replace_environment(entries: list[str]) -> None:
             del os.environb[name]
     for name, value in wanted.items():
         os.environb[name] = value
-    time.tzset()
+    read_time_zone()
     if "tempfile" in sys.modules:
         vars(sys.modules["tempfile"])["tempdir"] = None
 
