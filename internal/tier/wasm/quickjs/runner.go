@@ -1,0 +1,220 @@
+package quickjs
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/engine"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/quickjs/rewrite"
+)
+
+//go:embed javascript/*.js
+var sources embed.FS
+
+// stackSize is where QuickJS throws a RangeError. The module has 1 MiB of stack, and past that it traps.
+const stackSize = 896 << 10
+
+// countdownOffset is that of interrupt_counter in the pinned module's JSContext.
+const countdownOffset = 292
+
+// A runner is one instance, and the event loop that drives javascript/kernel.js in it.
+type runner struct {
+	vm
+	// ctx is done once the process is killed.
+	ctx     context.Context
+	process *wasm.Process
+	module  *engine.Builtin
+	// hooks is what kernel.js exports.
+	hooks value
+	// stdin is nil in a kernel, whose own has the requests. frames is nil in a program.
+	stdin  io.Reader
+	frames *framer
+	// held is how much of the sandbox's memory is taken for source that the host holds.
+	held int64
+
+	// interrupts is nil unless a cell may be interrupted. interrupted is set once it has been.
+	interrupts  <-chan struct{}
+	interrupted bool
+	// countdown is the address of how many more steps QuickJS takes before it asks about that.
+	countdown uint32
+	// discarding is set while the jobs of an interrupted cell are thrown away.
+	discarding bool
+}
+
+// options are those of start in kernel.js.
+type options struct {
+	Environ   []string `json:"environ,omitempty"`
+	Dir       string   `json:"dir"`
+	Argv      []string `json:"argv"`
+	IsProgram bool     `json:"isProgram"`
+}
+
+func (r *runner) boot(o options) error {
+	instance, err := r.process.Instantiate(r.module)
+	if err != nil {
+		return err
+	}
+	instance.Data, r.instance = r, instance
+	if r.call("_initialize"); r.call("qjs_init") != 0 {
+		return engine.ErrOutOfMemory
+	}
+	r.scratch, r.undefined = r.allocated(r.call("wasm_malloc", 4*maxArguments)), r.newUndefined()
+	r.call("qjs_set_max_stack_size", stackSize)
+	r.countdown, instance.Tick = r.call("qjs_get_context_ptr")+countdownOffset, r.hasten
+
+	text, _ := sources.ReadFile("javascript/loader.js") // it is embedded
+	script, filename := r.put("(() => {"+string(text)+"return boot})()"), r.put("<hotcell>/loader.js")
+	boot := r.allocated(r.call("qjs_eval", script.at, script.size, filename.at, 0))
+	r.release(script)
+	r.release(filename)
+	hooks, threw := r.invoke(boot, r.newHost())
+	if r.hooks = hooks; threw {
+		r.broken()
+	}
+	r.free(boot)
+	for _, handler := range [...]string{"qjs_set_interrupt_handler", "qjs_set_promise_rejection_handler", "qjs_set_module_loader"} {
+		r.call(handler, 1)
+	}
+	if _, threw := r.hook("start", r.newJSON(o)); threw {
+		r.broken()
+	}
+	return nil
+}
+
+func (r *runner) newJSON(of any) value {
+	text, _ := json.Marshal(of) // strings and booleans cannot fail
+	return r.newString(string(text))
+}
+
+// invokeHook calls a function of kernel.js.
+func (r *runner) invokeHook(name string, arguments ...value) (result value, threw bool) {
+	function := r.property(r.hooks, name)
+	defer r.free(function)
+	return r.invoke(function, arguments...)
+}
+
+// hook is invokeHook for one that returns a number or nothing.
+func (r *runner) hook(name string, arguments ...value) (result float64, threw bool) {
+	returned, threw := r.invokeHook(name, arguments...)
+	if threw {
+		return 0, true
+	}
+	defer r.free(returned)
+	return r.number(returned), false
+}
+
+// broken gives up on a kernel whose own code has thrown, as it may if a cell has changed what it uses.
+func (r *runner) broken() {
+	const most = 500
+	said := r.utf8(r.exception())
+	r.fail(errors.New("the kernel is broken: " + string(r.view(span{said.at, min(said.size, most)}))))
+}
+
+// run returns once a script is over, or has been interrupted.
+func (r *runner) run(script rewrite.Script, filename string, env map[string]string) {
+	cell := r.newJSON(struct {
+		Script    string            `json:"script"`
+		Filename  string            `json:"filename"`
+		HasResult bool              `json:"hasResult"`
+		Env       map[string]string `json:"env,omitempty"`
+	}{script.Text, filename, script.HasResult, env})
+	r.giveBack()
+	_, threw := r.hook("begin", cell)
+	for !threw && !r.isInterrupted() {
+		if r.call("qjs_is_job_pending") != 0 {
+			if threw = int32(r.call("qjs_execute_pending_job")) < 0; threw && !r.interrupted {
+				_, threw = r.hook("threw", r.exception())
+			}
+			continue
+		}
+		var milliseconds float64
+		if milliseconds, threw = r.hook("step"); milliseconds < 0 {
+			return
+		} else if milliseconds > 0 {
+			r.sleep(time.Duration(min(milliseconds, float64(time.Hour/time.Millisecond)) * float64(time.Millisecond)))
+		}
+	}
+	if !r.interrupted {
+		r.broken()
+	} else if threw {
+		r.abandon(r.exception())
+	} else {
+		r.abandon(r.newUndefined())
+	}
+}
+
+func (r *runner) sleep(d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-r.interrupts:
+		r.interrupted = true
+	case <-r.ctx.Done():
+		r.fail(r.ctx.Err())
+	}
+}
+
+// isInterrupted stays so until the cell is abandoned, since some of QuickJS's own functions catch
+// the error that no script can.
+func (r *runner) isInterrupted() bool {
+	select {
+	case <-r.interrupts:
+		r.interrupted = true
+	default:
+	}
+	return r.interrupted
+}
+
+// hasten has QuickJS notice an interrupt at its next step. By itself it asks every 10,000, and
+// one may be a long sort.
+func (r *runner) hasten() {
+	if r.isInterrupted() {
+		r.setWord(r.countdown, 0)
+	}
+}
+
+// abandon ends a cell that was interrupted, so that no part of it runs later.
+func (r *runner) abandon(thrown value) {
+	r.interrupts, r.interrupted, r.discarding = nil, false, true
+	// QuickJS cannot drop a job. But with no stack, each fails before it has run any script.
+	r.call("qjs_set_max_stack_size", 1)
+	for r.call("qjs_is_job_pending") != 0 {
+		if int32(r.call("qjs_execute_pending_job")) < 0 {
+			r.free(r.exception())
+		}
+	}
+	r.call("qjs_set_max_stack_size", stackSize)
+	r.discarding = false
+	if _, threw := r.hook("abandon", thrown); threw {
+		r.broken()
+	}
+}
+
+// copies is about how many the host makes of some source, on its way into the instance.
+const copies = 4
+
+// charged is a reader whose bytes count toward the sandbox's memory, until giveBack.
+type charged struct {
+	r    *runner
+	from io.Reader
+}
+
+func (c charged) Read(p []byte) (int, error) {
+	n, err := c.from.Read(p)
+	if !c.r.process.Memory.Take(copies * int64(n)) {
+		return 0, engine.ErrOutOfMemory
+	}
+	c.r.held += copies * int64(n)
+	return n, err
+}
+
+func (r *runner) giveBack() {
+	r.process.Memory.Give(r.held)
+	r.held = 0
+}
