@@ -7,6 +7,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/languages"
 )
 
 // openSupervisor returns a supervisor for this host, which meanwhile removes what
@@ -26,7 +27,8 @@ func openSupervisor() (s *supervisor.Supervisor, done func(), err error) {
 func supervisorOf(dir *state.Dir) (s *supervisor.Supervisor, leave func(earlier error)) {
 	s = &supervisor.Supervisor{State: dir, Version: version()}
 	closeSystem := equip(s)
-	s.Tiers = append(s.Tiers, &wasm.Tier{Cache: dir.Compiled()})
+	installed := languages.In(dir.Home())
+	s.Tiers = append(s.Tiers, &wasm.Tier{Cache: dir.Compiled(), Programs: installed.Programs(), Kernels: installed.Kernels, Trusted: installed.Trusted})
 	s.Progress = func(line string) { say(os.Stderr, line) }
 	return s, func(earlier error) {
 		if err := errors.Join(earlier, s.Close(), closeSystem()); err != nil {
