@@ -14,9 +14,17 @@ import (
 // NoFollow is a flag for [OpenFile], which then fails at a link.
 const NoFollow = unix.O_NOFOLLOW
 
-// OpenFile is [os.OpenFile] for a file that may be renamed or removed while it is open.
+// OpenFile is [os.OpenFile] for a file that may be renamed or removed while it is open. It
+// spares a regular file the four system calls by which package os finds that it cannot be polled.
 func OpenFile(path string, flags int, mode fs.FileMode) (*os.File, error) {
-	return os.OpenFile(path, flags, mode)
+	for {
+		fd, err := unix.Open(path, flags|unix.O_CLOEXEC, uint32(mode.Perm()))
+		if err == nil {
+			return os.NewFile(uintptr(fd), path), nil
+		} else if !errors.Is(err, unix.EINTR) {
+			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
 }
 
 // Nameless returns a new file in dir that goes when it is closed, or its process dies.

@@ -10,14 +10,19 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 )
+
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // Hash returns the size and SHA-256 of a file. For a folder it returns the total
 // size of its regular files, and the hash of their listing as `sha256sum -z`
 // prints it, sorted by name.
 func (in *Input) Hash(ctx context.Context) (size int64, sum string, err error) {
-	buffer := make([]byte, 64<<10)
+	pooled := buffers.Get().(*[64 << 10]byte)
+	defer buffers.Put(pooled)
+	buffer := pooled[:]
 	if !in.Folder {
 		return hashFile(ctx, in.Source, buffer)
 	}

@@ -31,20 +31,27 @@ func hashOf(unsigned jsontext.Value) (string, error) {
 	return hex.EncodeToString(sum[:]), err
 }
 
-// Sign signs the receipt as it now is.
-func (r *Receipt) Sign(keys *signing.Keys) error {
+// Sign signs the receipt as it now is, and returns what [Receipt.Encode] would then write. If only
+// the signing fails, that is the receipt with no signature.
+func (r *Receipt) Sign(keys *signing.Keys) (text []byte, err error) {
 	r.Signature = nil
-	unsigned, err := json.Marshal(r)
-	if err != nil {
-		return err
+	var compact bytes.Buffer
+	encoder := json.NewEncoder(&compact)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(r); err != nil {
+		return nil, err
 	}
-	s := new(Signature)
-	if s.SHA256, err = hashOf(unsigned); err != nil {
-		return err
-	} else if s.Signature, err = keys.Sign(purpose, []byte(s.SHA256)); err == nil {
-		r.Signature = s
+	whole, s := jsontext.Value(compact.Bytes()), new(Signature)
+	if s.SHA256, err = hashOf(whole.Clone()); err == nil {
+		s.Signature, err = keys.Sign(purpose, []byte(s.SHA256))
 	}
-	return err
+	if err == nil {
+		block, _ := json.Marshal(s) // strings always encode
+		// It is the last field.
+		r.Signature, whole = s, fmt.Appendf(bytes.TrimSuffix(whole, []byte("}\n")), `,"signature":%s}`, block)
+	}
+	err = errors.Join(err, whole.Indent(jsontext.WithIndent("  ")))
+	return append(whole, '\n'), err
 }
 
 // ErrMalformed is for text that is no receipt at all.

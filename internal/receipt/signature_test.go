@@ -3,6 +3,7 @@ package receipt
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -54,4 +55,14 @@ func FuzzVerify(f *testing.F) {
 			t.Errorf("verified %+v", s)
 		}
 	})
+}
+
+func TestSignReturnsWhatEncodeWrites(t *testing.T) {
+	keys := signing.In(t.TempDir())
+	r := &Receipt{ID: NewID(), Messages: []string{"<a> & \u2028 é \xff \x01 }\n"}, Inputs: []File{}, Usage: Usage{CPUSeconds: 1e-7}}
+	text, err := r.Sign(keys)
+	var encoded bytes.Buffer
+	if err = errors.Join(err, r.Encode(&encoded)); err != nil || r.Signature == nil || !bytes.Equal(text, encoded.Bytes()) {
+		t.Errorf("%v: got\n%s\nwant\n%s", err, text, &encoded)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -27,12 +28,17 @@ func (d *Dir) Keep(r *receipt.Receipt) error {
 	if d.Log.HashOnly.Load() {
 		HashCommand(r)
 	}
-	unsigned, path := r.Sign(d.Keys), d.receiptPath(r.ID)
-	file, err := os.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	text, unsigned := r.Sign(d.Keys)
+	if text == nil {
+		return unsigned
+	}
+	path := d.receiptPath(r.ID)
+	file, err := hostfs.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(r.Encode(file), file.Close()); err != nil {
+	_, err = file.Write(text)
+	if err := errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return errors.Join(os.Rename(file.Name(), path), unsigned)
