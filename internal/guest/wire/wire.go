@@ -137,6 +137,8 @@ type Usage struct {
 	Inodes int64 `json:"inodes,omitempty"`
 	// OpenFiles is the most descriptors that one process holds.
 	OpenFiles int64 `json:"open_files,omitempty"`
+	// Pids counts processes and threads, where the host cannot.
+	Pids int64 `json:"pids,omitempty"`
 }
 
 // An Outbound opens a stream from the guest, and has one of its fields set.
