@@ -26,6 +26,7 @@ type Client struct {
 	patience time.Duration
 	silent   atomic.Bool
 	lastID   atomic.Int32
+	excuse   excuse
 }
 
 // Connect greets the agent at the other end of channel, which the client then
@@ -46,14 +47,6 @@ func (c *Client) Close() { _ = c.channel.Close() }
 
 // Done is closed once the channel has ended, or the agent has broken the protocol.
 func (c *Client) Done() <-chan struct{} { return c.session.Done() }
-
-// watchdog closes the channel unless it is stopped in time.
-func (c *Client) watchdog(limit time.Duration) *time.Timer {
-	return time.AfterFunc(limit, func() {
-		c.silent.Store(true)
-		c.Close()
-	})
-}
 
 func (c *Client) lost(cause error) error {
 	if c.silent.Load() {
@@ -112,12 +105,14 @@ func (c *Client) Measure() (wire.Usage, error) {
 
 // Terminate kills the workload, and returns what it left once it is gone.
 func (c *Client) Terminate() (wire.Usage, error) {
+	c.Excuse(false)
 	reply, err := c.call(wire.Request{Op: wire.Terminate})
 	return reply.Usage, err
 }
 
 // Abort is [Client.Terminate] that does not wait.
 func (c *Client) Abort() (wire.Usage, error) {
+	c.Excuse(false)
 	reply, err := c.call(wire.Request{Op: wire.Abort})
 	return reply.Usage, err
 }
@@ -148,7 +143,7 @@ func (c *Client) download(request wire.Request, receive func(io.Reader) error) e
 type pacedReader struct {
 	io.Reader
 	deadline time.Time
-	timer    *time.Timer
+	timer    *watchdog
 }
 
 func (r *pacedReader) Read(p []byte) (int, error) {
