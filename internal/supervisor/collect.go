@@ -128,7 +128,11 @@ func (b *Sandbox) conclude() {
 			r.Outcome, r.ExitCode = receipt.Output, receipt.ExitKilled
 		}
 	}
-	if b.lost != nil {
+	// Where the workload is within a runtime, the host's kernel can kill only the whole of that.
+	if errors.Is(b.lost, guest.ErrLost) && b.meters.host.KilledWhole {
+		b.say("the whole sandbox was killed for want of memory, and its files are lost")
+		r.Outcome, r.ExitCode = receipt.Memory, receipt.ExitKilled
+	} else if b.lost != nil {
 		b.say("%s", b.withLastWords(b.lost))
 		r.Outcome, r.ExitCode = receipt.Failed, receipt.ExitFailure
 	}

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,7 +19,7 @@ func (b *Sandbox) reportLimits(output *passed) {
 	host, inside := b.meters.host, b.meters.noteInside(wire.Usage{Disk: b.meters.host.Disk, Inodes: b.meters.host.Inodes})
 	r.Usage = receipt.Usage{
 		ElapsedSeconds: r.Usage.ElapsedSeconds, CPUSeconds: host.CPUTime.Seconds(), ThrottledSeconds: host.Throttled.Seconds(),
-		MemoryBytes: host.Memory, Pids: host.Pids, IOBytes: host.IOBytes, OutputBytes: output.bytes,
+		MemoryBytes: host.Memory, Pids: cmp.Or(host.Pids, inside.Pids), IOBytes: host.IOBytes, OutputBytes: output.bytes,
 		OpenFiles: inside.OpenFiles, DiskBytes: inside.Disk, Inodes: inside.Inodes,
 		NetBytes: b.meters.network.Bytes, NetRequests: b.meters.network.Requests,
 	}
@@ -49,7 +50,7 @@ func (b *Sandbox) reportLimits(output *passed) {
 		{contract.LimitCPUs, held(host.Throttled.Seconds()), "slowed", ""},
 		{contract.LimitCPUTime, r.Outcome == receipt.CPUTime, "killed", ""},
 		{contract.LimitTimeout, r.Outcome == receipt.Timeout, "stopped", ""},
-		{contract.LimitPids, host.ForkRefused, "refused a new process or thread", ""},
+		{contract.LimitPids, host.ForkRefused || inside.Pids >= int64(limits.Pids), "refused a new process or thread", ""},
 		{contract.LimitOpenFiles, inside.OpenFiles >= int64(limits.OpenFiles), "refused a descriptor", "too many open files"},
 		{contract.LimitInodes, inside.Inodes >= int64(limits.Inodes), noFile, ""},
 		{contract.LimitDisk, inside.Disk >= int64(limits.Disk), noWrite, "no space left on device"},

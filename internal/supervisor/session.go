@@ -230,14 +230,19 @@ func (s *Session) Resume() (bool, error) {
 }
 
 func (s *Session) freeze(frozen bool) error {
-	switch {
-	case s.b.wall.Facts().Freezer.Missing == nil:
-		return s.b.wall.Freeze(frozen)
-	case frozen:
-		return gone(s.b.agent.SignalAll(sigStop))
-	default:
-		return gone(s.b.agent.SignalAll(sigCont))
+	facts := s.b.wall.Facts()
+	if facts.Freezer.Missing != nil {
+		return s.freezeBySignals(frozen)
 	}
+	s.b.agent.Excuse(frozen && facts.FreezesAgent)
+	return s.b.wall.Freeze(frozen)
+}
+
+func (s *Session) freezeBySignals(frozen bool) error {
+	if frozen {
+		return gone(s.b.agent.SignalAll(sigStop))
+	}
+	return gone(s.b.agent.SignalAll(sigCont))
 }
 
 // change enters a state, unless the session has begun to end. The gate is locked.
@@ -313,7 +318,9 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 	b, elapsed := s.b, time.Since(s.began)
 	switch outcome {
 	case receipt.Failed:
-		b.lost = errors.New(reason)
+		if b.lost = guest.ErrLost; reason != guest.ErrLost.Error() {
+			b.lost = errors.New(reason)
+		}
 	case receipt.Timeout:
 		// The deadline has moved about, so this is the limit that held.
 		b.contract.Limits.Timeout = contract.Duration(max(elapsed.Round(time.Second), time.Second))

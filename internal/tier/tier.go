@@ -170,6 +170,8 @@ type Facts struct {
 	Root, Ports bool
 	// Freezer is what pauses a session. If it is missing, the agent's signals must do.
 	Freezer Enforcer
+	// FreezesAgent is set if the freezer cannot stop the workload without the agent.
+	FreezesAgent bool
 	// OpenFiles, if set, is a ceiling that the host puts on that limit.
 	OpenFiles contract.Count
 	// Residue lists what Build makes that a crash would leave behind.
@@ -223,10 +225,12 @@ type Usage struct {
 	// OutOfMemory means that the workload needed more than it could have, and
 	// Starved that it was not its own limit that ran out.
 	OutOfMemory, Starved bool
-	ForkRefused          bool
-	CPUTime              time.Duration
-	Throttled            time.Duration
-	IOBytes              int64
+	// KilledWhole means that the kill for want of memory took the agent too.
+	KilledWhole bool
+	ForkRefused bool
+	CPUTime     time.Duration
+	Throttled   time.Duration
+	IOBytes     int64
 	// Disk and Inodes are set where scratch is a watched folder. OutOfDisk then
 	// means that it has grown past either limit.
 	Disk, Inodes int64
