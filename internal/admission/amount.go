@@ -12,10 +12,15 @@ type Amount struct {
 	Sandboxes, Apart int64
 	// Memory and Disk are bytes, and MilliCPUs thousandths of a processor.
 	Memory, Disk, MilliCPUs int64
+	// Walls is the bytes of memory that the walls themselves take.
+	Walls int64
 }
 
 func (a Amount) plus(b Amount, times int64) Amount {
-	return Amount{a.Sandboxes + times*b.Sandboxes, a.Apart + times*b.Apart, a.Memory + times*b.Memory, a.Disk + times*b.Disk, a.MilliCPUs + times*b.MilliCPUs}
+	return Amount{
+		a.Sandboxes + times*b.Sandboxes, a.Apart + times*b.Apart,
+		a.Memory + times*b.Memory, a.Disk + times*b.Disk, a.MilliCPUs + times*b.MilliCPUs, a.Walls + times*b.Walls,
+	}
 }
 
 // over names the first bound that the amount is past, if any.
@@ -28,6 +33,8 @@ func (a Amount) over(bound Amount) string {
 		return fmt.Sprint(bound.Apart, " sandboxes")
 	case past(a.Memory, bound.Memory):
 		return units.BytesSize(float64(bound.Memory)) + " of memory"
+	case past(a.Walls, bound.Walls):
+		return units.BytesSize(float64(bound.Walls)) + " of memory for walls"
 	case past(a.Disk, bound.Disk):
 		return units.BytesSize(float64(bound.Disk)) + " of disk"
 	case past(a.MilliCPUs, bound.MilliCPUs):
@@ -39,7 +46,7 @@ func (a Amount) over(bound Amount) string {
 
 // shareOf returns the largest part that the amount is of any bound.
 func (a Amount) shareOf(bound Amount) (share float64) {
-	for _, pair := range [...][2]int64{{a.Sandboxes, bound.Sandboxes}, {a.Apart, bound.Apart}, {a.Memory, bound.Memory}, {a.Disk, bound.Disk}, {a.MilliCPUs, bound.MilliCPUs}} {
+	for _, pair := range [...][2]int64{{a.Sandboxes, bound.Sandboxes}, {a.Apart, bound.Apart}, {a.Memory, bound.Memory}, {a.Walls, bound.Walls}, {a.Disk, bound.Disk}, {a.MilliCPUs, bound.MilliCPUs}} {
 		if pair[1] > 0 {
 			share = max(share, float64(pair[0])/float64(pair[1]))
 		}

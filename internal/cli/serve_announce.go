@@ -68,10 +68,7 @@ func (s *server) tryHost(ctx context.Context, config *fleet.Config) error {
 		s.fleet.Logger.Warn(line)
 	}
 	room := &config.Room
-	fit, bound := room.Sandboxes, room.Bound
-	if room.Tiers[config.Tier].InProcess {
-		fit, bound = room.InAll, room.InAllBound
-	}
+	fit, bound := room.Fit(config.Tier)
 	s.fleet.Logger.Info(fmt.Sprintf("%d sandboxes fit (bound by %s), of which %d can use all their %s of memory at once",
 		fit, bound, min(int64(fit), room.Memory/int64(limits.Memory)), limits.Memory))
 	return nil

@@ -62,6 +62,18 @@ func (r *Room) memoryGauge() func() string {
 	}
 }
 
+// Fit returns how many idle sandboxes of one tier there is room for, and what bounds that.
+func (r *Room) Fit(on contract.Tier) (sandboxes int, bound string) {
+	switch traits := r.Tiers[on]; {
+	case traits.InProcess:
+		return r.InAll, r.InAllBound
+	case traits.Footprint*int64(r.Sandboxes) > r.Memory:
+		return int(r.Memory / traits.Footprint), "memory"
+	default:
+		return r.Sandboxes, r.Bound
+	}
+}
+
 // Retention says how long things are kept. Zero is for ever, and for artifacts as long as
 // their contract says.
 type Retention struct{ Log, Receipts, Artifacts time.Duration }
@@ -78,7 +90,8 @@ func (f *Fleet) Configure(c *Config) {
 	}
 	f.queue.SetRules(admission.Rules{
 		Host: admission.Amount{
-			Sandboxes: int64(c.Room.InAll), Apart: int64(c.Room.Sandboxes), Memory: int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
+			Sandboxes: int64(c.Room.InAll), Apart: int64(c.Room.Sandboxes), Walls: c.Room.Memory,
+			Memory:    int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
 			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())), Disk: int64(c.Room.DiskOvercommit * float64(c.Room.Disk)),
 		},
 		Queue: c.Room.Queue, Wait: c.Room.Wait, Pressed: c.Room.memoryGauge(),

@@ -77,8 +77,8 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 	// It cannot use more than the host has, whatever its limit.
 	cpus := float64(tighter(whole.Limits.CPUs, contract.CPUs(runtime.NumCPU())))
 	need := admission.Amount{Sandboxes: 1, Memory: int64(whole.Limits.Memory), MilliCPUs: int64(math.Round(cpus * 1000))}
-	if !config.Room.Tiers[c.Tier].InProcess {
-		need.Apart, need.Disk = 1, int64(whole.Limits.Disk)
+	if traits := config.Room.Tiers[c.Tier]; !traits.InProcess {
+		need.Apart, need.Disk, need.Walls = 1, int64(whole.Limits.Disk), traits.Footprint
 	}
 	return need, nil
 }

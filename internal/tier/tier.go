@@ -42,6 +42,9 @@ type Traits struct {
 	// InProcess is set if a sandbox lives in hotcell's own memory, its scratch included. It
 	// takes no process, id or namespace of the host.
 	InProcess bool
+	// Footprint, if set, is the host's memory that a wall takes with no workload, in bytes. It is
+	// for one so large that this bounds how many fit.
+	Footprint int64
 	// Kernels, if set, returns the only languages that run cells.
 	Kernels func() map[kernels.Language]Kernel
 }

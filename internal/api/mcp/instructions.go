@@ -40,8 +40,8 @@ func (s *Source) instructions() string {
 // languages says what run_code runs where commands are modules.
 func (s *Source) languages() string {
 	about := map[string]string{
-		"python":     "python (CPython for WASI, with most of its standard library and no pandas, numpy or matplotlib)",
-		"javascript": "javascript (QuickJS, which is not Node and has no npm packages)",
+		"python":     "python (CPython for WASI, with only its standard library, no threads, and no variables left after a timeout)",
+		"javascript": "javascript (QuickJS, with no npm packages; require has fs's calls that end in Sync, path, util and assert)",
 	}
 	text := "run_code has no language yet."
 	if len(s.Languages) > 0 {
