@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"sync"
 	"sync/atomic"
 
@@ -59,13 +60,16 @@ func Supply(glob wire.Glob) {
 	}
 }
 
-func isAgent() bool { return len(os.Args) == 1 && os.Args[0] == Name }
+// An OCI runtime makes argv[0] the program's path, so there the name is that path's last part.
+func isAgent() bool { return len(os.Args) == 1 && path.Base(os.Args[0]) == Name }
 
 type agent struct {
 	Config
 	reaper *reaper
 	// idle is the scratch in use before any workload ran.
 	idle wire.Usage
+	// pids, if set, is the descriptor of a file that counts the workload's processes and threads.
+	pids int
 	// session is that of the latest request, on which outbound streams are opened.
 	session atomic.Pointer[mux.Session]
 	// sending counts the connections from which the workload's bytes may yet come.
@@ -91,6 +95,12 @@ func run() error {
 	}
 	if err := shield(); err != nil {
 		return err
+	}
+	if a.Setup != nil {
+		if err := a.setUp(); err != nil {
+			return err
+		}
+		go shedOnRequest()
 	}
 	a.reaper, a.idle = startReaper(a.Mark), a.scratchUsage()
 	// Without a pid namespace, nothing else ends the workload when hotcell dies.

@@ -65,6 +65,8 @@ type Config struct {
 	Sudo bool
 	// Filter is a seccomp filter to add to the agent's own.
 	Filter []byte
+	// Setup, if set, gives the agent what it would otherwise inherit.
+	Setup *Setup `json:",omitempty"`
 }
 
 // Environ returns the whole environment to execute the agent with.

@@ -30,6 +30,12 @@ func (a *agent) execute(p *process, command *wire.Command, fds []int, exec func(
 	for _, tasks := range a.Tasks {
 		s.Call("join the workload's cgroup", unix.SYS_WRITE, tasks, "0", 1)
 	}
+	if a.Setup != nil {
+		// gVisor gives no other word that a child has executed its program.
+		if s.Flags |= unix.CLONE_VFORK; a.Setup.Renaming != nil {
+			a.rename(&s)
+		}
+	}
 	if a.Ruleset != 0 {
 		a.enterRuleset(&s, p, fds[0])
 	}
@@ -60,6 +66,17 @@ func (a *Config) Restrict(s *spawn.Script, root bool, tree proctree.Mark, thread
 		// EPERM: the host has set this limit. The process's group is then all that is found.
 		s.SetLimit("mark the command's processes", proctree.CommandLimit, uint64(tree)).Tolerate(unix.EPERM)
 	}
+	held, keep := a.Caps, spawn.Caps(0)
+	if root {
+		keep = a.Caps & RootCaps
+	}
+	if a.Setup != nil && a.Setup.Renaming != nil {
+		held = ^spawn.Caps(0) // as in any new user namespace
+	}
+	// First, since an agent that is root loses the right to with its id.
+	if a.Parent == 0 {
+		s.BoundCaps(held, keep)
+	}
 	if !a.OneID {
 		uid, gid, groups := a.account(root)
 		s.SetGroups(groups...)
@@ -67,13 +84,10 @@ func (a *Config) Restrict(s *spawn.Script, root bool, tree proctree.Mark, thread
 		// A change of id may reset this, and the memory is still the agent's.
 		s.Prctl("stay non-dumpable", unix.PR_SET_DUMPABLE, 0)
 	}
-	switch {
-	case a.Parent != 0:
+	if a.Parent != 0 {
 		s.PassCaps(1 << unix.CAP_SYS_ADMIN)
-	case root:
-		s.KeepCaps(a.Caps, a.Caps&RootCaps)
-	default:
-		s.KeepCaps(a.Caps, 0)
+	} else {
+		s.SetCaps(keep)
 	}
 }
 
@@ -138,6 +152,11 @@ func (a *Config) limit(s *spawn.Script, threads func() uint64) {
 			s.SetLimit("set an rlimit", resource, limit)
 		}
 	}
+	a.Pin(s)
+}
+
+// Pin appends the choice of processors, if there is one.
+func (a *Config) Pin(s *spawn.Script) {
 	if a.CPUs != nil {
 		set := new(unix.CPUSet)
 		for _, cpu := range a.CPUs {

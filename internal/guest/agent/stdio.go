@@ -73,12 +73,27 @@ func (s *stdio) openTerminal(size *wire.Size) (theirs []int, err error) {
 	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
 		return nil, err
 	}
-	// By the master and not by a path, which a workload could have replaced.
-	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
-	if errno != 0 {
-		return nil, errno
+	peer, err := openPeer(master, flags)
+	if err != nil {
+		return nil, err
 	}
-	return []int{int(peer), int(peer), int(peer)}, resize(file, size)
+	return []int{peer, peer, peer}, resize(file, size)
+}
+
+// openPeer goes by the master if it can, since a workload may be able to replace a path.
+func openPeer(master, flags int) (int, error) {
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, uintptr(flags))
+	if errno == 0 {
+		return int(peer), nil
+	} else if errno != unix.ENOTTY {
+		return 0, errno
+	}
+	// gVisor lacks that request. Its /dev is read-only.
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	if err != nil {
+		return 0, err
+	}
+	return unix.Open(fmt.Sprint("/dev/pts/", number), flags, 0)
 }
 
 func resize(terminal *os.File, size *wire.Size) error {

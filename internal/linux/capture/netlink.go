@@ -18,17 +18,25 @@ const loopbackIndex = 1
 // routes makes every address local, as `ip route add local default dev lo` does, so
 // that a connection to any gets as far as the redirect.
 func routes(loopbacks []netip.Addr) []byte {
-	// With no address but 127.0.0.1, getaddrinfo may decide that there is no IPv4.
-	requests := message(unix.RTM_NEWADDR, unix.NLM_F_CREATE,
-		binary.NativeEndian.AppendUint32([]byte{unix.AF_INET, 8, 0, unix.RT_SCOPE_HOST}, loopbackIndex),
-		attribute(unix.IFA_LOCAL, []byte{127, 0, 0, 2}))
+	requests := secondAddress()
 	for _, address := range loopbacks {
-		family, _ := socketAddress(netip.AddrPortFrom(address, 0))
-		requests = append(requests, message(unix.RTM_NEWROUTE, unix.NLM_F_CREATE,
-			[]byte{byte(family), 0, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_BOOT, unix.RT_SCOPE_HOST, unix.RTN_LOCAL, 0, 0, 0, 0},
-			attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex)))...)
+		requests = append(requests, localRoute(address, nil)...)
 	}
 	return requests
+}
+
+// secondAddress is there since with none but 127.0.0.1, getaddrinfo may decide that there is no IPv4.
+func secondAddress() []byte {
+	return message(unix.RTM_NEWADDR, unix.NLM_F_CREATE,
+		binary.NativeEndian.AppendUint32([]byte{unix.AF_INET, 8, 0, unix.RT_SCOPE_HOST}, loopbackIndex),
+		attribute(unix.IFA_LOCAL, []byte{127, 0, 0, 2}))
+}
+
+func localRoute(loopback netip.Addr, destination []byte) []byte {
+	family, _ := socketAddress(netip.AddrPortFrom(loopback, 0))
+	return message(unix.RTM_NEWROUTE, unix.NLM_F_CREATE,
+		[]byte{byte(family), 0, 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_BOOT, unix.RT_SCOPE_HOST, unix.RTN_LOCAL, 0, 0, 0, 0},
+		attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex)), destination)
 }
 
 // redirects is this ruleset, with the first rule once for each of loopback:

@@ -134,13 +134,11 @@ func (g *Group) Create() error {
 			return err
 		}
 	}
-	for _, s := range slices.Concat(g.amounts(), g.rates(&g.limits)) {
-		if err := write(s.dir, s.file, s.value); err != nil && !errors.Is(err, s.tolerated) {
-			return err
-		}
-	}
-	return nil
+	return apply(slices.Concat(g.amounts(), g.rates(&g.limits)))
 }
+
+// Throttle sets the CPU and disk rates again.
+func (g *Group) Throttle() error { return apply(g.rates(&g.limits)) }
 
 // Delegate lets an agent with the given host uid start children in the
 // workload's group. On v2 that takes write access there and at the common

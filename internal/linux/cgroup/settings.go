@@ -3,6 +3,7 @@
 package cgroup
 
 import (
+	"errors"
 	"path/filepath"
 	"strconv"
 
@@ -13,6 +14,15 @@ import (
 type setting struct {
 	dir, file, value string
 	tolerated        error
+}
+
+func apply(settings []setting) error {
+	for _, s := range settings {
+		if err := write(s.dir, s.file, s.value); err != nil && !errors.Is(err, s.tolerated) {
+			return err
+		}
+	}
+	return nil
 }
 
 // setting returns the write, or none if the group does not use the controller.

@@ -72,6 +72,13 @@ func (p Policy) Compile() []byte { return p.compile(Fail(unix.ENOSYS)) }
 // Withhold returns a filter that takes calls away from one already in force.
 func Withhold(numbers ...uint32) []byte { return withheld(numbers).compile(Allow) }
 
+// Lend allows a call with any arguments, and returns a filter that restores its rule.
+func (p Policy) Lend(number uint32) []byte {
+	restore := Policy{number: p[number]}
+	p[number] = Rule{Otherwise: Allow}
+	return restore.compile(Allow)
+}
+
 // WithholdLimit is [Withhold], under which a change of one rlimit also succeeds and does
 // nothing.
 func WithholdLimit(limit uint32, numbers ...uint32) []byte {

@@ -85,6 +85,11 @@ func Parent() Policy {
 	return p
 }
 
+// ForbidPreallocation is for a scratch that is watched, and could be filled between two looks.
+func (p Policy) ForbidPreallocation() {
+	p[unix.SYS_FALLOCATE] = Rule{Otherwise: Fail(unix.EOPNOTSUPP)}
+}
+
 func (p Policy) set(rule Rule, groups ...[]uint32) {
 	for _, group := range groups {
 		for _, number := range group {

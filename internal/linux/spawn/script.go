@@ -19,7 +19,8 @@ import (
 
 // A Script is a list of system calls, to be started once.
 type Script struct {
-	// Flags are the namespace flags of the clone.
+	// Flags are the namespace flags of the clone, and CLONE_VFORK for a script that
+	// never pauses.
 	Flags uintptr
 	// Cgroup, if above zero, is the descriptor of the v2 cgroup in which the
 	// child is born.

@@ -82,6 +82,9 @@ func (s *Script) Start() (*Process, error) {
 func (p *Process) clone() uintptr {
 	s := p.script
 	flags := s.Flags | unix.CLONE_VM | unix.CLONE_PIDFD | unix.CLONE_CHILD_CLEARTID
+	if flags&unix.CLONE_VFORK != 0 {
+		flags, p.sharing = flags&^unix.CLONE_CHILD_CLEARTID, 0 // the call itself waits
+	}
 	pidfd, sharing := s.address(&p.pidfd), s.address(&p.sharing)
 
 	// A Go signal handler must never run in the child. It inherits this mask,

@@ -71,13 +71,21 @@ type Caps uint64
 // KeepCaps leaves the child only keep, of those that it holds, in its bounding
 // set too. To drop any, it must hold CAP_SETPCAP.
 func (s *Script) KeepCaps(held, keep Caps) {
+	s.BoundCaps(held, keep)
+	s.SetCaps(keep)
+}
+
+// SetCaps is the part of [Script.KeepCaps] that leaves the bounding set alone.
+func (s *Script) SetCaps(keep Caps) { s.capset(keep, 0) }
+
+// BoundCaps is the other part.
+func (s *Script) BoundCaps(held, keep Caps) {
 	for c := range 64 {
 		if held&^keep&(1<<c) != 0 {
 			// EINVAL: the kernel has no such capability.
 			s.Prctl("drop capabilities", unix.PR_CAPBSET_DROP, c).Tolerate(unix.EINVAL)
 		}
 	}
-	s.capset(keep, 0)
 }
 
 // PassCaps leaves a child that holds every capability only caps, and carries

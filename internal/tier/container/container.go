@@ -6,11 +6,13 @@
 // launch.go and root.go build the wall, and are the two files to read first.
 // places.go, scratch.go and overlay.go make the parts of it that can be written.
 // nest.go and fork.go are the way in for a preloaded interpreter.
+// jail.go is the same wall around a runtime that has a kernel of its own.
 package container
 
 import (
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"strconv"
 
@@ -70,6 +72,8 @@ type wall struct {
 	watcher *local.Watcher
 	// hasFolder is set while the plan's folder may exist.
 	hasFolder bool
+	// runtime is set for a jail.
+	runtime *Runtime
 	// filter is the agent's.
 	filter []byte
 	// nest is set for a parent that has been built.
@@ -79,10 +83,22 @@ type wall struct {
 }
 
 // Prepare implements [tier.Tier].
-func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
-	w := &wall{plan: plan, root: &root{dir: plan.Image.Dir}}
+func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
+	w, err := t.prepare(plan, nil)
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (t Tier) prepare(plan *tier.Plan, runtime *Runtime) (_ *wall, err error) {
+	w := &wall{plan: plan, runtime: runtime, root: &root{dir: plan.Image.Dir}}
 	w.capture = capture.Capture{Connections: plan.Connections, Loopback: plan.Loopback}
-	if w.Child, err = local.New(plan, t.Cgroups, w); err != nil {
+	bounded := *plan
+	if runtime != nil {
+		bounded.Limits = runtime.Limits
+	}
+	if w.Child, err = local.New(&bounded, t.Cgroups, w); err != nil {
 		return nil, err
 	}
 	if w.Agent.Sudo = plan.Session; plan.Session {
@@ -95,7 +111,7 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 	if account := &plan.Image.Account; account.UID != 0 {
 		w.Agent.UID, w.Agent.GID, w.Agent.Groups = account.UID, account.GID, account.Groups
 	}
-	if dir := w.WorkloadCgroup(); dir != "" {
+	if dir := w.WorkloadCgroup(); dir != "" && runtime == nil {
 		// The agent starts commands in it, and runtimes read their limits from it.
 		w.root.entries = append(w.root.entries, &entry{Entry: image.Entry{Kind: image.BindDir, Path: cgroupPath, From: dir}})
 		w.Agent.Cgroup = cgroupPath
@@ -143,7 +159,9 @@ func (w *wall) describe(quota tier.Enforcer) {
 	}
 }
 
-func (w *wall) Build() (_ io.ReadWriteCloser, err error) {
+func (w *wall) Build() (io.ReadWriteCloser, error) { return w.build() }
+
+func (w *wall) build() (_ *os.File, err error) {
 	if w.ids.beneath != nil {
 		defer w.forkedEnds.close()
 		if w.forkedEnds, err = w.makePipes(); err != nil {
@@ -151,6 +169,9 @@ func (w *wall) Build() (_ io.ReadWriteCloser, err error) {
 		}
 	}
 	launch := local.Launch{Script: w.script, WhilePaused: w.ids.write}
+	if w.runtime != nil {
+		launch.Script, launch.AsWorkload = w.jailScript, true
+	}
 	var l *lender
 	if lease := w.ids.lease; lease != nil {
 		l = newLender(lease.First+w.ids.account.UID, lease.First+w.ids.account.GID)
@@ -187,7 +208,7 @@ func (w *wall) Build() (_ io.ReadWriteCloser, err error) {
 	return channel, nil
 }
 
-func (w *wall) launch(launch local.Launch) (io.ReadWriteCloser, error) {
+func (w *wall) launch(launch local.Launch) (*os.File, error) {
 	if err := w.checkParent(); err != nil {
 		return nil, err
 	}
@@ -246,13 +267,23 @@ func (w *wall) Destroy() error {
 func (*wall) Processes(agent int) ([]proctree.Process, error) { return proctree.Tree(agent) }
 
 // FilesInMemory implements [local.Inside].
-func (w *wall) FilesInMemory(agent int) int64 {
+func (w *wall) FilesInMemory(agent int) (bytes int64) {
 	var fs unix.Statfs_t
-	if !w.root.scratch.inMemory() || unix.Statfs(w.Root(agent)+sharedMemory, &fs) != nil {
-		return 0 // they are on disk, or the sandbox has ended
+	// Otherwise they are on disk, or the sandbox has ended.
+	if w.root.scratch.inMemory() && unix.Statfs(w.Root(agent)+sharedMemory, &fs) == nil {
+		bytes = int64(fs.Blocks-fs.Bfree) * fs.Bsize
 	}
-	return int64(fs.Blocks-fs.Bfree) * fs.Bsize
+	if w.runtime != nil {
+		bytes += w.runtime.Memory(agent)
+	}
+	return bytes
 }
 
 // Root implements [local.Inside].
-func (*wall) Root(agent int) string { return "/proc/" + strconv.Itoa(agent) + "/root" }
+func (w *wall) Root(agent int) string {
+	root := "/proc/" + strconv.Itoa(agent) + "/root"
+	if w.runtime != nil {
+		return root + JailRoot
+	}
+	return root
+}

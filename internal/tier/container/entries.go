@@ -53,6 +53,9 @@ func (r *root) sources() []*entry {
 			all = append(all, o.lower)
 		}
 	}
+	if r.runtime != nil {
+		all = append(all, r.runtime)
+	}
 	return all
 }
 
@@ -64,6 +67,9 @@ var devices = []struct {
 	{"/dev/null", 1, 3}, {"/dev/zero", 1, 5}, {"/dev/full", 1, 7},
 	{"/dev/random", 1, 8}, {"/dev/urandom", 1, 9}, {"/dev/tty", 5, 0},
 }
+
+// cpuFolder is where the C library, and so Python, counts processors.
+const cpuFolder = "/sys/devices/system/cpu"
 
 // listEntries returns all that a plan puts in the root, for a sandbox that sees
 // the given number of processors.
@@ -86,9 +92,8 @@ func listEntries(plan *tier.Plan, cpus int) ([]*entry, error) {
 	for fd, name := range []string{"stdin", "stdout", "stderr"} {
 		add(image.Link, "/dev/"+name, fmt.Sprint("/proc/self/fd/", fd))
 	}
-	// Where the C library, and so Python, counts processors.
 	for _, name := range []string{"online", "possible"} {
-		add(image.File, "/sys/devices/system/cpu/"+name, fmt.Sprintf("0-%d\n", cpus-1))
+		add(image.File, cpuFolder+"/"+name, fmt.Sprintf("0-%d\n", cpus-1))
 	}
 
 	// The agent runs from a read-only mount, so that nothing inside can write to

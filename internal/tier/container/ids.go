@@ -23,6 +23,8 @@ type ids struct {
 	// parent is set if other sandboxes are built beneath this one, and beneath if it is such a one.
 	parent  bool
 	beneath *nest
+	// jail is set for one. If it has one id, that is root, as its runtime needs.
+	jail bool
 }
 
 // Owners returns how the caller's images are kept on disk, for most sandboxes.
@@ -81,7 +83,11 @@ func (m *ids) write(pid int) error {
 	if err := os.WriteFile("/proc/"+strconv.Itoa(pid)+"/setgroups", []byte("deny"), 0); err != nil {
 		return err
 	}
-	return owners.WriteMaps(pid, oneID(m.account.UID, os.Geteuid()), oneID(m.account.GID, os.Getegid()))
+	uid, gid := m.account.UID, m.account.GID
+	if m.jail {
+		uid, gid = 0, 0
+	}
+	return owners.WriteMaps(pid, oneID(uid, os.Geteuid()), oneID(gid, os.Getegid()))
 }
 
 func oneID(inside, outside int) owners.Map {

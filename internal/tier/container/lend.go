@@ -35,12 +35,12 @@ func (l *lender) lendAll(r *root) error {
 			return fmt.Errorf("cannot open the image's layers: %w", err)
 		}
 	}
-	for _, e := range r.entries {
+	for _, e := range r.sources() {
 		if !e.Private {
 			continue
 		}
 		lend := l.lendAsOwner
-		if e.Path == agentPath && !e.unreadable {
+		if (e.Path == agentPath || e == r.runtime) && !e.unreadable {
 			lend = l.open
 		}
 		if err := lend(e); err != nil && e.unreadable {

@@ -38,6 +38,8 @@ type root struct {
 	dir string
 	// parent is set if other sandboxes are built beneath this one.
 	parent bool
+	// runtime is set if the root is to be served from a jail.
+	runtime *entry
 	// entries are made after the writable places, so they may lie within those.
 	entries []*entry
 
@@ -83,16 +85,18 @@ func (r *root) build(s *spawn.Script) {
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "proc", "proc", noSetuidOrDevices|unix.MS_NOEXEC)
 	// A parent's limits would bind all the sandboxes beneath it together.
 	if !r.parent {
-		s.WriteFile("forbid nested user namespaces", "proc/sys/user/max_user_namespaces", "0", 0)
+		nested := "0"
+		if r.runtime != nil {
+			nested = "2" // a runtime has one for its kernel, and one for its file server
+		}
+		s.WriteFile("forbid nested user namespaces", "proc/sys/user/max_user_namespaces", nested, 0)
 		// They count against hotcell's own user too, who has 128 by default.
 		s.WriteFile("limit inotify", "proc/sys/user/max_inotify_instances", "32", 0)
 	}
 	if r.ids.beneath != nil {
 		skipPids(s)
 	}
-	s.Call("change the root", unix.SYS_PIVOT_ROOT, ".", ".")
-	s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
-	s.Call("enter the root", unix.SYS_CHDIR, "/")
+	changeRoot(s)
 	// From here on only /proc/self/fd leads to the host, and no link is followed.
 
 	for _, dir := range readOnlyParts {
@@ -106,7 +110,9 @@ func (r *root) build(s *spawn.Script) {
 	for _, e := range append(places, r.entries...) {
 		r.make(s, e)
 	}
-	maskProc(s)
+	if r.runtime == nil {
+		maskProc(s)
+	}
 
 	// The quota is set last, so that all of it is the workload's.
 	r.scratch.limit(s)
@@ -114,6 +120,13 @@ func (r *root) build(s *spawn.Script) {
 		readOnly(s, dir)
 	}
 	s.Call("set the umask", unix.SYS_UMASK, 0o022)
+}
+
+// changeRoot makes the current folder the root, and the old one unreachable.
+func changeRoot(s *spawn.Script) {
+	s.Call("change the root", unix.SYS_PIVOT_ROOT, ".", ".")
+	s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
+	s.Call("enter the root", unix.SYS_CHDIR, "/")
 }
 
 func (r *root) make(s *spawn.Script, e *entry) {

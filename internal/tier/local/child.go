@@ -41,7 +41,7 @@ type Child struct {
 	group   *cgroup.Group
 	inside  Inside
 
-	// console is the read end of the agent's stderr.
+	// console is the host's end of the agent's stderr.
 	console   int
 	lastWords string
 
@@ -90,6 +90,9 @@ type Launch struct {
 	WhilePaused func(pid int) error
 	// UID is the agent's id on the host, if that is not the caller's to share.
 	UID int
+	// AsWorkload is set if what is executed holds the workload within itself. Its script
+	// calls [Child.JoinWorkload].
+	AsWorkload bool
 }
 
 // JoinCgroups appends the steps that put the agent in its v1 cgroups. It returns
@@ -109,15 +112,25 @@ func (c *Child) JoinCgroups(s *spawn.Script, fds []any) []any {
 	return fds
 }
 
+// JoinWorkload appends the steps that put the child in the workload's own v1 cgroups.
+func (c *Child) JoinWorkload(s *spawn.Script) {
+	if !c.parent.V2 {
+		for _, file := range c.group.JoinFiles() {
+			s.WriteFile("join the cgroup "+file, file, "0", 0)
+		}
+	}
+}
+
 // Start launches the agent, and returns the channel to it once it is executing.
 func (c *Child) Start(launch Launch) (*os.File, error) {
-	var console [2]int
-	if err := unix.Pipe2(console[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+	const kind = unix.SOCK_STREAM | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
+	console, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
+	if err != nil {
 		return nil, err
 	}
 	c.console = console[0]
 	defer unix.Close(console[1])
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	pair, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -137,11 +150,15 @@ func (c *Child) run(s *spawn.Script, launch *Launch) (err error) {
 		if err := c.group.Create(); err != nil {
 			return err
 		}
-		if s.Cgroup, err = unix.Open(c.group.AgentDirs()[0], unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+		dir, agentUID := c.group.AgentDirs()[0], launch.UID
+		if launch.AsWorkload {
+			dir, agentUID = c.WorkloadCgroup(), 0
+		}
+		if s.Cgroup, err = unix.Open(dir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
 			return err
 		}
 		defer unix.Close(s.Cgroup)
-		finishCgroups = func() error { return c.group.Delegate(launch.UID) }
+		finishCgroups = func() error { return c.group.Delegate(agentUID) }
 	}
 	onLastingThread(func() { c.process, err = s.Start() })
 	if err != nil {
@@ -223,6 +240,18 @@ func (c *Child) Destroy(finish func() error) error {
 // Unthrottle is that of [tier.Wall].
 func (c *Child) Unthrottle() { c.group.Unthrottle() }
 
+// Throttle undoes [Child.Unthrottle].
+func (c *Child) Throttle() error { return c.group.Throttle() }
+
+// Nudge writes a byte to the agent's stderr, if there is room for one.
+func (c *Child) Nudge() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.console != 0 {
+		_ = unix.Sendto(c.console, []byte{0}, unix.MSG_NOSIGNAL, nil)
+	}
+}
+
 // Freeze is that of [tier.Wall].
 func (c *Child) Freeze(frozen bool) error { return c.group.Freeze(frozen) }
 
@@ -247,8 +276,7 @@ func (c *Child) Filters(policy seccomp.Policy, agentOnly ...uint32) []byte {
 		policy[number] = seccomp.Rule{Otherwise: seccomp.Allow}
 	}
 	if c.session && c.Agent.FileSize > 0 {
-		// Its scratch is watched, and this would fill the host's disk between two looks.
-		policy[unix.SYS_FALLOCATE] = seccomp.Rule{Otherwise: seccomp.Fail(unix.EOPNOTSUPP)}
+		policy.ForbidPreallocation()
 	}
 	if c.session {
 		// Or a process could leave its command's tree.

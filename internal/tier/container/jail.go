@@ -1,0 +1,154 @@
+//go:build linux
+
+package container
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
+)
+
+// A jail is a container whose one program is a runtime with a kernel of its own. It holds the
+// runtime, and the root that a container would have, which the runtime serves to the sandbox. So
+// files are lent and bounded as in a container, and whoever breaks that kernel finds no others.
+// The runtime confines itself further, for which it needs the jail's capabilities and no filter.
+
+// Paths in a jail.
+const (
+	JailRoot = "/rootfs"
+	// JailChanges is the upper layer of the workspace, if there is one.
+	JailChanges = "/changes"
+	// JailConfig is the file that the runtime is given.
+	JailConfig  = "/config.json"
+	jailRuntime = "/runtime"
+)
+
+// Paths in the root that the runtime serves.
+const (
+	// JailAgent is a link to the agent, by its name.
+	JailAgent    = "/run/hotcell/" + agent.Name
+	SharedMemory = sharedMemory
+	// Door is an empty folder.
+	Door = "/run/hotcell/door"
+)
+
+// A Runtime is the program of a jail.
+type Runtime struct {
+	// Path is that of a static executable on the host.
+	Path string
+	Argv []string
+	// Limits bound the runtime as a whole, in place of the plan's. Those on files stay the plan's.
+	Limits contract.Limits
+	// Config returns the content of [JailConfig], given the agent's. The runtime is root in
+	// the jail. With OneID set, so is the owner of all that the sandbox has.
+	Config func(agent.Config) string
+	// Memory returns the bytes of the files that are its kernel's memory, given its id on the host.
+	Memory func(pid int) int64
+}
+
+// A Jail is the wall around a runtime. Its limits and meters are of the runtime as a whole.
+type Jail struct {
+	*local.Child
+	wall *wall
+}
+
+// Jail is Prepare for a sandbox whose agent a runtime starts.
+func (t Tier) Jail(plan *tier.Plan, runtime *Runtime) (*Jail, error) {
+	info, err := os.Stat(runtime.Path)
+	if err != nil {
+		return nil, err
+	}
+	w, err := t.prepare(plan, runtime)
+	if err != nil {
+		return nil, err
+	}
+	w.root.runtime = &entry{Entry: image.Entry{Kind: image.BindFile, Path: jailRuntime, From: runtime.Path, Private: true}}
+	w.root.runtime.unreadable, w.ids.jail = info.Mode()&0o005 != 0o005, true
+	// The runtime's kernel has devices and processors of its own.
+	w.root.entries = slices.DeleteFunc(w.root.entries, func(e *entry) bool {
+		return e.Path != os.DevNull && (path.Dir(e.Path) == "/dev" || path.Dir(e.Path) == cpuFolder)
+	})
+	for _, e := range []image.Entry{{Kind: image.Dir, Path: "/sys"}, {Kind: image.Dir, Path: Door}, {Kind: image.Link, Path: JailAgent, From: agentPath}} {
+		w.root.entries = append(w.root.entries, &entry{Entry: e})
+	}
+	return &Jail{w.Child, w}, nil
+}
+
+// Build returns the runtime's stdin and stdout, once it is executing.
+func (j *Jail) Build() (*os.File, error) { return j.wall.build() }
+
+// Usage is that of [tier.Wall].
+func (j *Jail) Usage() tier.Usage { return j.wall.Usage() }
+
+// Destroy is that of [tier.Wall].
+func (j *Jail) Destroy() error { return j.wall.Destroy() }
+
+// jailScript is [wall.script] for a jail.
+func (w *wall) jailScript(stdio []any) *spawn.Script {
+	s := &spawn.Script{Flags: unix.CLONE_NEWUSER | unix.CLONE_NEWPID}
+	dieWithParent(s)
+	s.Call("start a session", unix.SYS_SETSID)
+	createNamespaces(s)
+	w.root.openSources(s)
+
+	s.Pause()
+	w.JoinWorkload(s)
+	s.Call("create the cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	s.Prctl("keep capabilities", unix.PR_SET_SECUREBITS, noSetuidFixup)
+	if w.Agent.OneID = w.ids.single(); !w.Agent.OneID {
+		s.SetGroups()
+	}
+	w.root.build(s)
+	w.root.enclose(s, w.runtime.Config(w.Agent))
+	s.SetID(0, 0)
+	s.Prctl("keep capabilities", unix.PR_SET_SECUREBITS, 0)
+	dieWithParent(s)
+
+	s.Inherit(stdio...)
+	local.NoCoreDumps(s)
+	w.Agent.Pin(s)
+	s.Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1)
+	s.Exec(jailRuntime, w.runtime.Argv, nil)
+	return s
+}
+
+// enclose moves the root that has been built to [JailRoot], within a new one.
+func (r *root) enclose(s *spawn.Script, config string) {
+	const what, top = "build the jail", Door
+	place := func(mount any, at string) {
+		s.Call(what, unix.SYS_MOVE_MOUNT, mount, "", unix.AT_FDCWD, at[1:], unix.MOVE_MOUNT_F_EMPTY_PATH)
+	}
+	// The runtime needs /proc, and must not serve it.
+	proc := s.Call(what, unix.SYS_OPEN_TREE, unix.AT_FDCWD, "/proc", cloneTree)
+	s.Call(what, unix.SYS_UMOUNT2, "/proc", unix.MNT_DETACH)
+	null := s.Call(what, unix.SYS_OPEN_TREE, unix.AT_FDCWD, os.DevNull, cloneTree)
+	whole := s.Call(what, unix.SYS_OPEN_TREE, unix.AT_FDCWD, "/", cloneTree)
+
+	r.makeAs(s, 0, 0)
+	// Room for the configuration, and for the runtime's copies of it.
+	s.Call(what, unix.SYS_MOUNT, "tmpfs", top, "tmpfs", noSetuidOrDevices|unix.MS_NOEXEC, fmt.Sprintf("mode=755,nr_inodes=64,size=%d", 1<<20+4*len(config)))
+	s.Call(what, unix.SYS_CHDIR, top)
+	for _, dir := range []string{JailRoot, JailChanges, "/proc", "/dev", "/tmp"} {
+		s.Call(what, unix.SYS_MKDIRAT, unix.AT_FDCWD, dir[1:], 0o755)
+	}
+	for name, content := range map[string]string{JailConfig: config, jailRuntime: "", os.DevNull: ""} {
+		s.WriteFile(what, name[1:], content, unix.O_CREAT)
+	}
+	place(whole, JailRoot)
+	place(proc, "/proc")
+	place(null, os.DevNull)
+	if place(r.runtime.mount, jailRuntime); r.changes != nil {
+		place(r.changes, JailChanges)
+	}
+	changeRoot(s)
+}

@@ -1,0 +1,147 @@
+//go:build linux
+
+// Package gvisor is the tier whose workload talks to gVisor's kernel, a program in user space,
+// and never to the host's.
+//
+// runsc runs in a jail of package container, which lends it the sandbox's files and holds it
+// to the limits. spec.go says what runsc is asked for, and is the file to read first.
+package gvisor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
+)
+
+// Tier builds sandboxes with runsc.
+type Tier struct {
+	// Cgroups is the cgroup beneath which they go.
+	Cgroups *cgroup.Parent
+}
+
+func (t Tier) jails() container.Tier { return container.Tier(t) }
+
+// Name implements [tier.Tier].
+func (Tier) Name() contract.Tier { return contract.GVisor }
+
+// Account implements [tier.Tier].
+func (t Tier) Account(id string, user contract.User) image.Account {
+	return t.jails().Account(id, user)
+}
+
+// Owners implements [tier.Tier].
+func (t Tier) Owners(uid int) (owners.Scheme, error) { return t.jails().Owners(uid) }
+
+type wall struct {
+	*container.Jail
+	memory watch
+	// idle is what gVisor and the agent had used when they were ready.
+	idle tier.Reading
+}
+
+// Prepare implements [tier.Tier].
+func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
+	runsc, err := findRunsc()
+	if err != nil {
+		return nil, err
+	}
+	jail, err := t.jails().Jail(plan, &container.Runtime{
+		Path: runsc.path, Argv: argv(), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits), Memory: kernelMemory,
+	})
+	if err != nil {
+		return nil, err
+	}
+	w := &wall{Jail: jail}
+	w.memory.wall, w.memory.limit = w, int64(plan.Limits.Memory)
+	w.describe(runsc)
+	return w, nil
+}
+
+func (w *wall) describe(runsc *runsc) {
+	f := w.Facts()
+	f.Trusted = append(f.Trusted, receipt.Component{Name: "runsc", Version: runsc.version})
+	f.Assumptions = []string{
+		"gVisor's kernel is sound, or else the host's is, against what gVisor's own filter lets through",
+		"the host cannot tell the processes inside apart: which is killed for memory, and that all have ended before an export, is the agent's word",
+	}
+
+	memory := f.Enforcers[contract.LimitMemory]
+	if memory.Missing == nil {
+		memory.Name = fmt.Sprintf("a watcher, and %s at %s more", memory.Name, contract.Size(memoryReserve))
+	}
+	f.Enforcers[contract.LimitMemory] = memory
+	pids := "gVisor's cgroup"
+	if host := f.Enforcers[contract.LimitPids]; host.Missing == nil {
+		pids += ", and " + host.Name + " on gVisor's own"
+	}
+	f.Enforcers[contract.LimitPids], f.Enforcers[contract.LimitOpenFiles] = tier.Enforcer{Name: pids}, tier.Enforcer{Name: "gVisor's rlimit"}
+}
+
+// bootPatience is generous, since a cold disk must first yield all of runsc.
+const bootPatience = time.Minute
+
+// Build starts gVisor at full speed, and at no cost to the workload's limits.
+func (w *wall) Build() (io.ReadWriteCloser, error) {
+	channel, err := w.Jail.Build()
+	if err != nil {
+		return nil, err
+	}
+	w.Unthrottle()
+	if err = awaitAgent(channel); err == nil {
+		err = w.Throttle()
+	}
+	if err != nil {
+		err = errors.Join(err, channel.Close(), w.Destroy())
+		return nil, explain(err, w.LastWords())
+	}
+	w.idle = w.Jail.Now()
+	w.memory.start()
+	return channel, nil
+}
+
+// awaitAgent takes the byte with which the agent ends its set-up.
+func awaitAgent(channel *os.File) error {
+	if err := channel.SetReadDeadline(time.Now().Add(bootPatience)); err != nil {
+		return err
+	} else if _, err := channel.Read(make([]byte, 1)); err != nil {
+		return err
+	}
+	return channel.SetReadDeadline(time.Time{})
+}
+
+// Now leaves Pids as the count of gVisor's own threads, which is never zero.
+func (w *wall) Now() tier.Reading {
+	now := w.Jail.Now()
+	now.Memory, now.CPUTime = max(now.Memory-w.idle.Memory, 0), max(now.CPUTime-w.idle.CPUTime, 0)
+	now.OOMKills += w.memory.sheds.Load()
+	return now
+}
+
+func (w *wall) Usage() tier.Usage {
+	w.memory.look()
+	u := w.Jail.Usage()
+	u.Memory, u.OutOfMemory = w.memory.peak.Load(), u.OutOfMemory || w.memory.sheds.Load() > 0
+	u.CPUTime, u.Pids = max(u.CPUTime-w.idle.CPUTime, 0), 0
+	return u
+}
+
+// Shed has nothing to add to the wall's own watch.
+func (w *wall) Shed() { w.memory.look() }
+
+// Settle has only the agent's word. The host checks what is exported all the same.
+func (*wall) Settle() error { return nil }
+
+func (w *wall) Destroy() error {
+	w.memory.stop()
+	return w.Jail.Destroy()
+}
