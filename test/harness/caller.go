@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,8 +25,6 @@ import (
 // ordinaryUser draws an id for one test, since the kernel counts a user's processes across
 // all tests that run at once. The range lies between those of accounts and of subordinate ids.
 func ordinaryUser() int { return 1<<16 + rand.IntN(30000) }
-
-var tiers = []contract.Tier{contract.Container, contract.Process}
 
 // A Caller is someone who runs hotcell, with folders of their own.
 type Caller struct {
@@ -57,31 +54,6 @@ func Each(t *testing.T, test func(*testing.T, *Caller)) {
 	}
 }
 
-// EachTier is [Each] on every tier, or on the one that $HOTCELL_TEST_TIER names.
-func EachTier(t *testing.T, test func(*testing.T, *Caller)) {
-	t.Helper()
-	for _, tier := range tiers {
-		OnTier(t, tier, test)
-	}
-}
-
-// OnTier is [Each] on one tier, unless $HOTCELL_TEST_TIER names another.
-func OnTier(t *testing.T, tier contract.Tier, test func(*testing.T, *Caller)) {
-	t.Helper()
-	t.Run(string(tier), func(t *testing.T) {
-		only := contract.Tier(os.Getenv("HOTCELL_TEST_TIER"))
-		if only != "" && !slices.Contains(tiers, only) {
-			t.Fatalf("HOTCELL_TEST_TIER is %q: choose from %v", only, tiers)
-		} else if only != "" && only != tier {
-			t.Skipf("HOTCELL_TEST_TIER is %s", only)
-		}
-		Each(t, func(t *testing.T, c *Caller) {
-			c.Tier = tier
-			test(t, c)
-		})
-	})
-}
-
 // SameOnEveryKernel skips, under emulation, a test that would show nothing new there.
 func SameOnEveryKernel(t *testing.T) {
 	t.Helper()
@@ -105,7 +77,9 @@ func newCaller(t testing.TB, uid int) *Caller {
 	if err := os.Mkdir(c.Dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	c.Own(base)
+	if c.Own(base); Mounted() != contract.Container {
+		c.Tier = Mounted()
+	}
 	return c
 }
 
@@ -143,10 +117,7 @@ func (c *Caller) Command(args ...string) *exec.Cmd {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	c.t.Cleanup(cancel)
-	if c.Tier != "" && len(args) > 0 && args[0] == "run" {
-		args = slices.Concat([]string{"run", "--tier", string(c.Tier)}, args[1:])
-	}
-	cmd := exec.CommandContext(ctx, Binary, args...)
+	cmd := exec.CommandContext(ctx, Binary, c.withTier(args)...)
 	cmd.Dir, cmd.Env = c.Dir, append(append(os.Environ(), "HOTCELL_HOME="+c.State), c.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	if c.UID != os.Geteuid() {

@@ -16,14 +16,14 @@ func TestUserHasANameAndAHome(t *testing.T) {
 me = pwd.getpwuid(os.getuid())
 (pathlib.Path.home() / "note").write_text("kept")
 print(me.pw_name, os.getuid() == 0, me.pw_dir == os.environ["HOME"], os.getcwd())`
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		c.Run(python, "-c", program).Expect(t, 0, "user False True /workspace\n")
 		c.Run("--user", "root", python, "-c", program).Expect(t, 0, "root True True /workspace\n")
 	})
 }
 
 func TestRootInsideReadsInputsAndExports(t *testing.T) {
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		c.Write("private", "data")
 		r := c.Sh("umask 077; cp private copy && id -u", "--user", "root", "-i", "private", "-o", "copy").Expect(t, 0, "0\n")
 		exported(t, c, r, "copy")

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
@@ -151,7 +150,7 @@ func TestExportOfTooManyFiles(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes over a minute under emulation")
 	}
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		r := c.Sh(fmt.Sprintf("seq %d | xargs touch", export.MaxEntries+1), "-o", ".").Expect(t, 125, "")
 		says(t, r, strconv.Itoa(export.MaxEntries), "archive")
 		harness.Equal(t, "the number of files", len(files(t, filepath.Join(c.Dir, "out"))), export.MaxEntries)

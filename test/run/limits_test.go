@@ -190,7 +190,7 @@ except OSError as error:
 
 func TestDisk(t *testing.T) {
 	const script = `for dir in . /tmp /dev/shm "$HOME"; do head -c 3m /dev/zero >$dir/fill || exit; done`
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		r := c.Sh(script, "--disk", "13m")
 		within(t, r)
 		between(t, "the meter", r.Receipt.Usage.DiskBytes, 12*mib, 13*mib)
@@ -205,7 +205,7 @@ func TestDisk(t *testing.T) {
 
 func TestInodes(t *testing.T) {
 	const script = "touch $(seq 60) $(seq -f /tmp/%g 60)"
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		r := c.Sh(script, "--inodes", "130")
 		within(t, r)
 		between(t, "the meter", r.Receipt.Usage.Inodes, 120, 129)
@@ -295,7 +295,7 @@ mapped = mmap.mmap(file, 0)
 for offset in range(0, len(mapped), 4096):
     mapped[offset] = 1
 time.sleep(1)`
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		r := c.Run("--memory", "256m", "--best-effort", python, "-c", program)
 		within(t, r)
 		between(t, "the memory used", r.Receipt.Usage.MemoryBytes, 120*mib, 180*mib)

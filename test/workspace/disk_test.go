@@ -15,7 +15,7 @@ import (
 )
 
 func TestScratchMayBeLargerThanMemory(t *testing.T) {
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		flags := []string{"--memory", "48m", "--disk", "20g"}
 		if c.UID != 0 {
 			refused(t, c.Sh("echo ran", "--disk", "20g"), "cannot enforce the disk limit", "raise --memory to 40GiB", "--best-effort")
@@ -29,7 +29,7 @@ func TestScratchMayBeLargerThanMemory(t *testing.T) {
 }
 
 func TestScratchOnDiskIsBounded(t *testing.T) {
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		onHost(t, c, "mkdir app")
 		flags := []string{"--memory", "64m", "--disk", "40m", "--inodes", "1000", "--best-effort", "-w", "app"}
 		for limit, script := range map[contract.Limit]string{
@@ -53,7 +53,7 @@ func TestScratchOnDiskIsBounded(t *testing.T) {
 }
 
 func TestScratchOnDiskOutlivesNoCrash(t *testing.T) {
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		loops := func() (ours int) {
 			backings, _ := filepath.Glob("/sys/block/loop*/loop/backing_file")
 			for _, backing := range backings {

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -204,7 +203,7 @@ func TestPlantedGitCommandsNeverRunOnTheHost(t *testing.T) {
 // The host runs no git in a workspace either, whose configuration may be a stranger's.
 func TestWorkspacesOwnGitCommandsNeverRunOnTheHost(t *testing.T) {
 	harness.SameOnEveryKernel(t)
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		project(t, c)
 		onHost(t, c, `cd project; git config core.fsmonitor "touch $HOME/canary; false"; git status; rm ../canary`)
 		c.Sh("echo two >>src/main.txt; mkdir build; touch build/a", "-w", "project", "--patch", "out.patch").Expect(t, 0, "")
@@ -223,7 +222,7 @@ func TestPatchTakesNothingThroughALink(t *testing.T) {
 }
 
 func TestPatchIsBounded(t *testing.T) {
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		onHost(t, c, "mkdir app")
 		for name, script := range map[string]string{
 			"hole": "truncate -s 1m fine; truncate -s 1500k hole",

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -33,7 +32,7 @@ func TestViewIsPrivateAndWritable(t *testing.T) {
 }
 
 func TestRootCanWriteTheView(t *testing.T) {
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		project(t, c)
 		unchanged(t, c.Dir+"/project")
 		c.Sh("echo two >>src/main.txt; git status --porcelain", "-w", "project", "--user", "root").Expect(t, 0, " M src/main.txt\n")
@@ -139,7 +138,7 @@ func TestFoldersThatMustBeCopied(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("needs root, to own a folder and to mount")
 	}
-	harness.OnTier(t, contract.Container, func(t *testing.T, c *harness.Caller) {
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
 		dir := filepath.Dir(c.Write("app/file", "one\n"))
 		harness.Must(t, os.Mkdir(dir+"/inner", 0o755))
 		onHost(t, c, "chmod 755 app; chmod 644 app/file; echo SECRET >app/.env")
