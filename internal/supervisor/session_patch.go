@@ -64,8 +64,12 @@ func (s *Session) compareFrozen(ctx context.Context) (*madePatch, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.Live(), cancel)()
-	defer func() { _ = s.freeze(false) }() // it fails only in a sandbox that is gone
-	if err := s.freeze(true); err != nil {
+	freeze := s.freeze
+	if s.b.wall.Facts().FreezesAgent {
+		freeze = s.freezeBySignals // the agent has the patch to send
+	}
+	defer func() { _ = freeze(false) }() // it fails only in a sandbox that is gone
+	if err := freeze(true); err != nil {
 		return nil, fmt.Errorf("cannot freeze the sandbox: %w", err)
 	}
 	return s.b.compare(ctx)

@@ -44,8 +44,9 @@ type watch struct {
 	workedCPU      time.Duration
 	workedLaunches int64
 	shedInARow     int
-	// pausedCPU is what had been used when a pause was first seen.
+	// pausedCPU is what had been used at pausedAt, when a pause was first seen.
 	pausedCPU time.Duration
+	pausedAt  time.Time
 	pauseSeen <-chan struct{}
 }
 
@@ -179,7 +180,8 @@ func (s *Session) runsWhilePaused(now tier.Reading) bool {
 	if !errors.Is(s.state, ErrPaused) || s.b.wall.Facts().Freezer.Missing == nil {
 		return false
 	} else if s.pauseSeen != s.resumed {
-		s.pauseSeen, s.pausedCPU = s.resumed, now.CPUTime
+		s.pauseSeen, s.pausedCPU, s.pausedAt = s.resumed, now.CPUTime, time.Now()
 	}
-	return now.CPUTime-s.pausedCPU > time.Second
+	// A kernel of the sandbox's own goes on ticking.
+	return now.CPUTime-s.pausedCPU > time.Second+time.Since(s.pausedAt)/100
 }

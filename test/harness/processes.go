@@ -6,8 +6,11 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 )
 
@@ -18,4 +21,17 @@ func Processes(file, text string) []int {
 		content, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/", file))
 		return !bytes.Contains(content, []byte(text))
 	})
+}
+
+// Runtimes lists runsc's processes for the caller's sandboxes, whether or not those have ended.
+func (c *Caller) Runtimes() (pids []int) {
+	if c.Tier != contract.GVisor {
+		return nil
+	}
+	live, _ := filepath.Glob(filepath.Join(c.State, "runs", "*"))
+	ended, _ := filepath.Glob(filepath.Join(c.State, "receipts", "*.json"))
+	for _, path := range append(live, ended...) {
+		pids = append(pids, Processes("cmdline", "\x00"+strings.TrimSuffix(filepath.Base(path), ".json")+"\x00")...)
+	}
+	return pids
 }

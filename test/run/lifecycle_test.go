@@ -41,7 +41,7 @@ func TestBackgroundJobEndsWithTheCommand(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		duration := longSleep()
 		promptly(t, c.Start(shell(c, "sleep "+duration+" & echo started"))).Expect(t, 0, "started\n")
-		harness.Equal(t, "the number of survivors", sleepers(duration), 0)
+		harness.Equal(t, "the number of survivors", sleepers(c, duration), 0)
 	})
 }
 
@@ -61,13 +61,13 @@ func TestSignalCancelsAndStillExports(t *testing.T) {
 			duration := longSleep()
 			cmd := shell(c, fmt.Sprintf("echo %d >partial; setsid sleep %s & echo ready; exec sleep %[2]s", sig, duration), "-o", "partial")
 			wait := startReady(t, c, cmd)
-			eventually(func() bool { return sleepers(duration) == 2 })
+			eventually(func() bool { return sleepers(c, duration) >= 2 })
 			harness.Must(t, cmd.Process.Signal(sig))
 			r := promptly(t, wait)
 			ended(t, r, receipt.Canceled, 128+int(sig))
 			exported(t, c, r, "partial")
 			harness.Equal(t, "the export", read(t, c.Dir, "out/partial"), fmt.Sprintf("%d\n", sig))
-			harness.Equal(t, "the number of survivors", sleepers(duration), 0)
+			harness.Equal(t, "the number of survivors", sleepers(c, duration), 0)
 		}
 	})
 }
@@ -91,13 +91,13 @@ func TestWorkloadDiesWithHotcell(t *testing.T) {
 		runs := filepath.Join(c.State, "runs")
 		c.Run("true").Expect(t, 0, "")
 		live := files(t, runs)
-		if len(live) != 1 || !eventually(func() bool { return sleepers(duration) == 1 }) {
+		if len(live) != 1 || !eventually(func() bool { return sleepers(c, duration) >= 1 }) {
 			t.Fatalf("another run disturbed a live one: the records are %q", live)
 		}
 
 		harness.Must(t, cmd.Process.Kill())
 		wait()
-		if !eventually(func() bool { return sleepers(duration) == 0 }) {
+		if !eventually(func() bool { return sleepers(c, duration) == 0 }) {
 			t.Fatal("the workload survived")
 		}
 		harness.Equal(t, "the next run's stderr", c.Run("true").Expect(t, 0, "").Stderr, "")
@@ -135,8 +135,8 @@ func TestWorkloadDiesWithHotcellInMidOutput(t *testing.T) {
 			harness.Must(t, errors.Join(err, cmd.Process.Kill()))
 			wait()
 		}
-		if !eventually(func() bool { return sleepers(duration) == 0 }) {
-			t.Errorf("%d of %d workloads survived", sleepers(duration), rounds)
+		if !eventually(func() bool { return sleepers(c, duration) == 0 }) {
+			t.Errorf("%d of %d workloads survived", sleepers(c, duration), rounds)
 		}
 		c.Run("true").Expect(t, 0, "")
 	})

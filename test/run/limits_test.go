@@ -120,7 +120,7 @@ func TestTimeoutEndsTheWholeTree(t *testing.T) {
 		ended(t, r, receipt.Timeout, 124)
 		reached(t, r, contract.LimitTimeout)
 		between(t, "the elapsed time", r.Receipt.Usage.ElapsedSeconds, 1, 20)
-		harness.Equal(t, "the number of survivors", sleepers(duration), 0)
+		harness.Equal(t, "the number of survivors", sleepers(c, duration), 0)
 	})
 }
 
@@ -220,10 +220,11 @@ func TestInodes(t *testing.T) {
 
 func TestIO(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
-		c.Write("blocks", noise(3*mib))
-		host(t, c.Dir, "sync blocks")
-		// A direct read goes to the disk, past the page cache.
-		r := c.Sh("dd if=blocks of=/dev/null bs=64k iflag=direct status=none", "-i", "blocks", "--io", "1m", "--best-effort")
+		// A direct read goes to the disk, but on gVisor only for what is not in the page cache.
+		// An input would be there, from its hashing.
+		blocks := c.Write("blocks", noise(3*mib))
+		host(t, c.Dir, "chmod 755 blocks . ..; sync blocks; dd if=blocks iflag=nocache count=0 status=none")
+		r := c.Sh("dd if="+blocks+" of=/dev/null bs=64k iflag=direct status=none", "--tool", blocks, "--io", "1m", "--best-effort")
 		// Nothing can stand in for the controller, which is seldom delegated to a user.
 		if !hasCgroup(t, c) || c.UID != 0 && r.Code == 125 {
 			refused(t, r, "cannot enforce the io limit", "drop the limit")
@@ -274,7 +275,9 @@ func TestNamedLimitFailsClosed(t *testing.T) {
 			strict := c.Sh("echo ran", flag)
 			lenient := c.Sh("echo ran", flag, "--best-effort").Expect(t, 0, "ran\n")
 			limit := lenient.Receipt.Limits[name]
-			if cgroup {
+			if !cgroup && name == contract.LimitPids && c.Tier == contract.GVisor {
+				harness.Equal(t, "the enforcer", strict.Expect(t, 0, "ran\n").Receipt.Limits[name].Enforcer, "gVisor's cgroup")
+			} else if cgroup {
 				harness.Equal(t, "there being a notice", strict.Expect(t, 0, "ran\n").Notice != "", c.Tier == contract.Process)
 				harness.Contains(t, limit.Enforcer, "cgroup v")
 				harness.Equal(t, "the reason for best effort", limit.BestEffort, "")

@@ -185,7 +185,10 @@ func pipe(t *testing.T) (r, w *os.File) {
 // process on the host has.
 func longSleep() string { return fmt.Sprintf("100.%018d", rand.Int64N(1e18)) }
 
-func sleepers(duration string) int { return len(harness.Processes("cmdline", "sleep\x00"+duration)) }
+// sleepers counts them on the host. Of a sandbox on gVisor, it shows only gVisor's own processes.
+func sleepers(c *harness.Caller, duration string) int {
+	return len(harness.Processes("cmdline", "sleep\x00"+duration)) + len(c.Runtimes())
+}
 
 // noise returns bytes of every value, the same each time.
 func noise(size int) string {

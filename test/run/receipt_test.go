@@ -39,7 +39,7 @@ func TestReceiptFile(t *testing.T) {
 
 func TestDefaultTier(t *testing.T) {
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
-		harness.Equal(t, "the tier", c.Run("true").Expect(t, 0, "").Receipt.Tier, contract.Container)
+		harness.Equal(t, "the tier", c.Run("true").Expect(t, 0, "").Receipt.Tier, harness.Mounted())
 	})
 }
 

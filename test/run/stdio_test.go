@@ -106,10 +106,10 @@ func TestStalledReaderDoesNotDelayTheTimeout(t *testing.T) {
 		cmd.Stdout = writer
 		wait := c.Start(cmd)
 		harness.Must(t, writer.Close())
-		if !eventually(func() bool { return sleepers(duration) == 1 }) {
+		if !eventually(func() bool { return sleepers(c, duration) >= 1 }) {
 			t.Fatal("the workload never started")
 		}
-		if !eventually(func() bool { return sleepers(duration) == 0 }) {
+		if !eventually(func() bool { return sleepers(c, duration) == 0 }) {
 			t.Error("the workload outlived its timeout")
 		}
 		n, err := io.Copy(io.Discard, reader)
@@ -147,7 +147,7 @@ func TestSignalEndsARunWhoseReaderHasStalled(t *testing.T) {
 		cmd := shell(c, "sleep "+duration+" & yes", "--receipt", "r.json", "-o", "absent")
 		cmd.Stdout, cmd.Stderr = fifo, fifo
 		wait := c.Start(cmd)
-		if !eventually(func() bool { return sleepers(duration) == 1 }) {
+		if !eventually(func() bool { return sleepers(c, duration) >= 1 }) {
 			t.Fatal("the workload never started")
 		}
 		fill()
@@ -167,7 +167,7 @@ func TestLateSignalDoesNotHideATimeout(t *testing.T) {
 		cmd := shell(c, "echo pending; exec sleep "+duration, "--timeout", "1s")
 		cmd.Stdout = fifo
 		wait := c.Start(cmd)
-		if !eventually(func() bool { return sleepers(duration) == 1 }) || !eventually(func() bool { return sleepers(duration) == 0 }) {
+		if !eventually(func() bool { return sleepers(c, duration) >= 1 }) || !eventually(func() bool { return sleepers(c, duration) == 0 }) {
 			t.Fatal("the workload did not start and end")
 		}
 		harness.Must(t, cmd.Process.Signal(syscall.SIGTERM))
@@ -185,7 +185,7 @@ func TestSignalInATimeoutsGraceIsNotLost(t *testing.T) {
 	cmd := shell(c, "trap 'exec sleep "+duration+"' TERM; echo pending; while :; do sleep 0.05; done 2>/dev/null", "--timeout", "1s")
 	cmd.Stdout = fifo
 	wait := c.Start(cmd)
-	if !eventually(func() bool { return sleepers(duration) == 1 }) {
+	if !eventually(func() bool { return sleepers(c, duration) >= 1 }) {
 		t.Fatal("the workload did not outlast its timeout")
 	}
 	harness.Must(t, cmd.Process.Signal(syscall.SIGTERM))

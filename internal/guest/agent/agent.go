@@ -176,12 +176,14 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 		err = resize(p.ends[1].file, request.Size)
 	case op == wire.Measure:
 		reply.Usage = a.scratchUsage()
-		reply.Usage.OpenFiles = a.mostOpenFiles()
+		reply.Usage.OpenFiles, reply.Usage.Pids = a.mostOpenFiles(), a.countPids()
 	case op == wire.Flush:
 		a.flush(stream)
 	case op == wire.Terminate:
+		left := a.countPids()
 		a.reaper.killAll()
 		reply.Usage = a.scratchUsage()
+		reply.Usage.Pids = left
 	case op == wire.Abort:
 		a.reaper.signalAll(unix.SIGKILL)
 		reply.Usage = a.scratchUsage()

@@ -5,6 +5,7 @@ package agent
 import (
 	"os"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,17 @@ func (a *agent) scratchUsage() wire.Usage {
 		Disk:   int64(fs.Blocks-fs.Bfree)*fs.Bsize - a.idle.Disk,
 		Inodes: int64(fs.Files-fs.Ffree) - a.idle.Inodes,
 	}
+}
+
+// countPids returns the workload's processes and threads, where the agent has set their limit.
+func (a *agent) countPids() int64 {
+	if a.pids == 0 {
+		return 0
+	}
+	var text [24]byte
+	n, _ := unix.Pread(a.pids, text[:], 0) // without it, the meter shows zero
+	count, _ := strconv.ParseInt(strings.TrimSpace(string(text[:max(n, 0)])), 10, 64)
+	return count
 }
 
 // mostOpenFiles returns the most descriptors that a workload's process holds.

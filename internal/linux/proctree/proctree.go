@@ -133,6 +133,12 @@ func (p Process) Memory() (private, shared int64) {
 	return 0, 0
 }
 
+// Anonymous is a quicker [Process.Memory], for the private bytes of a process that shares none.
+func (p Process) Anonymous() int64 {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(p.Pid) + "/status") // one that has ended holds none
+	return kibibytes(status, "RssAnon:", "VmSwap:", "VmPTE:")
+}
+
 // kibibytes adds up the lines "KEY N kB" of the given keys, in bytes.
 func kibibytes(text []byte, keys ...string) (total int64) {
 	for line := range bytes.Lines(text) {

@@ -267,16 +267,12 @@ func (w *wall) Destroy() error {
 func (*wall) Processes(agent int) ([]proctree.Process, error) { return proctree.Tree(agent) }
 
 // FilesInMemory implements [local.Inside].
-func (w *wall) FilesInMemory(agent int) (bytes int64) {
+func (w *wall) FilesInMemory(agent int) int64 {
 	var fs unix.Statfs_t
-	// Otherwise they are on disk, or the sandbox has ended.
-	if w.root.scratch.inMemory() && unix.Statfs(w.Root(agent)+sharedMemory, &fs) == nil {
-		bytes = int64(fs.Blocks-fs.Bfree) * fs.Bsize
+	if !w.root.scratch.inMemory() || unix.Statfs(w.Root(agent)+sharedMemory, &fs) != nil {
+		return 0 // they are on disk, or the sandbox has ended
 	}
-	if w.runtime != nil {
-		bytes += w.runtime.Memory(agent)
-	}
-	return bytes
+	return int64(fs.Blocks-fs.Bfree) * fs.Bsize
 }
 
 // Root implements [local.Inside].

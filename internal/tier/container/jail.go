@@ -51,9 +51,9 @@ type Runtime struct {
 	Limits contract.Limits
 	// Config returns the content of [JailConfig], given the agent's. The runtime is root in
 	// the jail. With OneID set, so is the owner of all that the sandbox has.
-	Config func(agent.Config) string
-	// Memory returns the bytes of the files that are its kernel's memory, given its id on the host.
-	Memory func(pid int) int64
+	// The runtime must know lent for mount points. The kernel lets one be removed or renamed
+	// by a process of another mount namespace.
+	Config func(a agent.Config, lent []string) string
 }
 
 // A Jail is the wall around a runtime. Its limits and meters are of the runtime as a whole.
@@ -90,6 +90,9 @@ func (j *Jail) Build() (*os.File, error) { return j.wall.build() }
 // Usage is that of [tier.Wall].
 func (j *Jail) Usage() tier.Usage { return j.wall.Usage() }
 
+// FilesInMemory returns the bytes of scratch files that count toward memory.
+func (j *Jail) FilesInMemory() int64 { return j.wall.FilesInMemory(j.Pid()) }
+
 // Destroy is that of [tier.Wall].
 func (j *Jail) Destroy() error { return j.wall.Destroy() }
 
@@ -109,7 +112,7 @@ func (w *wall) jailScript(stdio []any) *spawn.Script {
 		s.SetGroups()
 	}
 	w.root.build(s)
-	w.root.enclose(s, w.runtime.Config(w.Agent))
+	w.root.enclose(s, w.runtime.Config(w.Agent, w.root.movable()))
 	s.SetID(0, 0)
 	s.Prctl("keep capabilities", unix.PR_SET_SECUREBITS, 0)
 	dieWithParent(s)
@@ -120,6 +123,20 @@ func (w *wall) jailScript(stdio []any) *spawn.Script {
 	s.Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1)
 	s.Exec(jailRuntime, w.runtime.Argv, nil)
 	return s
+}
+
+// movable returns the read-only mounts that lie in writable folders, each before those beneath it.
+func (r *root) movable() (paths []string) {
+	if r.image != nil {
+		paths = append(paths, path.Dir(agentPath))
+	}
+	for _, e := range r.entries {
+		if e.isBind() && (r.inPlace(e.Path) || r.image != nil && !isSealed(e.Path)) {
+			paths = append(paths, e.Path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
 }
 
 // enclose moves the root that has been built to [JailRoot], within a new one.

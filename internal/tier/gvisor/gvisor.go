@@ -34,6 +34,9 @@ func (t Tier) jails() container.Tier { return container.Tier(t) }
 // Name implements [tier.Tier].
 func (Tier) Name() contract.Tier { return contract.GVisor }
 
+// Traits implements [tier.Tier].
+func (Tier) Traits() tier.Traits { return tier.Traits{Network: true} }
+
 // Account implements [tier.Tier].
 func (t Tier) Account(id string, user contract.User) image.Account {
 	return t.jails().Account(id, user)
@@ -45,8 +48,8 @@ func (t Tier) Owners(uid int) (owners.Scheme, error) { return t.jails().Owners(u
 type wall struct {
 	*container.Jail
 	memory watch
-	// idle is what gVisor and the agent had used when they were ready.
-	idle tier.Reading
+	// boot is the CPU time that gVisor and the agent had used when they were ready.
+	boot time.Duration
 }
 
 // Prepare implements [tier.Tier].
@@ -56,13 +59,13 @@ func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
 		return nil, err
 	}
 	jail, err := t.jails().Jail(plan, &container.Runtime{
-		Path: runsc.path, Argv: argv(), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits), Memory: kernelMemory,
+		Path: runsc.path, Argv: argv(plan.ID), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits),
 	})
 	if err != nil {
 		return nil, err
 	}
 	w := &wall{Jail: jail}
-	w.memory.wall, w.memory.limit = w, int64(plan.Limits.Memory)
+	w.memory.limit, w.memory.kill = int64(plan.Limits.Memory), w.Nudge
 	w.describe(runsc)
 	return w, nil
 }
@@ -74,6 +77,8 @@ func (w *wall) describe(runsc *runsc) {
 		"gVisor's kernel is sound, or else the host's is, against what gVisor's own filter lets through",
 		"the host cannot tell the processes inside apart: which is killed for memory, and that all have ended before an export, is the agent's word",
 	}
+
+	f.FreezesAgent = true
 
 	memory := f.Enforcers[contract.LimitMemory]
 	if memory.Missing == nil {
@@ -97,15 +102,16 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 		return nil, err
 	}
 	w.Unthrottle()
-	if err = awaitAgent(channel); err == nil {
-		err = w.Throttle()
-	}
-	if err != nil {
+	if err := awaitAgent(channel); err != nil {
 		err = errors.Join(err, channel.Close(), w.Destroy())
 		return nil, explain(err, w.LastWords())
 	}
-	w.idle = w.Jail.Now()
-	w.memory.start()
+	meter, err := w.meter()
+	if err = errors.Join(err, w.Throttle()); err != nil {
+		return nil, errors.Join(err, channel.Close())
+	}
+	w.boot = w.Jail.Now().CPUTime
+	w.memory.start(meter)
 	return channel, nil
 }
 
@@ -119,24 +125,36 @@ func awaitAgent(channel *os.File) error {
 	return channel.SetReadDeadline(time.Time{})
 }
 
+// meter returns what measures the memory of gVisor and all that is in it.
+func (w *wall) meter() (func() int64, error) {
+	if w.Facts().Enforcers[contract.LimitMemory].Missing == nil {
+		return func() int64 { return w.Jail.Now().Memory }, nil
+	}
+	kernel, err := findKernel(w.Pid())
+	return func() int64 { return kernel.memory() + w.FilesInMemory() }, err
+}
+
 // Now leaves Pids as the count of gVisor's own threads, which is never zero.
 func (w *wall) Now() tier.Reading {
 	now := w.Jail.Now()
-	now.Memory, now.CPUTime = max(now.Memory-w.idle.Memory, 0), max(now.CPUTime-w.idle.CPUTime, 0)
-	now.OOMKills += w.memory.sheds.Load()
+	now.Memory, now.CPUTime = w.memory.look(), max(now.CPUTime-w.boot, 0)
+	now.OOMKills += w.memory.kills.Load()
 	return now
 }
 
+// Usage leaves the count of processes to the agent.
 func (w *wall) Usage() tier.Usage {
 	w.memory.look()
 	u := w.Jail.Usage()
-	u.Memory, u.OutOfMemory = w.memory.peak.Load(), u.OutOfMemory || w.memory.sheds.Load() > 0
-	u.CPUTime, u.Pids = max(u.CPUTime-w.idle.CPUTime, 0), 0
+	// Without a cgroup that is a sum over gVisor's processes, which share their memory.
+	u.KilledWhole = u.OutOfMemory && w.Facts().Enforcers[contract.LimitMemory].Missing == nil
+	u.Memory, u.OutOfMemory = w.memory.peak.Load(), u.KilledWhole || w.memory.kills.Load() > 0
+	u.CPUTime, u.Pids, u.ForkRefused = max(u.CPUTime-w.boot, 0), 0, false
 	return u
 }
 
 // Shed has nothing to add to the wall's own watch.
-func (w *wall) Shed() { w.memory.look() }
+func (*wall) Shed() {}
 
 // Settle has only the agent's word. The host checks what is exported all the same.
 func (*wall) Settle() error { return nil }

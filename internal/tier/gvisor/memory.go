@@ -3,6 +3,7 @@
 package gvisor
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -37,28 +38,32 @@ func hostLimits(limits contract.Limits) contract.Limits {
 const (
 	fastest                   = 4 << 30
 	shortestRest, longestRest = 10 * time.Millisecond, 2 * time.Second
-	// shedRest lets a process die, and gVisor begin to give its memory back.
-	shedRest = 250 * time.Millisecond
+	// killRest lets a process die, and gVisor begin to give its memory back.
+	killRest = 250 * time.Millisecond
 )
 
 // A watch stands in for the kernel's killer of processes.
 type watch struct {
-	wall  *wall
 	limit int64
-	// peak is the most that was seen in use, and sheds counts the requests to kill.
-	peak, sheds atomic.Int64
+	// kill asks for the end of the largest process.
+	kill func()
+	// peak is the most that was seen in use, and kills counts the requests.
+	peak, kills atomic.Int64
 
 	mu sync.Mutex
 	// timer is set while the sandbox lives.
 	timer *time.Timer
-	last  int64
-	shed  time.Time
+	meter func() int64
+	// idle is what the meter showed before any workload ran, and last is over that.
+	idle, last int64
+	killed     time.Time
 }
 
-func (m *watch) start() {
+func (m *watch) start(meter func() int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.timer = time.AfterFunc(m.rest(), m.look)
+	m.meter, m.idle = meter, meter()
+	m.timer = time.AfterFunc(m.rest(), func() { m.look() })
 }
 
 func (m *watch) stop() {
@@ -74,39 +79,47 @@ func (m *watch) rest() time.Duration {
 	return min(max(time.Duration(float64(m.limit-m.last)/fastest*float64(time.Second)), shortestRest), longestRest)
 }
 
-func (m *watch) look() {
+// look returns what the workload is using, and acts if that is too much.
+func (m *watch) look() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.timer == nil {
-		return
+		return 0
 	}
-	began, used := time.Now(), m.wall.Now().Memory
-	if used > m.limit && used >= m.last && time.Since(m.shed) > shedRest {
-		m.shed = began
-		m.sheds.Add(1)
-		m.wall.Nudge()
+	used := max(m.meter()-m.idle, 0)
+	if used > m.limit && used >= m.last && time.Since(m.killed) > killRest {
+		m.killed = time.Now()
+		m.kills.Add(1)
+		m.kill()
 	}
 	m.last = used
 	m.peak.Store(max(m.peak.Load(), used))
-	// Without a cgroup a look is costly.
-	m.timer.Reset(max(m.rest(), 4*time.Since(began)))
+	m.timer.Reset(m.rest())
+	return used
 }
 
-// kernelMemory returns the size of the file from which gVisor gives out all memory, of which
-// its processes may have only a part mapped.
-func kernelMemory(runsc int) (bytes int64) {
-	processes, _ := proctree.Tree(runsc) // with none, there is no such file
+// A kernel is gVisor's process of that job, and the file from which it gives out all memory.
+type kernel struct {
+	process proctree.Process
+	file    string
+}
+
+func findKernel(runsc int) (kernel, error) {
+	processes, err := proctree.Tree(runsc)
 	for _, p := range processes {
-		if p.Parent != runsc {
-			continue
-		}
 		fds, _ := filepath.Glob("/proc/" + strconv.Itoa(p.Pid) + "/fd/*")
 		for _, fd := range fds {
-			var stat unix.Stat_t
-			if name, _ := os.Readlink(fd); strings.HasPrefix(name, "/memfd:runsc-memory") && unix.Stat(fd, &stat) == nil {
-				return stat.Blocks * 512
+			if name, _ := os.Readlink(fd); p.Parent == runsc && strings.HasPrefix(name, "/memfd:runsc-memory") {
+				return kernel{p, fd}, nil
 			}
 		}
 	}
-	return 0
+	return kernel{}, errors.Join(errors.New("cannot find gVisor's memory in /proc, to watch it: give hotcell a cgroup, as `hotcell doctor` says"), err)
+}
+
+// memory counts the file whole, since gVisor's processes may have only a part of it mapped.
+func (k kernel) memory() int64 {
+	var stat unix.Stat_t
+	_ = unix.Stat(k.file, &stat) // it has none once it has ended
+	return stat.Blocks*512 + k.process.Anonymous()
 }

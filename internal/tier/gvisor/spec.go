@@ -18,7 +18,7 @@ import (
 )
 
 // argv names even the settings that are the default, since a later release may have others.
-func argv() []string {
+func argv(id string) []string {
 	return []string{
 		"runsc",
 		"--platform=systrap",
@@ -29,9 +29,11 @@ func argv() []string {
 		"--host-uds=none", "--host-fifo=none",
 		// What is written goes to the jail's scratch, which the host bounds. Nothing else writes there.
 		"--overlay2=none", "--file-access=exclusive",
+		// The workspace's changes are written by way of another mount.
+		"--file-access-mounts=shared",
 		// The jail is in its cgroups already, and has nothing of the host's to tune.
 		"--ignore-cgroups", "--host-settings=ignore",
-		"--root=/state", "run", "--bundle=" + path.Dir(container.JailConfig), "sandbox",
+		"--root=/state", "run", "--bundle=" + path.Dir(container.JailConfig), id,
 	}
 }
 
@@ -39,7 +41,7 @@ func argv() []string {
 type bundle struct{ plan *tier.Plan }
 
 // config is that of a [container.Runtime].
-func (b bundle) config(a agent.Config) string {
+func (b bundle) config(a agent.Config, lent []string) string {
 	a.Setup = b.setup(&a)
 	// gVisor has only the processors that its jail has, and the set-up bounds processes.
 	a.CPUs, a.Processes, a.Caps = nil, 0, a.Caps|agent.SetupCaps
@@ -48,7 +50,7 @@ func (b bundle) config(a agent.Config) string {
 	}
 	caps := capabilities()
 	spec := specs.Spec{
-		Version: specs.Version, Hostname: "hotcell", Root: &specs.Root{Path: container.JailRoot}, Mounts: b.mounts(), Linux: new(specs.Linux),
+		Version: specs.Version, Hostname: "hotcell", Root: &specs.Root{Path: container.JailRoot}, Mounts: b.mounts(lent), Linux: new(specs.Linux),
 		Process: &specs.Process{
 			Args: []string{container.JailAgent}, Env: a.Environ(), Cwd: "/",
 			// As root, since gVisor has no ambient capabilities.
@@ -69,7 +71,7 @@ func capabilities() []string {
 }
 
 // mounts leaves nothing writable in gVisor's own memory, where no quota would count it.
-func (b bundle) mounts() []specs.Mount {
+func (b bundle) mounts(lent []string) []specs.Mount {
 	mounts := []specs.Mount{
 		{Destination: "/dev", Type: "dev"}, // the agent seals it
 		{Destination: "/sys", Type: "sysfs", Options: []string{"ro"}},
@@ -77,6 +79,9 @@ func (b bundle) mounts() []specs.Mount {
 		// runsc covers an empty /tmp with a tmpfs unless the path is listed, and mounts nothing
 		// for a type that it does not know.
 		{Destination: "/tmp", Type: "as-it-is"},
+	}
+	for _, name := range lent {
+		mounts = append(mounts, specs.Mount{Destination: name, Type: "bind", Source: container.JailRoot + name, Options: []string{"rbind", "ro"}})
 	}
 	if b.plan.Workspace != nil {
 		mounts = append(mounts, specs.Mount{Destination: container.Door, Type: "bind", Source: container.JailChanges, Options: []string{"ro"}})
