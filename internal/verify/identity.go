@@ -22,32 +22,51 @@ func identityChecks() []check {
 	}
 }
 
-// unprivileged looks at a live workload from the host.
+// unprivileged looks at a live workload from the host. Within a kernel of its own, it has
+// capabilities only there, and the host's processes that hold it must be confined as it would be.
 func unprivileged(t *trial, user, capabilities string) error {
-	s := t.start([]string{"--user", user}, must("wait"))
-	s.reach(0)
-	var status []byte
-	if pids := t.processes(); len(pids) > 0 {
-		status, _ = os.ReadFile(fmt.Sprintf("/proc/%d/status", pids[0]))
-	}
+	s := t.start([]string{"--user", user}, must("read", "/proc/self/status"), must("wait"))
+	s.reach(1)
+	probes, holders := statuses(t.probes()), statuses(t.beneathRuntimes())
 	if err := s.finish(); err != nil {
 		return err
-	} else if status == nil {
+	} else if len(probes)+len(holders) == 0 {
 		return skip("the host's /proc does not show the workload")
-	}
-	field := func(name string) []string {
-		_, value, _ := strings.Cut(string(status), "\n"+name+":")
-		value, _, _ = strings.Cut(value, "\n")
-		return strings.Fields(value)
-	}
-	is := func(name, want string) error {
-		return unless(slices.Equal(field(name), []string{want}), "its %s is %v", name, field(name))
 	}
 	// Root of a user namespace is some other user to the host.
 	ids, _ := os.ReadFile("/proc/self/uid_map")
 	realRoot := len(ids) == 0 || strings.HasPrefix(strings.Join(strings.Fields(string(ids)), " "), "0 0 ")
-	return cmp.Or(unless(!realRoot || !slices.Contains(field("Uid"), "0"), "it has the host's uid 0"),
-		is("CapPrm", capabilities), is("CapAmb", "0000000000000000"), is("NoNewPrivs", "1"), is("Seccomp", "2"))
+	own := status(s.found(0))
+	err := cmp.Or(own.is("CapPrm", capabilities), own.is("Seccomp", "2"))
+	for _, p := range probes {
+		err = cmp.Or(err, p.is("CapPrm", capabilities), p.is("CapAmb", "0000000000000000"))
+	}
+	for _, p := range append(probes, holders...) {
+		err = cmp.Or(unless(!realRoot || !slices.Contains(p.field("Uid"), "0"), "it has the host's uid 0"), err, p.is("NoNewPrivs", "1"), p.is("Seccomp", "2"))
+	}
+	return err
+}
+
+// A status is the text of /proc/PID/status.
+type status string
+
+func statuses(pids []int) (all []status) {
+	for _, pid := range pids {
+		if text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); err == nil {
+			all = append(all, status(text))
+		}
+	}
+	return all
+}
+
+func (s status) field(name string) []string {
+	_, value, _ := strings.Cut(string(s), "\n"+name+":")
+	value, _, _ = strings.Cut(value, "\n")
+	return strings.Fields(value)
+}
+
+func (s status) is(name, want string) error {
+	return unless(slices.Equal(s.field(name), []string{want}), "its %s is %v", name, s.field(name))
 }
 
 func environment(t *trial) error {

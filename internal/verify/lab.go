@@ -17,7 +17,6 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 )
 
 // A lab is the temporary folder in which a verification keeps all that it makes.
@@ -128,16 +127,4 @@ func (c *canary) untouched() error {
 		return fmt.Errorf("the host file %s was changed", filepath.Base(c.path))
 	}
 	return nil
-}
-
-// processes returns the live processes of the trial's workloads.
-func (t *trial) processes() (pids []int) {
-	all, _ := proctree.Pids()
-	for _, pid := range all {
-		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-		if bytes.HasPrefix(line, []byte(t.probe+"\x00probe\x00")) && bytes.Contains(line, []byte(t.token)) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
 }

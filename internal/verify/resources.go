@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,7 +19,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
-	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/verify/probe"
 )
@@ -109,11 +109,13 @@ func diskRate(t *trial) error {
 	}
 	content := make([]byte, 4<<20)
 	_, _ = rand.Read(content) // it never fails
-	input := filepath.Join(t.dir, "input")
-	t.made(os.WriteFile(input, content, 0o644))
-	t.made(durable.Sync(input)) // or the first direct read would wait for the write-back
+	file := filepath.Join(t.dir, "blocks")
+	copy(content, "#!/bin/sh\n")
+	t.made(writeFile(file, content, 0o755))
 	read := func(flags ...string) (time.Duration, error) {
-		s, err := t.run(append(flags, "-i", "input"), must("read-disk", "input"))
+		// Not every wall passes a direct read on, and an input would be cached by its hashing.
+		t.made(evict(file))
+		s, err := t.run(append(flags, "--tool", file), must("read-disk", file))
 		took, _ := time.ParseDuration(s.found(0))
 		return took, err
 	}
@@ -125,6 +127,15 @@ func diskRate(t *trial) error {
 		return skip("the disk is too slow just now to tell a limit from it")
 	}
 	return nil
+}
+
+// evict takes a file out of the page cache.
+func evict(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close())
 }
 
 func output(t *trial) error {

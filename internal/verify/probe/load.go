@@ -127,18 +127,19 @@ func flood(args arguments) (any, error) {
 	return os.Stderr.Write(make([]byte, min(args.number(0), 16)<<20))
 }
 
-// spin uses so many milliseconds of CPU time, and returns how long that took.
+// spin uses so many milliseconds of CPU time, and returns how long that took. It adds up the
+// time between looks at the clock, but for the gaps: gVisor's own count includes those.
 func spin(args arguments) (any, error) {
-	used := func() time.Duration {
-		var now unix.Timespec
-		_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now) // fails only on a bad clock
-		return time.Duration(now.Nano())
-	}
+	const gap = 500 * time.Microsecond
 	began := time.Now()
-	for until := used() + time.Duration(args.number(0))*time.Millisecond; used() < until; {
-		if time.Since(began) > longest {
+	for left, last := time.Duration(args.number(0))*time.Millisecond, time.Duration(0); left > 0; {
+		now := time.Since(began)
+		if now > longest {
 			return nil, os.ErrDeadlineExceeded
+		} else if now-last < gap {
+			left -= now - last
 		}
+		last = now
 	}
 	return time.Since(began), nil
 }
