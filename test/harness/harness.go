@@ -22,6 +22,10 @@ func Main(m *testing.M) int {
 	if signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
+	// Some tests run hotcell with a PATH of their own.
+	if runsc, err := exec.LookPath("runsc"); err == nil && os.Getenv("HOTCELL_RUNSC") == "" {
+		_ = os.Setenv("HOTCELL_RUNSC", runsc) // it fails only on a bad name
+	}
 	if Binary = os.Getenv("HOTCELL_TEST_BINARY"); Binary != "" {
 		return m.Run()
 	}

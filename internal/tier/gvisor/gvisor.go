@@ -35,7 +35,7 @@ func (t Tier) jails() container.Tier { return container.Tier(t) }
 func (Tier) Name() contract.Tier { return contract.GVisor }
 
 // Traits implements [tier.Tier].
-func (Tier) Traits() tier.Traits { return tier.Traits{Network: true} }
+func (Tier) Traits() tier.Traits { return tier.Traits{Network: true, Footprint: footprint} }
 
 // Account implements [tier.Tier].
 func (t Tier) Account(id string, user contract.User) image.Account {

@@ -24,6 +24,9 @@ import (
 // workload can take between two looks. At the contract's limit, a watch has one process killed.
 const memoryReserve = 320 << 20
 
+// footprint is about what gVisor and the agent take before any workload runs.
+const footprint = 60 << 20
+
 // hostLimits returns those of gVisor as a whole.
 func hostLimits(limits contract.Limits) contract.Limits {
 	// Each process inside has one on the host, with up to a thread for each processor. Each thread
