@@ -14,6 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
@@ -34,7 +35,7 @@ func Program(read func() ([]byte, error), library string) wasm.Program {
 	module := &engine.Builtin{Read: read}
 	return func(p *wasm.Process) error {
 		if library != "" {
-			if err := p.Lend(path.Join(home, "lib", filepath.Base(library)), library); err != nil {
+			if err := lend(p, library); err != nil {
 				return errors.New("the folder of Python's library is gone or unreadable: run `hotcell wasm add python` again")
 			}
 			p.Env = append(p.Env, "PYTHONHOME="+home)
@@ -50,6 +51,16 @@ func Program(read func() ([]byte, error), library string) wasm.Program {
 		}
 		return err
 	}
+}
+
+// lend shows the library, and the archive beside it in which some builds keep most of that.
+func lend(p *wasm.Process, library string) error {
+	parent, name := filepath.Split(library)
+	archive := strings.Replace(name, ".", "", 1) + ".zip"
+	if err := p.Lend(path.Join(home, "lib", archive), parent+archive); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return p.Lend(path.Join(home, "lib", name), library)
 }
 
 // Check says what is wrong with a file that is plainly some other thing. It is no control.
@@ -73,12 +84,12 @@ func FindLibrary(dir string) (string, error) {
 		return "", err
 	}
 	for _, parent := range [...]string{filepath.Dir(dir), dir} {
-		found, _ := fs.Glob(os.DirFS(parent), "python3.*/encodings") // the pattern is a constant
-		for _, encodings := range found {
-			if library := filepath.Join(parent, path.Dir(encodings)); library == dir || parent == dir && len(found) == 1 {
+		found, _ := fs.Glob(os.DirFS(parent), "python3.*/os.py") // the pattern is a constant
+		for _, landmark := range found {
+			if library := filepath.Join(parent, path.Dir(landmark)); library == dir || parent == dir && len(found) == 1 {
 				return library, nil
 			}
 		}
 	}
-	return "", fmt.Errorf("%s is not Python's standard library: give the build's lib/python3.N, which holds the folder encodings", dir)
+	return "", fmt.Errorf("%s is not Python's standard library: give the build's lib/python3.N, which holds os.py", dir)
 }
