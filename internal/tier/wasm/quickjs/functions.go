@@ -20,7 +20,7 @@ const chunk = 64 << 10
 type function func(*call) (value, error)
 
 var functions = map[string]function{
-	"source":        (*call).source,
+	"load":          (*call).load,
 	"evaluate":      (*call).evaluate,
 	"promiseState":  (*call).promiseState,
 	"promiseResult": (*call).promiseResult,
@@ -148,13 +148,7 @@ func (c *call) bytes() span {
 	return span{whole.at + offset, length}
 }
 
-func (c *call) source() (value, error) {
-	text, err := sources.ReadFile("javascript/" + c.name())
-	if err != nil {
-		return 0, err
-	}
-	return c.newString(string(text)), nil
-}
+func (c *call) load() (value, error) { return c.library.load(&c.vm, c.name()) }
 
 // evaluate may return QuickJS's mark of an exception, which then goes on to the caller.
 func (c *call) evaluate() (value, error) {

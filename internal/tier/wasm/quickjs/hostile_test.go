@@ -52,7 +52,7 @@ func hostOf(t *testing.T, l *liar, stdout io.Writer) *runner {
 	files := vfs.New(vfs.Quota{Bytes: 1 << 16, Inodes: 10}, account)
 	t.Cleanup(files.Close)
 	return &runner{
-		vm: vm{instance: l, scratch: scratchAt}, ctx: t.Context(), frames: &framer{}, stdin: strings.NewReader("input"),
+		vm: vm{instance: l, scratch: scratchAt}, ctx: t.Context(), library: new(library), frames: &framer{}, stdin: strings.NewReader("input"),
 		process: &wasm.Process{Stdout: stdout, Stderr: stdout, Files: files, Memory: account},
 	}
 }

@@ -26,10 +26,10 @@ const maxProgram = 16 << 20
 
 // Program returns the command, given a way to read the module.
 func Program(read func() ([]byte, error)) wasm.Program {
-	module := &engine.Builtin{Read: read, Imports: defineImports}
+	module, shared := &engine.Builtin{Read: read, Imports: defineImports}, new(library)
 	return func(p *wasm.Process) (err error) {
 		defer recoverFault(&err)
-		r := &runner{ctx: p.Context(), process: p, module: module}
+		r := &runner{ctx: p.Context(), process: p, module: module, library: shared}
 		defer r.giveBack()
 		if slices.Equal(p.Args[1:], []string{KernelFlag}) {
 			return r.serve()

@@ -2,7 +2,6 @@ package quickjs
 
 import (
 	"context"
-	"embed"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,9 +11,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/engine"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/quickjs/rewrite"
 )
-
-//go:embed javascript/*.js
-var sources embed.FS
 
 // stackSize is where QuickJS throws a RangeError. The module has 1 MiB of stack, and past that it traps.
 const stackSize = 896 << 10
@@ -29,6 +25,7 @@ type runner struct {
 	ctx     context.Context
 	process *wasm.Process
 	module  *engine.Builtin
+	library *library
 	// hooks is what kernel.js exports.
 	hooks value
 	// stdin is nil in a kernel, whose own has the requests. frames is nil in a program.
@@ -67,11 +64,14 @@ func (r *runner) boot(o options) error {
 	r.call("qjs_set_max_stack_size", stackSize)
 	r.countdown, instance.Tick = r.call("qjs_get_context_ptr")+countdownOffset, r.hasten
 
-	text, _ := sources.ReadFile("javascript/loader.js") // it is embedded
-	script, filename := r.put("(() => {"+string(text)+"return boot})()"), r.put("<hotcell>/loader.js")
-	boot := r.allocated(r.call("qjs_eval", script.at, script.size, filename.at, 0))
-	r.release(script)
-	r.release(filename)
+	// A program is often its process's only one, and needs few of the files.
+	if !o.IsProgram {
+		r.library.fill(&r.vm)
+	}
+	boot, err := r.library.load(&r.vm, loader)
+	if err != nil {
+		return err
+	}
 	hooks, threw := r.invoke(boot, r.newHost())
 	if r.hooks = hooks; threw {
 		r.broken()
@@ -126,8 +126,8 @@ func (r *runner) run(script rewrite.Script, filename string, env map[string]stri
 	r.giveBack()
 	_, threw := r.hook("begin", cell)
 	for !threw && !r.isInterrupted() {
-		if r.call("qjs_is_job_pending") != 0 {
-			if threw = int32(r.call("qjs_execute_pending_job")) < 0; threw && !r.interrupted {
+		if ran := r.runJob(); ran != 0 {
+			if threw = ran < 0; threw && !r.interrupted {
 				_, threw = r.hook("threw", r.exception())
 			}
 			continue
@@ -147,6 +147,9 @@ func (r *runner) run(script rewrite.Script, filename string, env map[string]stri
 		r.abandon(r.newUndefined())
 	}
 }
+
+// runJob runs one of the promises'. It returns 0 if there is none, and less if it threw.
+func (r *runner) runJob() int32 { return int32(r.call("qjs_execute_pending_job")) }
 
 func (r *runner) sleep(d time.Duration) {
 	timer := time.NewTimer(d)
@@ -184,8 +187,8 @@ func (r *runner) abandon(thrown value) {
 	r.interrupts, r.interrupted, r.discarding = nil, false, true
 	// QuickJS cannot drop a job. But with no stack, each fails before it has run any script.
 	r.call("qjs_set_max_stack_size", 1)
-	for r.call("qjs_is_job_pending") != 0 {
-		if int32(r.call("qjs_execute_pending_job")) < 0 {
+	for ran := r.runJob(); ran != 0; ran = r.runJob() {
+		if ran < 0 {
 			r.free(r.exception())
 		}
 	}

@@ -79,11 +79,11 @@ func (v *vm) call64(name string, params ...uint64) uint64 {
 }
 
 func (v *vm) call(name string, params ...uint32) uint32 {
-	var wide [maxArguments]uint64
+	wide := make([]uint64, len(params))
 	for i, param := range params {
 		wide[i] = uint64(param)
 	}
-	return uint32(v.call64(name, wide[:len(params)]...))
+	return uint32(v.call64(name, wide...))
 }
 
 // allocated checks an address that the module's allocator has given.
@@ -134,7 +134,11 @@ func (v *vm) put(text string) span {
 	return s
 }
 
-func (v *vm) release(s span) { v.call("wasm_free", s.at) }
+func (v *vm) release(spans ...span) {
+	for _, s := range spans {
+		v.call("wasm_free", s.at)
+	}
+}
 
 func (v *vm) free(values ...value) {
 	for _, each := range values {

@@ -1,6 +1,7 @@
 /** What the host gives the kernel's modules: see functions.go. One that fails throws a code such as "ENOENT". */
 interface Host {
-  source(name: string): string;
+  /** Returns one of the files beside this one, as a function of the globals that gives a function to run it. */
+  load(name: string): (stock: object) => (host: Host, require: (id: string) => any, module: object) => void;
   /** Evaluates a script in the global scope. If it may await, that gives a promise of {value}. */
   evaluate(script: string, filename: string, mayAwait: number): any;
   /** 0 if it is pending, 1 if fulfilled and 2 if rejected. */
