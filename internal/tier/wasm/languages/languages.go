@@ -113,8 +113,12 @@ func (s *Set) Kernels() map[kernels.Language]tier.Kernel {
 // Trusted is for [wasm.Tier]. It names each that is installed by its digest.
 func (s *Set) Trusted() (all []receipt.Component) {
 	for _, i := range interpreters {
-		if m, err := s.find(i); err == nil {
-			all = append(all, receipt.Component{Name: m.Name, Version: "sha256:" + m.SHA256})
+		m, err := s.find(i)
+		if err != nil {
+			continue
+		}
+		if all = append(all, receipt.Component{Name: m.Name, Version: "sha256:" + m.SHA256}); m.Library != "" {
+			all = append(all, receipt.Component{Name: m.Name + "'s library", Version: "not pinned"})
 		}
 	}
 	return all

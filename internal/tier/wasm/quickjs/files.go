@@ -91,10 +91,13 @@ func (c *call) readdir() (value, error) {
 		return 0, err
 	}
 	defer dir.Close()
+	defer c.giveBack()
 	var names strings.Builder
 	for entry, err := range dir.Entries() {
 		if err != nil {
 			return 0, err
+		} else if !c.hold(2 * (len(entry.Name) + 1)) { // a builder may have as much again to spare
+			return 0, vfs.ENOMEM
 		} else if names.WriteString(entry.Name + "/"); names.Len() > maxListing {
 			return 0, vfs.EFBIG
 		}

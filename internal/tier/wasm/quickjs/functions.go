@@ -152,8 +152,8 @@ func (c *call) load() (value, error) { return c.library.load(&c.vm, c.name()) }
 
 // evaluate may return QuickJS's mark of an exception, which then goes on to the caller.
 func (c *call) evaluate() (value, error) {
-	const mayAwait = 1 << 7 // JS_EVAL_FLAG_ASYNC
-	script, filename, flags := c.text(), c.text(), min(c.count(), 1)*mayAwait
+	const ownFramesOnly, mayAwait = 1 << 6, 1 << 7 // JS_EVAL_FLAG_BACKTRACE_BARRIER and JS_EVAL_FLAG_ASYNC
+	script, filename, flags := c.text(), c.text(), ownFramesOnly|min(c.count(), 1)*mayAwait
 	return c.allocated(c.call("qjs_eval", script.at, script.size, filename.at, flags)), nil
 }
 

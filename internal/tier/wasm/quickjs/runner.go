@@ -31,7 +31,7 @@ type runner struct {
 	// stdin is nil in a kernel, whose own has the requests. frames is nil in a program.
 	stdin  io.Reader
 	frames *framer
-	// held is how much of the sandbox's memory is taken for source that the host holds.
+	// held is how much of the sandbox's memory is taken for what the host holds.
 	held int64
 
 	// interrupts is nil unless a cell may be interrupted. interrupted is set once it has been.
@@ -108,27 +108,37 @@ func (r *runner) hook(name string, arguments ...value) (result float64, threw bo
 	return r.number(returned), false
 }
 
+// caught takes the exception of a cell that was not interrupted. The only other that a script
+// cannot catch is for a request that no 32-bit memory could meet, of which the engine never hears.
+func (r *runner) caught() value {
+	thrown := r.exception()
+	if r.call("qjs_is_uncatchable_error", thrown) != 0 {
+		r.fail(engine.ErrOutOfMemory)
+	}
+	return thrown
+}
+
 // broken gives up on a kernel whose own code has thrown, as it may if a cell has changed what it uses.
 func (r *runner) broken() {
 	const most = 500
-	said := r.utf8(r.exception())
+	said := r.utf8(r.caught())
 	r.fail(errors.New("the kernel is broken: " + string(r.view(span{said.at, min(said.size, most)}))))
 }
 
 // run returns once a script is over, or has been interrupted.
 func (r *runner) run(script rewrite.Script, filename string, env map[string]string) {
 	cell := r.newJSON(struct {
-		Script    string            `json:"script"`
 		Filename  string            `json:"filename"`
 		HasResult bool              `json:"hasResult"`
 		Env       map[string]string `json:"env,omitempty"`
-	}{script.Text, filename, script.HasResult, env})
+	}{filename, script.HasResult, env})
+	text := r.newString(script.Text)
 	r.giveBack()
-	_, threw := r.hook("begin", cell)
+	_, threw := r.hook("begin", text, cell)
 	for !threw && !r.isInterrupted() {
 		if ran := r.runJob(); ran != 0 {
 			if threw = ran < 0; threw && !r.interrupted {
-				_, threw = r.hook("threw", r.exception())
+				_, threw = r.hook("threw", r.caught())
 			}
 			continue
 		}
@@ -199,25 +209,3 @@ func (r *runner) abandon(thrown value) {
 	}
 }
 
-// copies is about how many the host makes of some source, on its way into the instance.
-const copies = 4
-
-// charged is a reader whose bytes count toward the sandbox's memory, until giveBack.
-type charged struct {
-	r    *runner
-	from io.Reader
-}
-
-func (c charged) Read(p []byte) (int, error) {
-	n, err := c.from.Read(p)
-	if !c.r.process.Memory.Take(copies * int64(n)) {
-		return 0, engine.ErrOutOfMemory
-	}
-	c.r.held += copies * int64(n)
-	return n, err
-}
-
-func (r *runner) giveBack() {
-	r.process.Memory.Give(r.held)
-	r.held = 0
-}

@@ -6,9 +6,9 @@ const { process, setVariables } = require("./process.js");
 const timers = require("./timers.js");
 
 const OVER = -1;
-const STUCK = "the cell awaits a promise that nothing can settle, since no timer is pending";
+const STUCK = "nothing can settle the promise that is awaited, since no timer is pending";
 
-/** @typedef {{script: string, filename: string, hasResult: boolean, env?: Record<string, string>}} Cell */
+/** @typedef {{filename: string, hasResult: boolean, env?: Record<string, string>}} Cell */
 /** @typedef {{value: unknown} | {thrown: unknown}} Outcome */
 
 /**
@@ -40,10 +40,14 @@ function start(json) {
   if ((isProgram = options.isProgram)) modules().becomeMain();
 }
 
-/** Puts a cell behind the timers that fell due since the last. @param {string} json */
-function begin(json) {
+/**
+ * Puts a cell behind the timers that fell due since the last.
+ * @param {string} script
+ * @param {string} json
+ */
+function begin(script, json) {
   /** @type {Cell} */
-  const { script, filename, hasResult, env = {} } = JSON.parse(json);
+  const { filename, hasResult, env = {} } = JSON.parse(json);
   /** @type {typeof running} */
   const cell = (running = { before: Object.keys(env).map((name) => [name, process.env[name]]) });
   setVariables(Object.entries(env));
@@ -101,6 +105,7 @@ function conclude(outcome) {
 function abandon(thrown) {
   timers.clearAll();
   unhandled.clear();
+  modules().forgetUnfinished();
   setVariables(running.before);
   running = { before: [] };
   results().sendInterrupt(thrown);

@@ -60,14 +60,14 @@ function find(dir, id) {
 /** @param {string} path */
 const textOf = (path) => fs().readFileSync(path, "utf8").replace(/^\uFEFF/, "").replace(/^#!/, "//");
 
-/** @type {Map<string, {exports: any}>} */
+/** @type {Map<string, {exports: any, loaded: boolean}>} */
 const loaded = new Map();
 
 /** @param {string} name as find gives it */
 function load(name) {
   const known = loaded.get(name);
   if (known) return known.exports;
-  const module = { exports: {} };
+  const module = { exports: {}, loaded: false };
   loaded.set(name, module);
   try {
     if (name.startsWith("node:")) module.exports = BUILTINS[name.slice("node:".length)]();
@@ -80,7 +80,13 @@ function load(name) {
     loaded.delete(name);
     throw thrown;
   }
+  module.loaded = true;
   return module.exports;
+}
+
+/** Does for an interrupt, which nothing can catch, what load does for an error. */
+function forgetUnfinished() {
+  for (const [name, module] of loaded) if (!module.loaded) loaded.delete(name);
 }
 
 /** @param {string} dir */
@@ -120,4 +126,4 @@ function becomeMain() {
   process.exit = (status) => host.exit(Number(status ?? process.exitCode ?? 0) & 0xff);
 }
 
-module.exports = { refuse, requireFrom, resolve, sourceOf, becomeMain, forScripts: { load, imported } };
+module.exports = { refuse, requireFrom, resolve, sourceOf, becomeMain, forgetUnfinished, forScripts: { load, imported } };
