@@ -6,7 +6,6 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/languages"
 )
 
@@ -27,8 +26,7 @@ func openSupervisor() (s *supervisor.Supervisor, done func(), err error) {
 func supervisorOf(dir *state.Dir) (s *supervisor.Supervisor, leave func(earlier error)) {
 	s = &supervisor.Supervisor{State: dir, Version: version()}
 	closeSystem := equip(s)
-	installed := languages.In(dir.Home())
-	s.Tiers = append(s.Tiers, &wasm.Tier{Cache: dir.Compiled(), Programs: installed.Programs(), Kernels: installed.Kernels, Trusted: installed.Trusted})
+	s.Tiers = append(s.Tiers, wasmTier(dir, languages.In(dir.Home())))
 	s.Progress = func(line string) { say(os.Stderr, line) }
 	return s, func(earlier error) {
 		if err := errors.Join(earlier, s.Close(), closeSystem()); err != nil {

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,14 +12,22 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/languages"
 )
 
 func wasmCommand() *cobra.Command {
 	return group("wasm", "Install, list and remove the wasm tier's interpreters",
 		wasmFetchCommand(), wasmAddCommand(), wasmListCommand(), wasmRemoveCommand())
+}
+
+func wasmTier(dir *state.Dir, installed *languages.Set) *wasm.Tier {
+	return &wasm.Tier{Cache: dir.Compiled(), Programs: installed.Programs(), Kernels: installed.Kernels, Trusted: installed.Trusted}
 }
 
 func withLanguages(run func(set *languages.Set, args []string) error) func(*cobra.Command, []string) error {
@@ -62,6 +72,9 @@ func wasmAddCommand() *cobra.Command {
 		RunE: withLanguages(func(set *languages.Set, args []string) error {
 			switch name, file := args[0], args[1]; {
 			case name == languages.Python:
+				if err := tryPython(file, library); err != nil {
+					return err
+				}
 				return printInstalled(set.AddPython(file, library))
 			case name != languages.QuickJS:
 				return fmt.Errorf("there is no interpreter named %.40q: use python or quickjs", name)
@@ -74,6 +87,43 @@ func wasmAddCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&library, "library", "", "the `folder` lib/python3.N, if the module does not hold it; every sandbox that runs Python can read it")
 	return command
+}
+
+// tryPython starts a build before it replaces one that works. That compiles it too, which would
+// otherwise keep a first cell waiting.
+func tryPython(file, library string) error {
+	s, done, err := openSupervisor()
+	if err != nil {
+		return err
+	}
+	defer done()
+	home, remove, err := s.State.Temp()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	staged := languages.In(home)
+	if _, err := staged.AddPython(file, library); err != nil {
+		return err
+	}
+	s.Tiers = []tier.Tier{wasmTier(s.State, staged)}
+
+	ctx, stop := catchSignals().next()
+	defer stop()
+	trial := &contract.Contract{Tier: contract.WASM, Command: []string{"python3", "-c", "import json"}}
+	trial.Limits.MaxOutput = 64 << 10
+	sandbox, err := s.Provision(ctx, trial, supervisor.Results{})
+	if err != nil {
+		return err
+	}
+	var said strings.Builder
+	sandbox.Run(ctx, supervisor.Stdio{Out: &said})
+	r := sandbox.Collect(ctx)
+	if r.ExitCode == 0 {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("%s does not start, and was not kept: give a CPython for wasm32-wasip1, with --library if its lib/python3.N is separate\n%.2000s%s",
+		file, &said, strings.Join(r.Messages, "\n")))
 }
 
 func wasmListCommand() *cobra.Command {

@@ -30,7 +30,7 @@ func Module(t testing.TB, name string) string {
 // InstallQuickJS gives the caller's wasm tier JavaScript, and reaches no registry.
 func (c *Caller) InstallQuickJS() { c.install("quickjs", QuickJSModule) }
 
-// InstallPythonWASI gives it Python, whose first use takes seconds to compile.
+// InstallPythonWASI gives it Python, which takes seconds to compile.
 func (c *Caller) InstallPythonWASI() { c.install("python", PythonModule) }
 
 func (c *Caller) install(name, module string) {

@@ -6,7 +6,8 @@
 // Run the argv of [Command] with pipes for stdin, stdout and stderr, write the source to its
 // stdin, and then the greeting and the cells, each through [Encode]. A cell may be sent before
 // the greeting is answered. The end of stdin ends the kernel. A kernel that cannot enter its
-// directory says so on stderr and exits with status 1.
+// directory says so on stderr and exits with status 1. A tier's own kernel has another argv, and
+// takes no source.
 //
 // # What it says
 //
