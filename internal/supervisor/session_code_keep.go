@@ -14,6 +14,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -165,11 +166,9 @@ func (s *Session) reserve(size int64) (*os.File, error) {
 	} else if err := os.MkdirAll(s.b.state.Artifacts(), 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(s.b.state.Artifacts(), "download-")
+	file, err := hostfs.Nameless(s.b.state.Artifacts(), "download-")
 	if err != nil {
 		return nil, err
-	} else if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
 	}
 	s.bytes += size
 	return file, nil
