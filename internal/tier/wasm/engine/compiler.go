@@ -139,7 +139,7 @@ func (j *job) run() error {
 		_ = os.RemoveAll(j.Dir)              // or else it is pruned
 		os.Exit(1)
 	}()
-	rewritten, footprint, err := rewrite.Module(binary)
+	rewritten, footprint, err := rewrite.Rewrite(binary)
 	if err != nil {
 		return err
 	}

@@ -138,8 +138,8 @@ func (l *list) add() *writer {
 	return &l.writer
 }
 
-// Module rewrites a module, or says why it cannot be run.
-func Module(binary []byte) ([]byte, Footprint, error) {
+// Rewrite returns a module's new binary, or says why it cannot be run.
+func Rewrite(binary []byte) ([]byte, Footprint, error) {
 	sections, err := split(binary)
 	if err != nil {
 		return nil, Footprint{}, err

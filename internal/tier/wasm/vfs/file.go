@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"strings"
 	"time"
 )
 
@@ -77,7 +78,7 @@ func (a At) findOrCreate(name string, flags Flags) (*node, error) {
 	} else if flags&Folder != 0 {
 		return nil, EINVAL
 	}
-	p, err := a.resolve(name, flags&(NoFollow|Exclusive) == 0)
+	p, err := a.resolve(name, flags&(NoFollow|Exclusive) == 0 && !strings.HasSuffix(name, "/"))
 	switch {
 	case err != nil:
 		return nil, err

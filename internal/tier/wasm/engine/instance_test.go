@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/assemble"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/budget"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/wasi"
+)
+
+func newHost(t *testing.T, memory int64) *Host {
+	return &Host{Memory: budget.NewMemory(memory), CPU: budget.NewCPU(0), WASI: wasi.Config{Files: newFiles(t), Open: new(atomic.Int64)}}
+}
+
+func compiled(t *testing.T, binary []byte) *Module {
+	m, err := load(t.Context(), t, New(t.TempDir(), DefaultLimits()), "", binary)
+	must(t, err)
+	return m
+}
+
+func TestHowAnInstanceEnds(t *testing.T) {
+	type module = assemble.Module
+	i32, page := assemble.I32, 1<<16
+	for name, c := range map[string]struct {
+		write  func(*module) assemble.Code
+		memory int64
+		want   string
+	}{
+		"growth that fits": {func(m *module) assemble.Code { return m.Exit(assemble.Grow(i32(10))) }, 1 << 20, "exit status 1"},
+		"growth that does not": {func(m *module) assemble.Code {
+			return assemble.Seq(assemble.Drop(assemble.Grow(i32(16))), m.Exit(i32(0)))
+		}, 1 << 20, "out of memory"},
+		"a large start": {func(m *module) assemble.Code { m.Pages = 16; return nil }, 1 << 20, "out of memory"},
+		"a large table": {func(m *module) assemble.Code {
+			m.Extra = map[byte][]byte{4: {1, 0x70, 0, 0x80, 0x80, 0x20}}
+			return nil
+		}, 1 << 20, "out of memory"},
+		"a deep stack":   {func(m *module) assemble.Code { return m.Recurse(1, 500_000) }, 1 << 20, "out of memory"},
+		"an endless one": {func(m *module) assemble.Code { return m.Recurse(1, -1) }, 1 << 30, "wasm trap: stack overflow"},
+		"an abort":       {func(*module) assemble.Code { return assemble.Trap() }, 1 << 20, "wasm trap: unreachable"},
+		"a wild pointer": {func(*module) assemble.Code { return assemble.Store(i32(page-3), i32(0)) }, 1 << 20, "wasm trap: out of bounds memory access"},
+		"a strange call": {func(m *module) assemble.Code { return m.Import("env", "system", "", "") }, 1 << 20, "not a program for WASI"},
+		"no memory at all": {func(m *module) assemble.Code {
+			m.Extra = map[byte][]byte{5: nil, 7: []byte("\x01\x06_start\x00\x18"), 11: nil}
+			return m.Exit(m.WASI("random_get", "ii", i32(0), i32(1)))
+		}, 1 << 20, "exit status 21"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, host := new(module), newHost(t, c.memory)
+			i, err := compiled(t, m.Command(c.write(m))).Instantiate(t.Context(), host)
+			if err == nil {
+				_, err = i.Call("_start")
+				i.Close()
+			}
+			if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "\n") {
+				t.Errorf("got %v, want %q", err, c.want)
+			}
+			if usage := host.Memory.Usage(); usage.Used != 0 {
+				t.Errorf("it left %+v", usage)
+			}
+		})
+	}
+}
+
+// Native code that does not yield would hold up the collector, and with it every other sandbox.
+func TestARecursionLetsTheHostGoOn(t *testing.T) {
+	m, killed := new(assemble.Module), errors.New("killed")
+	ctx, kill := context.WithCancelCause(t.Context())
+	i, err := compiled(t, m.Command(m.Recurse(2, 32))).Instantiate(ctx, newHost(t, 1<<20))
+	must(t, err)
+	defer i.Close()
+	var ticked atomic.Bool
+	i.Tick = func() { ticked.Store(true) }
+	go func() {
+		for !ticked.Load() && ctx.Err() == nil {
+			runtime.Gosched()
+		}
+		runtime.GC()
+		kill(killed)
+	}()
+	if _, err := i.Call("_start"); !errors.Is(err, killed) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnInstanceFindsNothingOfAnEarlierOne(t *testing.T) {
+	m, i32 := new(assemble.Module), assemble.I32
+	const address = 100_000
+	module := compiled(t, m.Command(assemble.Drop(assemble.Grow(i32(1))), assemble.Set(0, assemble.Load(i32(address))),
+		assemble.Store(i32(address), i32(7)), m.Exit(assemble.Get(0))))
+	for range 3 {
+		i, err := module.Instantiate(t.Context(), newHost(t, 1<<20))
+		must(t, err)
+		_, err = i.Call("_start")
+		if left, _ := i.Memory().ReadByte(address); !errors.Is(err, wasi.Exit(0)) || left != 7 {
+			t.Errorf("got %v, and it left %d", err, left)
+		}
+		i.Close()
+	}
+}
