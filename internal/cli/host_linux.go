@@ -8,6 +8,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/process"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
 )
 
 // equip gives a supervisor the tiers and the images that only Linux has.
@@ -22,4 +23,6 @@ func equip(s *supervisor.Supervisor) (done func() error) {
 var ownCgroup = sync.OnceValue(cgroup.Own)
 
 // hostTiers returns the tiers of this release, the default first.
-func hostTiers(cgroups *cgroup.Parent) []tier.Tier { return linuxTiers(cgroups) }
+func hostTiers(cgroups *cgroup.Parent) []tier.Tier {
+	return append(linuxTiers(cgroups), new(wasm.Tier))
+}

@@ -19,12 +19,8 @@ func main() {
 	case "edit":
 		edit()
 	case "spin":
-		save("before", "spinning")
 		for {
 		}
-	case "sleep":
-		save("before", "sleeping")
-		time.Sleep(time.Hour)
 	case "allocate":
 		save("before", "allocating")
 		// Bounded, in case the limit fails.
