@@ -1,0 +1,78 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
+)
+
+// The crowd has so many interpreters. It is given up if each comes to more than giveUpAt, or the
+// host is left with less than leastFree.
+const interpreters, giveUpAt, leastFree = 5000, 3 << 20, 1 << 30
+
+// wasmCrowd fills a server with sandboxes that each have a QuickJS of their own, and then asks
+// each for what it was first told.
+func (b *bench) wasmCrowd() error {
+	ctx, fetch := context.Background(), exec.Command(b.hotcell, "wasm", "fetch", "quickjs")
+	fetch.Env = append(os.Environ(), "HOTCELL_HOME="+filepath.Join(b.dir, "crowd"))
+	if output, err := fetch.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	s, err := b.startHotcell("crowd", "--tier", string(contract.WASM))
+	if err != nil {
+		return err
+	}
+	defer s.stop()
+	var all []*hotcell.Sandbox
+	evaluate := func(i int, code string) error {
+		done, err := all[i].RunCode(ctx, hotcell.Cell{Language: "javascript", Code: code})
+		if err == nil && done.Text() != fmt.Sprint(i) {
+			err = fmt.Errorf("sandbox %d answered %q to %s: %v", i, done.Text(), code, done.Error)
+		}
+		return err
+	}
+	status := fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid)
+	before, began := bytesIn(status, "VmRSS"), time.Now()
+	for i := range interpreters {
+		sandbox, err := s.Create(ctx, hotcell.Options{Timeout: time.Hour})
+		if all = append(all, sandbox); err == nil {
+			err = evaluate(i, fmt.Sprintf("globalThis.own = %d", i))
+		}
+		if used := bytesIn(status, "VmRSS") - before; err == nil && (used > interpreters*giveUpAt || bytesIn("/proc/meminfo", "MemAvailable") < leastFree) {
+			err = fmt.Errorf("gave up at %d interpreters, with %d MiB in use", i+1, used>>20)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	filled := time.Since(began)
+	for i := range all {
+		if err := evaluate(i, "own"); err != nil {
+			return err
+		}
+	}
+	each := func(bytes int64) float64 { return float64(bytes) / (1 << 20) / interpreters }
+	fmt.Printf("| %d QuickJS sandboxes in one server | Each |\n|---|---|\n", interpreters)
+	fmt.Printf("| The server's resident memory at its peak, MiB | %.2f |\n", each(bytesIn(status, "VmHWM")))
+	fmt.Printf("| Its page tables, MiB | %.2f |\n", each(bytesIn(status, "VmPTE")))
+	fmt.Printf("| Create and first cell, ms | %.1f |\n", filled.Seconds()*1000/interpreters)
+	fmt.Printf("| A later cell, ms | %.1f |\n\n", (time.Since(began)-filled).Seconds()*1000/interpreters)
+	return nil
+}
+
+// bytesIn returns a field of a file in /proc that is in KiB, or zero.
+func bytesIn(file, field string) (kibibytes int64) {
+	text, _ := os.ReadFile(file)
+	_, rest, _ := strings.Cut(string(text), field+":")
+	_, _ = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10
+}
