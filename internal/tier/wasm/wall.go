@@ -16,7 +16,7 @@ import (
 )
 
 // patience bounds a wait for the workload to stop or die. It yields within milliseconds,
-// unless it is filling a large memory or the host's disk hangs.
+// unless the host's disk hangs.
 const patience = 8 * time.Second
 
 var errRunning = errors.New("a module is still running")
@@ -118,13 +118,16 @@ func (*wall) Unthrottle() {}
 func (*wall) LastWords() string { return "" }
 
 func (w *wall) Freeze(frozen bool) error {
-	if frozen && !w.cpu.Freeze(patience) {
-		return errRunning
+	if frozen && w.cpu.Freeze(patience) {
+		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !frozen && !w.held {
+	if !w.held {
 		w.cpu.Thaw()
+	}
+	if frozen {
+		return errRunning
 	}
 	return nil
 }

@@ -55,6 +55,9 @@ func Store(address, value Code) Code { return append(Op(0x36, address, value), 0
 // Fill sets length bytes of memory.
 func Fill(address, value, length Code) Code { return append(Op(0xfc, address, value, length), 11, 0) }
 
+// Move copies length bytes of memory.
+func Move(to, from, length Code) Code { return append(Op(0xfc, to, from, length), 10, 0, 0) }
+
 // Grow adds pages to the memory, and gives its old size or -1.
 func Grow(pages Code) Code { return indexed(0x40, 0, pages) }
 

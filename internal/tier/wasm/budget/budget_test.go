@@ -50,6 +50,29 @@ func TestThreadsShareTheRate(t *testing.T) {
 	}
 }
 
+func TestBusyThreadsTakeTurns(t *testing.T) {
+	cpu, ended := NewCPU(0), make(chan error)
+	ctx, cancel := context.WithCancel(t.Context())
+	turns := make([]atomic.Int64, 3*cap(seats()))
+	for i := range turns {
+		go spin(ctx, cpu, &turns[i], ended)
+	}
+	for i, deadline := 0, time.Now().Add(time.Minute); i < len(turns); time.Sleep(time.Millisecond) {
+		cpu.mu.Lock()
+		running := cpu.running
+		cpu.mu.Unlock()
+		if running > cap(seats()) || time.Now().After(deadline) {
+			t.Fatalf("%d hold a thread of the host, and %d of %d have had a turn", running, i, len(turns))
+		} else if turns[i].Load() > 0 {
+			i++
+		}
+	}
+	cancel()
+	for range turns {
+		<-ended
+	}
+}
+
 func TestRestIsNotCounted(t *testing.T) {
 	thread := Thread{CPU: NewCPU(0)}
 	for range 2 {

@@ -13,7 +13,14 @@ const (
 	burst = 100 * time.Millisecond
 	// samplePeriod spaces the readings of a thread's clock, each of which is a system call.
 	samplePeriod = time.Millisecond
+	// turnLength is how long a thread keeps its seat while none is free.
+	turnLength = 5 * time.Millisecond
 )
+
+// seats bounds the threads that run in the whole process, and the others queue in order. Go
+// ends a process that has 10,000 threads, and its scheduler would make hotcell's own work
+// wait behind every busy module. There are spare ones for those that wait on the host's disk.
+var seats = sync.OnceValue(func() chan struct{} { return make(chan struct{}, 2*runtime.GOMAXPROCS(0)) })
 
 // CPU meters, throttles and freezes the code of a sandbox. That code runs on a
 // [Thread], and must yield often.
@@ -72,9 +79,14 @@ func (c *CPU) Thaw() {
 	}
 }
 
-// admit waits until the sandbox may run, and counts a thread as running.
+// admit waits until the sandbox may run, takes a seat, and counts a thread as running.
 func (c *CPU) admit(ctx context.Context) error {
 	for ctx.Err() == nil {
+		select {
+		case seats() <- struct{}{}:
+		case <-ctx.Done():
+			continue
+		}
 		c.mu.Lock()
 		thawed, debt := c.thawed, time.Until(c.paidUntil)
 		if thawed == nil && debt <= 0 {
@@ -87,6 +99,7 @@ func (c *CPU) admit(ctx context.Context) error {
 			paid, c.throttled = time.After(debt), c.throttled+debt
 		}
 		c.mu.Unlock()
+		<-seats()
 		select {
 		case <-thawed:
 		case <-paid:
@@ -111,6 +124,7 @@ func (c *CPU) charge(spent time.Duration, now time.Time) (ahead bool) {
 }
 
 func (c *CPU) leave() {
+	<-seats()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.running--; c.running == 0 && c.still != nil {
@@ -127,9 +141,9 @@ type Thread struct {
 
 	running bool
 	// clock is what the host's thread had used when it was sampled.
-	clock   time.Duration
-	sampled time.Time
-	used    time.Duration
+	clock           time.Duration
+	seated, sampled time.Time
+	used            time.Duration
 }
 
 // Running reports whether the thread is between Run and Rest.
@@ -149,7 +163,8 @@ func (t *Thread) Run(ctx context.Context) error {
 		return err
 	}
 	runtime.LockOSThread()
-	t.running, t.clock, t.sampled = true, threadClock(), time.Now()
+	t.running, t.clock, t.seated = true, threadClock(), time.Now()
+	t.sampled = t.seated
 	return nil
 }
 
@@ -164,13 +179,18 @@ func (t *Thread) Rest() {
 	t.CPU.leave()
 }
 
-// Yield waits while the sandbox is frozen or ahead of its rate, or fails with the cause of ctx.
+// Yield waits while the sandbox is frozen or ahead of its rate, or others have their
+// turn. It fails with the cause of ctx.
 func (t *Thread) Yield(ctx context.Context) error {
-	if t.running && !t.CPU.frozen.Load() && ctx.Err() == nil && (time.Since(t.sampled) < samplePeriod || !t.sample()) {
+	if t.running && !t.CPU.frozen.Load() && ctx.Err() == nil && (time.Since(t.sampled) < samplePeriod || !t.sample() && !t.turnIsOver()) {
 		return nil
 	}
 	t.Rest()
 	return t.Run(ctx)
+}
+
+func (t *Thread) turnIsOver() bool {
+	return t.sampled.Sub(t.seated) >= turnLength && len(seats()) == cap(seats())
 }
 
 func (t *Thread) sample() (ahead bool) {

@@ -67,8 +67,8 @@ type Engine struct {
 // grants nothing, and how long a load takes says nothing of what another tenant has run.
 type scope struct {
 	// name is safe in a path.
-	name      string
-	compiling turns
+	name               string
+	compiling, loading turns
 	// digests is guarded by the engine's lock.
 	digests map[vfs.Stamp]digest
 }
@@ -157,7 +157,7 @@ func (e *Engine) scope(name string) *scope {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.scopes[name] == nil {
-		e.scopes[name] = &scope{name: name, compiling: make(turns, 1), digests: map[vfs.Stamp]digest{}}
+		e.scopes[name] = &scope{name: name, compiling: make(turns, 1), loading: make(turns, 1), digests: map[vfs.Stamp]digest{}}
 	}
 	return e.scopes[name]
 }

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -44,7 +47,12 @@ func TestHowAnInstanceEnds(t *testing.T) {
 		"an endless one": {func(m *module) assemble.Code { return m.Recurse(1, -1) }, 1 << 30, "wasm trap: stack overflow"},
 		"an abort":       {func(*module) assemble.Code { return assemble.Trap() }, 1 << 20, "wasm trap: unreachable"},
 		"a wild pointer": {func(*module) assemble.Code { return assemble.Store(i32(page-3), i32(0)) }, 1 << 20, "wasm trap: out of bounds memory access"},
-		"a strange call": {func(m *module) assemble.Code { return m.Import("env", "system", "", "") }, 1 << 20, "not a program for WASI"},
+		"a fill past the end": {func(m *module) assemble.Code {
+			m.Pages = 31
+			return assemble.Fill(i32(1), i32(0), i32(32*page))
+		}, 4 << 20, "wasm trap: out of bounds memory access"},
+		"a copy that wraps": {func(*module) assemble.Code { return assemble.Move(i32(0), i32(2), i32(-1)) }, 1 << 20, "wasm trap: out of bounds memory access"},
+		"a strange call":    {func(m *module) assemble.Code { return m.Import("env", "system", "", "") }, 1 << 20, "not a program for WASI"},
 		"no memory at all": {func(m *module) assemble.Code {
 			m.Extra = map[byte][]byte{5: nil, 7: []byte("\x01\x06_start\x00\x18"), 11: nil}
 			return m.Exit(m.WASI("random_get", "ii", i32(0), i32(1)))
@@ -85,6 +93,42 @@ func TestARecursionLetsTheHostGoOn(t *testing.T) {
 	}()
 	if _, err := i.Call("_start"); !errors.Is(err, killed) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestLongFillsAndCopies(t *testing.T) {
+	const length, near = 3<<20 + 5, 1000
+	m, i32 := &assemble.Module{Pages: 127}, assemble.I32
+	module := compiled(t, m.Command(
+		assemble.Move(i32(near), i32(0), i32(length)), assemble.Move(i32(1), i32(3*near), i32(length)), assemble.Fill(i32(4<<20), i32(0x107), i32(length))))
+	i, err := module.Instantiate(t.Context(), newHost(t, 16<<20))
+	must(t, err)
+	defer i.Close()
+	got, _ := i.Memory().Read(0, i.Memory().Size())
+	_, _ = rand.Read(got)
+	want := slices.Clone(got)
+	copy(want[near:], want[:length])
+	copy(want[1:], want[3*near:][:length])
+	copy(want[4<<20:], bytes.Repeat([]byte{7}, length))
+	if _, err := i.Call("_start"); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("the memory is wrong, after %v", err)
+	}
+}
+
+// One instruction would otherwise hold up the collector for a second.
+func TestALongFillCanBeStoppedHalfway(t *testing.T) {
+	const size = 512 << 20
+	m := &assemble.Module{Pages: size >> 16}
+	// The refused growth is what stops it, at its first yield.
+	host := newHost(t, size+1<<20)
+	i, err := compiled(t, m.Command(assemble.Drop(assemble.Grow(assemble.I32(100))), assemble.Fill(assemble.I32(0), assemble.I32(1), assemble.I32(size)))).Instantiate(t.Context(), host)
+	must(t, err)
+	defer i.Close()
+	_, err = i.Call("_start")
+	first, _ := i.Memory().ReadByte(0)
+	last, _ := i.Memory().ReadByte(size - 1)
+	if !errors.Is(err, ErrOutOfMemory) || first != 1 || last != 0 {
+		t.Errorf("it ended with %v, having left %d at the start and %d at the end", err, first, last)
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/rewrite"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/wasi"
 )
 
 // runtimeCost is what a runtime and its host modules are taken to hold.
@@ -52,18 +51,20 @@ func (l *loaded) close() {
 // load takes a module from the disk, and has it compiled first if it is missing or damaged.
 func (e *Engine) load(ctx context.Context, s *scope, sum digest, content *io.SectionReader, imports func(context.Context, wazero.Runtime) error) (*loaded, error) {
 	dir := filepath.Join(e.dir, s.name, entryName(sum))
-	l, err := loadEntry(dir)
+	l, err := s.loadEntry(ctx, dir)
 	// Twice, since another process may prune the new entry, or take it for the damaged one.
-	for try := 0; err != nil && try < 2; try++ {
+	for try := 0; err != nil && ctx.Err() == nil && try < 2; try++ {
 		if !errors.Is(err, errAbsent) {
 			_ = os.RemoveAll(dir) // if it stays, the next load fails and says why
 		}
 		if err := e.compile(ctx, s, sum, content, dir); err != nil {
 			return nil, err
 		}
-		l, err = loadEntry(dir)
+		l, err = s.loadEntry(ctx, dir)
 	}
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot use the cache of modules: %w: remove %s", withoutPath(err), cacheHint)
 	}
 	if err = link(ctx, l.runtime); err == nil && imports != nil {
@@ -86,31 +87,44 @@ func withoutPath(err error) error {
 	return err
 }
 
-func loadEntry(dir string) (*loaded, error) {
+// loadEntry loads one entry of a scope at a time, and can be given up on. wazero validates the
+// module again, which cannot be stopped, and may take as long as the compiler was allowed.
+func (s *scope) loadEntry(ctx context.Context, dir string) (*loaded, error) {
+	if err := s.loading.take(ctx); err != nil {
+		return nil, err
+	}
+	type result struct {
+		loaded *loaded
+		err    error
+	}
+	done := make(chan result)
+	go func() {
+		defer s.loading.give()
+		l, err := openEntry(dir)
+		select {
+		case done <- result{l, err}:
+		case <-ctx.Done():
+			if err == nil {
+				l.close()
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.loaded, r.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func openEntry(dir string) (*loaded, error) {
 	m, rewritten, err := readEntry(dir)
 	if err != nil {
 		return nil, err
 	}
 	l, err := compileInto(dir, rewritten)
 	if err == nil {
-		l.footprint, l.size = m.Footprint, m.Size+runtimeCost
+		l.footprint, l.size = m.Footprint, m.Size+m.Footprint.Decoded+runtimeCost
 	}
 	return l, err
-}
-
-// link adds all that a tenant's module can import.
-func link(ctx context.Context, runtime wazero.Runtime) error {
-	yield := api.GoFunc(func(ctx context.Context, stack []uint64) {
-		i := From(ctx)
-		if i.Yield(); i.Tick != nil {
-			i.Tick()
-		}
-		stack[0] = rewrite.Fuel
-	})
-	_, err := runtime.NewHostModuleBuilder(rewrite.HostModule).
-		NewFunctionBuilder().WithGoFunction(yield, nil, []api.ValueType{api.ValueTypeI32}).Export(rewrite.Yield).Instantiate(ctx)
-	if err != nil {
-		return err
-	}
-	return wasi.Link(ctx, runtime, func(ctx context.Context) *wasi.System { return From(ctx).system })
 }

@@ -36,6 +36,7 @@ const (
 	opF64Const     = 0x44
 	opFirstNumeric = 0x45
 	opI32LtS       = 0x48
+	opI32GtU       = 0x4b
 	opI32Sub       = 0x6b
 	opI32ShrU      = 0x76
 	opLastNumeric  = 0xc4
@@ -228,10 +229,18 @@ func (b *body) copyAddress() {
 func (b *body) copyMisc(op uint32) {
 	indexes := 0
 	switch op {
-	case miscMemoryInit, miscMemoryCopy, miscTableInit, miscTableCopy:
+	case miscMemoryCopy:
+		indexes = 2
+		b.divertIfLong(importCopy)
+		defer b.w.bytes(opEnd)
+	case miscMemoryFill:
+		indexes = 1
+		b.divertIfLong(importFill)
+		defer b.w.bytes(opEnd)
+	case miscMemoryInit, miscTableInit, miscTableCopy:
 		indexes = 2
 		b.burnByLength()
-	case miscMemoryFill, miscTableFill, miscTableGrow:
+	case miscTableFill, miscTableGrow:
 		indexes = 1
 		b.burnByLength()
 	case miscDataDrop, miscElemDrop, miscTableSize:

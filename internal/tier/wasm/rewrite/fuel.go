@@ -4,8 +4,8 @@ package rewrite
 //
 // A unit is burnt at the start of each function and of each turn of a loop, and wherever
 // else some path would otherwise do more than unitWork. So, whatever the module, the work
-// between two yields is bounded, but for two things: one instruction can fill or copy a whole
-// memory, and each frame of a deep stack can do a unit's work as the stack unwinds.
+// between two yields is bounded. The most is that of a deep stack, each frame of which
+// can do a unit's work as it unwinds, and of one instruction that copies a whole segment.
 const Fuel = 1 << 15
 
 const (
@@ -102,6 +102,23 @@ func (b *body) burnByLength() {
 	b.subtractAndYield()
 }
 
+// divertIfLong begins an if that hands three operands to an import, should the last be over
+// MaxBulk. It leaves them in the else, which the caller ends.
+func (b *body) divertIfLong(to int) {
+	b.w.op(opGlobalSet, b.spareGlobal())
+	b.w.op(opGlobalGet, b.spareGlobal())
+	b.w.bytes(opI32Const)
+	b.w.signed(MaxBulk)
+	b.w.bytes(opI32GtU, opIf)
+	b.w.signed(int64(len(b.params) + signatureTwoValues))
+	b.w.op(opGlobalGet, b.spareGlobal())
+	b.w.op(opCall, uint32(b.imported+to))
+	b.w.bytes(opElse)
+	b.w.op(opGlobalGet, b.spareGlobal())
+	b.burnByLength()
+	b.work += b.transfer
+}
+
 // subtractAndYield takes the fuel and an amount from the stack. The fuel is not
 // negative and the amount is at most 2^26, so their difference cannot wrap.
 func (b *body) subtractAndYield() {
@@ -109,7 +126,7 @@ func (b *body) subtractAndYield() {
 	b.w.op(opGlobalSet, b.fuelGlobal())
 	b.w.op(opGlobalGet, b.fuelGlobal())
 	b.w.bytes(opI32Const, 0, opI32LtS, opIf, typeNone)
-	b.w.op(opCall, uint32(b.imported))
+	b.w.op(opCall, uint32(b.imported+importYield))
 	b.w.op(opGlobalSet, b.fuelGlobal())
 	b.w.bytes(opEnd)
 }

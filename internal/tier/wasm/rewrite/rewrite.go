@@ -5,6 +5,7 @@
 // escapes it, and its native code holds up the whole process's garbage collector. Here:
 //
 //   - The code burns fuel, and calls the host for more: see [Fuel].
+//   - A long memory.fill or memory.copy is left to the host, which can stop halfway.
 //   - Each table gets a maximum, since table.grow allocates on the host.
 //   - ref.func becomes the read of a global, since wazero allocates at each, for good.
 //   - The start function becomes an export, so that it is called like any other.
@@ -23,14 +24,25 @@ import (
 )
 
 // Version changes whenever the same module would be rewritten differently.
-const Version = 1
+const Version = 2
 
-// A rewritten module imports Yield from HostModule, which takes nothing and returns its
-// next [Fuel]. If it had a start function, it exports that as Start.
+// A rewritten module imports three functions from HostModule. Yield takes nothing and returns
+// its next [Fuel]. MemoryFill and MemoryCopy do what those instructions do, for over MaxBulk bytes.
 const (
 	HostModule = "hotcell"
 	Yield      = "yield"
-	Start      = "hotcell.start"
+	MemoryFill = "fill"
+	MemoryCopy = "copy"
+	MaxBulk    = 1 << 20
+)
+
+// Start is the export that a module's start function becomes, if it has one.
+const Start = "hotcell.start"
+
+// The imports and the types that follow a module's own.
+const (
+	importYield, importFill, importCopy, addedImports = 0, 1, 2, 3
+	signatureYield, signatureBulk, signatureTwoValues = 0, 1, 2
 )
 
 // The limits on a module.
@@ -57,17 +69,22 @@ const (
 // PageSize is the unit of linear memory.
 const PageSize = 64 << 10
 
-// A Footprint is the memory that each instance of a module takes, in bytes.
+// A Footprint is the memory that a module takes, in bytes.
 type Footprint struct {
-	// Initial and Maximum are the sizes of its linear memory.
+	// Initial and Maximum are the sizes of an instance's linear memory.
 	Initial, Maximum int64
-	// Overhead is the most that wazero holds for its tables, globals and segments.
+	// Overhead is what wazero holds for an instance's tables, globals and segments.
 	Overhead int64
+	// Decoded is what it holds for all instances, beside the module's bytes and native code.
+	Decoded int64
 }
 
 // What wazero holds for an instance, rounded up: for a slot of a table, which it may
 // have to copy, for a global, element, segment or import, and for the rest.
 const slotCost, itemCost, instanceCost = 16, 96, 16 << 10
+
+// What it holds for a module: for a local, for each value of a type, and for an entry of a section.
+const localCost, valueCost, entryCost = 8, 48, 256
 
 const (
 	sectionCustom = iota
@@ -163,10 +180,12 @@ func Rewrite(binary []byte) ([]byte, Footprint, error) {
 		}
 	}
 	m.Overhead += itemCost * int64(m.elements+m.out[sectionGlobal].count+m.out[sectionImport].count+m.out[sectionElement].count+m.out[sectionData].count)
+	m.Decoded += localCost*int64(m.locals) + itemCost*int64(m.elements)
 
 	out := writer(slices.Clone(header))
 	for _, id := range sectionOrder {
 		if section := m.out[id]; section.count > 0 || id == sectionDataCount && sections[id] != nil {
+			m.Decoded += entryCost * int64(section.count)
 			var count writer
 			count.unsigned(uint32(section.count))
 			out.op(id, uint32(len(count)+len(section.writer)))

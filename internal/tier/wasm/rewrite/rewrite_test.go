@@ -31,7 +31,11 @@ func instantiate(t *testing.T, r wazero.Runtime, module []byte, fuel int32) (_ a
 	}
 	yields = new(int)
 	wasi_snapshot_preview1.MustInstantiate(t.Context(), r)
-	if _, err := r.NewHostModuleBuilder(HostModule).NewFunctionBuilder().WithFunc(func() int32 { *yields++; return fuel }).Export(Yield).Instantiate(t.Context()); err != nil {
+	host := r.NewHostModuleBuilder(HostModule).NewFunctionBuilder().WithFunc(func() int32 { *yields++; return fuel }).Export(Yield)
+	for _, name := range []string{MemoryFill, MemoryCopy} {
+		host.NewFunctionBuilder().WithFunc(func(_, _, _ int32) { t.Errorf("a short %s was left to the host", name) }).Export(name)
+	}
+	if _, err := host.Instantiate(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	instance, err := r.InstantiateWithConfig(t.Context(), rewritten, wazero.NewModuleConfig().WithStartFunctions())
@@ -66,7 +70,7 @@ func TestEveryKindOfWorkBurnsFuel(t *testing.T) {
 		"straight code": func(*Module) Code { return slices.Repeat(plain, 4*(units+1)) },
 		"branches":      func(*Module) Code { return slices.Repeat(skipping, 4*(units+1)) },
 		"ifs not entered": func(*Module) Code {
-			return slices.Repeat(Seq(plain, If(I32(0), plain, plain, plain, plain)), 4*(units+1))
+			return slices.Repeat(Seq(plain, If(I32(0), Trap())), 4*(units+1))
 		},
 		"elses": func(*Module) Code {
 			return slices.Repeat(Seq(plain, I32(0), Code{opIf, typeNone, opUnreachable, opElse, opEnd}), 4*(units+1))
@@ -75,8 +79,8 @@ func TestEveryKindOfWorkBurnsFuel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			// Once its first fuel is gone it is given none, and so yields for each unit.
-			m := &Module{Pages: Fuel << unitLengthBits / PageSize}
-			instance, yields := instantiate(t, interpreter(t), m.Command(Fill(I32(0), I32(0), I32(Fuel<<unitLengthBits)), work(m)), 0)
+			m, drain := new(Module), slices.Repeat(Fill(I32(0), I32(0), I32(PageSize)), Fuel<<unitLengthBits/PageSize)
+			instance, yields := instantiate(t, interpreter(t), m.Command(drain, work(m)), 0)
 			if call(t, instance, "_start"); *yields < units {
 				t.Errorf("it yielded %d times for %d units of work", *yields, units)
 			}
@@ -208,7 +212,7 @@ func FuzzRewrite(f *testing.F) {
 		rewritten, _, err := Rewrite(module)
 		if err != nil {
 			return
-		} else if len(rewritten) > 100+40*len(module) {
+		} else if len(rewritten) > 200+40*len(module) {
 			t.Fatalf("%d bytes became %d", len(module), len(rewritten))
 		}
 		r := interpreter(t)

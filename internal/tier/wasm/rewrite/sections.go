@@ -12,7 +12,7 @@ const (
 	kindGlobal
 )
 
-// readTypes adds the type of [Yield] after the module's own.
+// readTypes adds three after the module's own.
 func (m *module) readTypes(r *reader) {
 	for range r.count(maxTypes, "types") {
 		if form := r.byte(); form != functionType {
@@ -22,8 +22,11 @@ func (m *module) readTypes(r *reader) {
 		w.bytes(functionType)
 		params, results := copyTypes(r, w, "parameters to a function"), copyTypes(r, w, "results of a function")
 		m.params, m.widest = append(m.params, params), max(m.widest, params, results)
+		m.Decoded += valueCost * int64(params+results)
 	}
 	m.out[sectionType].add().bytes(functionType, 0, 1, typeI32)
+	m.out[sectionType].add().bytes(functionType, 3, typeI32, typeI32, typeI32, 0)
+	m.out[sectionType].add().bytes(functionType, 2, typeI32, typeI32, 0)
 }
 
 func copyTypes(r *reader, w *writer, things string) int {
@@ -35,7 +38,7 @@ func copyTypes(r *reader, w *writer, things string) int {
 	return count
 }
 
-// readImports adds [Yield] after the module's own, which moves each other function up by one.
+// readImports adds the host's after the module's own, which moves each other function up.
 func (m *module) readImports(r *reader) {
 	add := func(from, name []byte, signature uint32) {
 		w := m.out[sectionImport].add()
@@ -51,14 +54,16 @@ func (m *module) readImports(r *reader) {
 		}
 		add(from, name, r.index(len(m.params), "type"))
 	}
-	add([]byte(HostModule), []byte(Yield), uint32(len(m.params)))
+	add([]byte(HostModule), []byte(Yield), uint32(len(m.params)+signatureYield))
+	add([]byte(HostModule), []byte(MemoryFill), uint32(len(m.params)+signatureBulk))
+	add([]byte(HostModule), []byte(MemoryCopy), uint32(len(m.params)+signatureBulk))
 }
 
 // function reads the index of a function, and returns its new one.
 func (m *module) function(r *reader) uint32 {
 	i := r.index(m.imported+len(m.types), "function")
 	if int(i) >= m.imported {
-		i++
+		i += addedImports
 	}
 	return i
 }
