@@ -36,7 +36,7 @@ func (b *bench) wasmCrowd() error {
 	evaluate := func(i int, code string) error {
 		done, err := all[i].RunCode(ctx, hotcell.Cell{Language: "javascript", Code: code})
 		if err == nil && done.Text() != fmt.Sprint(i) {
-			err = fmt.Errorf("sandbox %d answered %q to %s: %v", i, done.Text(), code, done.Error)
+			err = fmt.Errorf("sandbox %d answered %+v to %s", i, *done, code)
 		}
 		return err
 	}

@@ -97,7 +97,7 @@ func (d *destinations) checkLinks(c *contract.Contract) error {
 	}
 	for flag, path := range paths {
 		for ; len(path) > len(filepath.VolumeName(path)) && source != ""; path, _ = filepath.Split(path) {
-			path = strings.TrimRight(path, "/"+string(filepath.Separator))
+			path = strings.TrimRightFunc(path, func(r rune) bool { return r == '/' || r == filepath.Separator })
 			if _, err := os.Readlink(path); err != nil {
 				continue
 			}
