@@ -133,3 +133,21 @@ func TestStartTellsTheProgramsFault(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAgentThatTheHostHasStoppedIsNotLost(t *testing.T) {
+	thawed := func(request *wire.Request, stream *mux.Stream, channel net.Conn) {
+		if request.Op == wire.Signal {
+			time.Sleep(time.Hour + Patience/2)
+			replying(wire.Reply{})(request, stream, channel)
+		}
+	}
+	withAgent(t, thawed, func(t *testing.T, c *Client) {
+		c.Excuse(true)
+		time.AfterFunc(time.Hour-time.Second, func() { c.Excuse(false) })
+		if err := c.SignalAll(0); err != nil {
+			t.Errorf("a request across a pause gave %v", err)
+		}
+		c.Excuse(true)
+		wantLost(t, 2*Patience, func() error { _, err := c.Terminate(); return err })
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
 )
 
 // NoisyPolicy is a config with limits that keep the floods small. It has no quota.
@@ -21,14 +22,20 @@ disk = "256MiB"
 // Each flood goes past its limit, and then exits with other than 0. Each also has a bound
 // of its own, of twice the limit, in case that does not hold.
 var floods = map[string]string{
-	"forks":  "for i in $(seq 512); do sleep 0.2 & done; wait",
+	"forks":  "for i in $(seq 512); do sleep $NAP & done; wait",
 	"memory": "head -c 512M /dev/zero | tail",
 	"disk":   "head -c 512M /dev/zero >f; s=$?; sync f; rm f; exit $s",
 	"output": "head -c 128M /dev/zero",
 }
 
-// stormers is how many callers create and kill sandboxes without pause.
-const stormers = 32
+// pace returns how many callers create and kill sandboxes without pause, and how many seconds
+// each of a flood's forks lives. On gVisor, both a create and a fork cost some thirty times more.
+func pace() (stormers int, nap string) {
+	if Mounted() == contract.GVisor {
+		return 2, "20"
+	}
+	return 32, "0.2"
+}
 
 // Flood has a tenant run every flood over and over, and a storm of creates. stop returns how
 // often each reached its limit, and how many sandboxes were made.
@@ -57,8 +64,9 @@ func Flood(noisy *hotcell.Client) (stop func() map[string]int, _ error) {
 		return rounds
 	}
 	always := context.Background()
+	stormers, nap := pace()
 	for name, script := range floods {
-		b, err := noisy.Create(always, hotcell.Options{Timeout: time.Hour})
+		b, err := noisy.Create(always, hotcell.Options{Timeout: time.Hour, Env: map[string]string{"NAP": nap}})
 		if err != nil {
 			stop()
 			return nil, err

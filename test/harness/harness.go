@@ -4,6 +4,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,19 +23,13 @@ func Main(m *testing.M) int {
 	if signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
-	// Some tests run hotcell with a PATH of their own.
-	if runsc, err := exec.LookPath("runsc"); err == nil && os.Getenv("HOTCELL_RUNSC") == "" {
-		_ = os.Setenv("HOTCELL_RUNSC", runsc) // it fails only on a bad name
-	}
-	if Binary = os.Getenv("HOTCELL_TEST_BINARY"); Binary != "" {
-		return m.Run()
-	}
 	dir, err := os.MkdirTemp("", "hotcell-test-")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		Binary, err = filepath.Join(dir, "hotcell"), os.Chmod(dir, 0o755)
+		err = errors.Join(os.Chmod(dir, 0o755), shareRunsc(dir))
 	}
-	if err == nil {
+	if Binary = os.Getenv("HOTCELL_TEST_BINARY"); Binary == "" && err == nil {
+		Binary = filepath.Join(dir, "hotcell")
 		err = Build(Binary, "CGO_ENABLED=0")
 	}
 	if err != nil {
@@ -42,6 +37,17 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	return m.Run()
+}
+
+// shareRunsc puts the runsc on PATH, if there is one, where every caller finds it. It is often
+// in a home that others cannot enter, and some tests have a PATH of their own.
+func shareRunsc(dir string) error {
+	runsc, err := exec.LookPath("runsc")
+	if err != nil {
+		return nil //nolint:nilerr // A test that needs it says so.
+	}
+	shared := filepath.Join(dir, "runsc")
+	return errors.Join(exec.Command("install", "-m755", runsc, shared).Run(), os.Setenv("HOTCELL_RUNSC", shared))
 }
 
 // Build builds hotcell at path, with extra variables for the go command.

@@ -23,15 +23,23 @@ func Processes(file, text string) []int {
 	})
 }
 
-// Runtimes lists runsc's processes for the caller's sandboxes, whether or not those have ended.
-func (c *Caller) Runtimes() (pids []int) {
+// Running lists the host's processes that have some text in their command line. Of a sandbox on
+// gVisor the host sees only runsc's, so those stand in if the text is in its contract or its name.
+func (c *Caller) Running(text string) []int {
+	return append(Processes("cmdline", text), c.Runtimes(text)...)
+}
+
+// Runtimes lists runsc's processes for the caller's sandboxes whose record or receipt has some text.
+func (c *Caller) Runtimes(text string) (pids []int) {
 	if c.Tier != contract.GVisor {
 		return nil
 	}
 	live, _ := filepath.Glob(filepath.Join(c.State, "runs", "*"))
 	ended, _ := filepath.Glob(filepath.Join(c.State, "receipts", "*.json"))
 	for _, path := range append(live, ended...) {
-		pids = append(pids, Processes("cmdline", "\x00"+strings.TrimSuffix(filepath.Base(path), ".json")+"\x00")...)
+		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(text)) {
+			pids = append(pids, Processes("cmdline", "\x00"+strings.TrimSuffix(filepath.Base(path), ".json")+"\x00")...)
+		}
 	}
 	return pids
 }

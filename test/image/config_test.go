@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -96,6 +97,7 @@ func TestUnknownUser(t *testing.T) {
 
 // The agent's id is usually 999, which is also that of several databases' images.
 func TestUserWithTheAgentsUsualID(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	each(t, func(t *testing.T, c *caller) {
 		const script = `grep ^Uid: /proc/1/status | { read -r _ uid _; echo $uid; }; kill -KILL 1 || true; ! cat /proc/1/environ`
 		c.in(c.busybox(v1.Config{User: "999"}, accounts...), script).Expect(t, 0, c.byIDs("998\n", "999\n"))

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -69,6 +70,7 @@ func parentOwnsNoSandbox(t *testing.T, s *harness.Server) {
 }
 
 func TestAnImagesPythonIsForked(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	harness.SameOnEveryKernel(t)
 	t.Parallel()
 	image := onBusybox(t, v1.Config{}, python(t)...)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,17 +21,6 @@ func command(line string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run_command","arguments":{"command":%q}}}`, line)
 }
 
-// running reports whether the host has a process that sleeps for so many seconds.
-func running(seconds string) bool {
-	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, path := range paths {
-		if line, _ := os.ReadFile(path); string(line) == "sleep\x00"+seconds+"\x00" {
-			return true
-		}
-	}
-	return false
-}
-
 func TestTheSandboxGoesWithItsClient(t *testing.T) {
 	c := once(t)
 	s := c.Serve("--pool", "0")
@@ -40,7 +28,13 @@ func TestTheSandboxGoesWithItsClient(t *testing.T) {
 	// All of them share a state directory with the server, and with this one.
 	bystander := local(t, c)
 	bystander.sh("echo still here >f")
-	for i, flags := range []string{"--preload=", "--server " + s.URL + " --template base"} {
+	// Within gVisor the host sees no command, but it has the log, and one more runsc than the bystander's.
+	others := len(c.Runtimes(""))
+	running := func(seconds string) bool {
+		return len(harness.Processes("cmdline", "sleep\x00"+seconds+"\x00")) > 0 ||
+			len(c.Runtimes("")) > others && strings.Contains(c.Do("audit", "list", "--json").Stdout, seconds)
+	}
+	for i, flags := range []string{"--preload= --tier " + string(harness.Mounted()), "--server " + s.URL + " --template base"} {
 		for j, signal := range []syscall.Signal{0, syscall.SIGTERM} {
 			cmd, seconds := c.Command(strings.Fields("mcp "+flags)...), fmt.Sprintf("100.%d%d%d", i, j, os.Getpid())
 			stdin, _ := cmd.StdinPipe()

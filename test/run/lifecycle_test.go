@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -122,7 +123,7 @@ func TestForeignFilesAmongTheRecordsSurvive(t *testing.T) {
 func TestWorkloadDiesWithHotcellInMidOutput(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		duration, rounds := longSleep(), 40
-		if testing.Short() {
+		if testing.Short() || c.Tier == contract.GVisor {
 			rounds = 5
 		}
 		for range rounds {

@@ -185,9 +185,9 @@ func pipe(t *testing.T) (r, w *os.File) {
 // process on the host has.
 func longSleep() string { return fmt.Sprintf("100.%018d", rand.Int64N(1e18)) }
 
-// sleepers counts them on the host. Of a sandbox on gVisor, it shows only gVisor's own processes.
+// sleepers counts them on the host. Of a sandbox on gVisor, that shows only gVisor's own processes.
 func sleepers(c *harness.Caller, duration string) int {
-	return len(harness.Processes("cmdline", "sleep\x00"+duration)) + len(c.Runtimes())
+	return len(harness.Processes("cmdline", "sleep\x00"+duration)) + len(c.Runtimes(duration))
 }
 
 // noise returns bytes of every value, the same each time.

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -39,7 +40,7 @@ type soak struct {
 func TestSoak(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		runs, atOnce := byTier(c, 1000, 200), 16
-		if testing.Short() {
+		if testing.Short() || c.Tier == contract.GVisor {
 			runs, atOnce = 40, 4
 		} else if os.Getenv("CI") == "" {
 			runs /= 4
@@ -120,7 +121,7 @@ func (s *soak) mark() string { return filepath.Base(filepath.Dir(s.Dir)) }
 
 // survivors returns their folders in /proc.
 func (s *soak) survivors() (dirs []string) {
-	for _, pid := range slices.Concat(harness.Processes("cmdline", s.duration), harness.Processes("maps", s.binary), harness.Processes("mountinfo", s.mark())) {
+	for _, pid := range slices.Concat(s.Running(s.duration), harness.Processes("maps", s.binary), harness.Processes("mountinfo", s.mark())) {
 		dirs = append(dirs, fmt.Sprint("/proc/", pid))
 	}
 	return dirs

@@ -67,9 +67,9 @@ func TestASuspectedEscape(t *testing.T) {
 		request(t, "GET", s.URL+"/files?path=/tmp/link", "", headers...).expect(t, 502, "not found")
 		u.call("DELETE /sandboxes/"+b.ID, "").expect(t, 404, "not found")
 		as(t, s, s.NewOperatorKey()).call("DELETE /hotcell/v1/tenants/default", "").expect(t, 409, "evidence")
-		before := switches(t, b.ID) + switches(t, mark)
+		before := switches(c, b.ID) + switches(c, mark)
 		time.Sleep(500 * time.Millisecond)
-		if alive(b.ID) == 0 || alive(mark) < 2 || before != switches(t, b.ID)+switches(t, mark) {
+		if len(c.Running(b.ID)) == 0 || len(c.Running(mark)) < 2 || before != switches(c, b.ID)+switches(c, mark) {
 			t.Error("a workload has run on, or has gone")
 		}
 
@@ -98,7 +98,7 @@ func TestASuspectedEscape(t *testing.T) {
 		harness.Equal(t, "the exit code of the lifting", c.Do("contain", "--lift").Code, 0)
 		others.Wait()
 		harness.Contains(t, wait().Stderr, "suspected escape")
-		harness.Equal(t, "what is left", alive(b.ID)+alive(mark), 0)
+		harness.Equal(t, "what is left", len(c.Running(b.ID))+len(c.Running(mark)), 0)
 		eventually(t, "the receipt", func() bool {
 			return strings.Contains(u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").body, "suspected escape")
 		})
@@ -109,6 +109,7 @@ func TestASuspectedEscape(t *testing.T) {
 
 // An agent that sees its channel end kills the workload, which is evidence.
 func TestEvidenceOutlastsAnAgentThatIsContinued(t *testing.T) {
+	harness.NeedTier(t, contract.Container) // it signals the workload from the host
 	harness.SameOnEveryKernel(t)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		_, u := serve(t, c, "--pool", "0")
@@ -121,12 +122,13 @@ func TestEvidenceOutlastsAnAgentThatIsContinued(t *testing.T) {
 		harness.Equal(t, "the exit code", c.Do("contain").Code, 0)
 		harness.Must(t, unix.Kill(sh.Parent, unix.SIGCONT))
 		time.Sleep(300 * time.Millisecond)
-		harness.Equal(t, "the processes that are left of the workload", alive(b.ID), 1)
+		harness.Equal(t, "the processes that are left of the workload", len(c.Running(b.ID)), 1)
 		c.Do("contain", "--lift")
 	})
 }
 
 func TestAPauseAndAHoldWaitForEveryThread(t *testing.T) {
+	harness.NeedTier(t, contract.Container) // it signals the workload from the host
 	harness.SameOnEveryKernel(t)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		_, u := serve(t, c, "--pool", "0")
@@ -200,7 +202,7 @@ func TestContainmentOutlastsTheServer(t *testing.T) {
 	b := u.create(hotcell.Options{Tier: contract.Process})
 	b.spin()
 	harness.Contains(t, c.Do("contain").Stdout, b.ID)
-	harness.Equal(t, "the server's exit code, and what it left", fmt.Sprint(s.Stop(), alive(b.ID), built(c)), "0 0 []")
+	harness.Equal(t, "the server's exit code, and what it left", fmt.Sprint(s.Stop(), len(c.Running(b.ID)), built(c)), "0 0 []")
 	u = as(t, c.Serve(), u.key)
 	u.call("POST /v2/sandboxes", "").expect(t, 503, "contained")
 	u.call("GET /hotcell/v1/audit", "").expect(t, 200, `"held"`)

@@ -108,7 +108,7 @@ func TestBadFlagsAreExplained(t *testing.T) {
 		"--resolve NAME":  {"--offer-host", "db.internal"},
 		"no such file":    {"--offer-path", "/absent"},
 		"is not set":      {"--offer-secret", "HOTCELL_ABSENT@a.test"},
-		"no gvisor tier":  {"--tier", "gvisor"},
+		"no microvm tier": {"--tier", "microvm"},
 		"another address": {"--listen", "127.0.0.1:8080"},
 		"from 0 to":       {"--pool", "-1"},
 	} {

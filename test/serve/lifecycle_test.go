@@ -46,9 +46,6 @@ func residue(t *testing.T, c *harness.Caller) (paths []string) {
 	return paths
 }
 
-// alive counts the host's processes that have a word in their command line.
-func alive(word string) int { return len(harness.Processes("cmdline", word)) }
-
 // spin leaves a process that counts in a file, and has the sandbox's id in its command line.
 func (b *sandbox) spin() {
 	b.expect("setsid sh -c 'while :; do echo >>count; sleep 0.01; done' "+b.ID+" & until [ -s count ]; do sleep 0.01; done", 0, "")
@@ -62,7 +59,7 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 		paused.spin()
 		harness.Must(t, paused.Pause(t.Context()))
 		owned := residue(t, c)
-		if len(owned) == 0 || alive(running.ID) == 0 || alive(paused.ID) == 0 {
+		if len(owned) == 0 || len(c.Running(running.ID)) == 0 || len(c.Running(paused.ID)) == 0 {
 			t.Fatal("there is nothing to leave behind")
 		}
 		harness.Must(t, s.Cmd.Process.Kill())
@@ -77,7 +74,7 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 		}
 		u = as(t, s, u.key)
 		for _, b := range []*sandbox{running, paused} {
-			eventually(t, "the workload to go", func() bool { return alive(b.ID) == 0 })
+			eventually(t, "the workload to go", func() bool { return len(c.Running(b.ID)) == 0 })
 			u.call("GET /sandboxes/"+b.ID, "").expect(t, 404, "not found")
 			u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").expect(t, 200, `"outcome":"failed"`)
 		}
@@ -86,15 +83,25 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 }
 
 // switches returns text that changes whenever a shell with a mark among its arguments has run.
-func switches(t *testing.T, mark string) (all string) {
-	pids, err := proctree.Pids()
-	harness.Must(t, err)
-	for _, pid := range pids {
-		if line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline")); bytes.HasPrefix(line, []byte("sh\x00")) && bytes.Contains(line, []byte(mark)) {
-			status, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/status"))
-			_, counts, _ := strings.Cut(string(status), "\nvoluntary_ctxt_switches")
-			all += counts
+func switches(c *harness.Caller, mark string) (all string) {
+	pids := slices.DeleteFunc(harness.Processes("cmdline", mark), func(pid int) bool {
+		line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
+		return !bytes.HasPrefix(line, []byte("sh\x00"))
+	})
+	// gVisor runs a program's code in processes beneath its own.
+	runtimes := c.Runtimes(mark)
+	for _, runtime := range runtimes {
+		tree, _ := proctree.Tree(runtime)
+		for _, p := range tree {
+			if !slices.Contains(runtimes, p.Pid) {
+				pids = append(pids, p.Pid)
+			}
 		}
+	}
+	for _, pid := range pids {
+		status, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/status"))
+		_, counts, _ := strings.Cut(string(status), "\nvoluntary_ctxt_switches")
+		all += counts
 	}
 	return all
 }
@@ -112,9 +119,9 @@ func TestPause(t *testing.T) {
 		before := size()
 		harness.Must(t, b.Pause(t.Context()))
 		eventually(t, "the workload to stand still", func() bool {
-			first := switches(t, b.ID)
+			first := switches(c, b.ID)
 			time.Sleep(200 * time.Millisecond)
-			return first != "" && first == switches(t, b.ID)
+			return first != "" && first == switches(c, b.ID)
 		})
 		if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"true"}}); !errors.Is(err, hotcell.ErrNotFound) {
 			t.Errorf("a command in a paused sandbox gave %v", err)
@@ -124,7 +131,7 @@ func TestPause(t *testing.T) {
 		eventually(t, "it to go on", func() bool { return size() > before+3 })
 
 		harness.Must(t, errors.Join(b.Pause(t.Context()), b.Kill(t.Context())))
-		if alive(b.ID) > 0 || len(built(c)) > 0 {
+		if len(c.Running(b.ID)) > 0 || len(built(c)) > 0 {
 			t.Error("a paused sandbox outlived its kill")
 		}
 		u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").expect(t, 200, `"state":"paused"`).expect(t, 200, `"state":"collected"`)
@@ -144,7 +151,7 @@ func TestSIGTERMDrains(t *testing.T) {
 	second.expect("true", 0, "")
 
 	harness.Must(t, s.Cmd.Process.Signal(syscall.SIGTERM))
-	if code := s.Wait(); code != 0 || alive(second.ID) > 0 || len(built(c)) > 0 {
+	if code := s.Wait(); code != 0 || len(c.Running(second.ID)) > 0 || len(built(c)) > 0 {
 		t.Errorf("the server ended with %d, and left %v", code, built(c))
 	}
 	as(t, c.Serve(), u.key).call("GET /hotcell/v1/runs", "").expect(t, 200, "the server was shut down")

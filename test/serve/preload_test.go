@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
@@ -70,6 +71,7 @@ print('descriptors', sorted(re.sub(r'\[\d+', '', os.path.realpath('/proc/self/fd
 open('/dev/stdout', 'w').write('its stdout opens\n') and None`
 
 func TestAForkedKernelIsWalledAsAColdOneIs(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		const limits = "[limits]\nmemory = '200m'\ncpus = 1\npids = 17\nopen-files = 99\ndisk = '50m'"
 		_, u := preloading(t, c, limits, "--template", "root="+c.Write("root.toml", "preload = ['colorsys']\nuser = 'root'\n"+limits))
@@ -104,6 +106,7 @@ except BlockingIOError:
 }
 
 func TestAForkedKernelHasNoWayBack(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		s, u := preloading(t, c, "")
 		first := u.create(hotcell.Options{Env: map[string]string{"CANARY": "the first's own"}})
@@ -166,6 +169,7 @@ func lender(t *testing.T) *harness.Caller {
 }
 
 func TestEachCloneDrawsItsOwnNumbers(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	c := lender(t)
 	if exec.Command("/usr/bin/python3", "-c", "import numpy").Run() != nil {
 		harness.Missing(t, "python3-numpy")
@@ -206,6 +210,7 @@ draw()
 }
 
 func TestWhatCannotBePreloadedStartsColdAndSaysWhy(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	c := lender(t)
 	why := map[string]string{"leaky": "left /dev/null open", "sharing": "mapped shared memory", "busy": "left a thread running", "broken": "No module named 'nowhere'", "forking": "or 1024 processes",
 		"spawning": "left a process running"}
@@ -249,6 +254,7 @@ func TestWhatCannotBePreloadedStartsColdAndSaysWhy(t *testing.T) {
 }
 
 func TestTheFirstCellFindsAFolderThatTheParentLacked(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	c := once(t)
 	c.Write("src/mine.py", "n = 7")
 	_, u := preloading(t, c, "input = ['src:/opt/src']\nenv.PYTHONPATH = '/opt/src'")
@@ -256,6 +262,7 @@ func TestTheFirstCellFindsAFolderThatTheParentLacked(t *testing.T) {
 }
 
 func TestALentPythonIsAParentOnlyIfNamedAndWithIDs(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	harness.SameOnEveryKernel(t)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		tool, _ := withModules(t, c, nil)
@@ -273,6 +280,7 @@ func TestALentPythonIsAParentOnlyIfNamedAndWithIDs(t *testing.T) {
 }
 
 func TestAParentGoesWithItsServer(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	each(t, func(t *testing.T, c *harness.Caller) {
 		s, u := preloading(t, c, "")
 		u.create(hotcell.Options{}).value(isForked, "True")

@@ -111,7 +111,7 @@ func TestErasingATenant(t *testing.T) {
 
 	boss.call("DELETE /hotcell/v1/tenants/gone", "").expect(t, 204, "")
 	u.call("GET /sandboxes", "").expect(t, 401, "unknown")
-	harness.Equal(t, "what is left of it", fmt.Sprint(alive(doomed.ID), holders(t, c, "erased-canary"), holders(t, c, doomed.ID), c.Events("--tenant", "gone")), "0 [] [] []")
+	harness.Equal(t, "what is left of it", fmt.Sprint(len(c.Running(doomed.ID)), holders(t, c, "erased-canary"), holders(t, c, doomed.ID), c.Events("--tenant", "gone")), "0 [] [] []")
 	if report := c.CheckLog("--anchor", anchor); report.Erased == 0 || strings.Contains(boss.call("GET /metrics", "").body, `"gone"`) {
 		t.Errorf("got %+v, or its metrics are left", report)
 	}

@@ -27,6 +27,7 @@ func without(file, statement string) edit {
 func mutations() []mutation {
 	const (
 		container, process = contract.Container, contract.Process
+		gvisor, spec       = contract.GVisor, "tier/gvisor/spec.go"
 		launch, root       = "tier/container/launch.go", "tier/container/root.go"
 		scratch            = "tier/container/scratch.go"
 		settings, run      = "linux/cgroup/settings.go", "supervisor/run.go"
@@ -40,7 +41,7 @@ func mutations() []mutation {
 	carelessAgent := edit{"guest/agent/agent.go", "defer a.reaper.retire()", "defer func() { for left := (unix.Timespec{Sec: 17}); unix.Nanosleep(&left, &left) != nil; {} }()"}
 	return []mutation{
 		{container, "seccomp", true, verify.Identity, "system calls", []edit{without(launch, "s.Seccomp(w.filter, 0)")}},
-		{container, "capabilities", true, verify.Identity, "no privilege", []edit{without(confine, "s.KeepCaps(a.Caps, 0)")}},
+		{container, "capabilities", true, verify.Identity, "no privilege", []edit{without(confine, "s.BoundCaps(held, keep)"), without(confine, "s.SetCaps(keep)")}},
 		{container, "the user namespace's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "Count: local.BlockSize}", "Count: 1000}, {Inside: 1000, Count: 1}"}}},
 		{container, "the mount namespace's own root", true, verify.Filesystem, "can be read", []edit{
 			without(root, `s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)`),
@@ -101,6 +102,13 @@ func mutations() []mutation {
 		{container, "the placeholder", true, verify.Identity, "secret", []edit{{"egress/policy.go", "= secret, secret.placeholder", "= secret, secret.value.Reveal()"}}},
 		{container, "net-requests", true, verify.Resources, "network bytes", []edit{{"egress/gateway.go", "int64(c.Limits.NetRequests)", "-1"}}},
 		{container, "net-bytes", true, verify.Resources, "network bytes", []edit{{"egress/gateway.go", "int64(c.Limits.NetBytes)", "-1"}}},
+
+		{gvisor, "seccomp", true, verify.Identity, "system calls", []edit{{spec, "[][]byte{policy.Compile()}", "nil"}}},
+		{gvisor, "the jail's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}", "{{Count: 1}, {Inside: 1, Outside: m.lease.First + 1, Count: local.BlockSize - 1}}"}}},
+		{gvisor, "dying with hotcell", false, verify.Lifecycle, "crash", []edit{{launch, "int(unix.SIGKILL)", "0"}, carelessAgent}},
+		{gvisor, "the memory watcher", true, verify.Resources, "memory", []edit{{"tier/gvisor/memory.go", "used > m.limit", "false"}}},
+		{gvisor, "cpus", true, verify.Resources, "CPU rate", []edit{{"tier/gvisor/gvisor.go", "w.Throttle()", "nil"}}},
+		{gvisor, "pids", true, verify.Resources, "processes", []edit{{spec, "int64(b.plan.Limits.Pids)", "1024"}}},
 
 		{process, "Landlock", false, verify.Filesystem, "can be read", []edit{
 			without("tier/process/launch.go", `s.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, outer.FD, 0)`),

@@ -23,6 +23,9 @@ type edit struct{ file, old, new string }
 // stranger is an id that no process has, since a mutant may reach all of its user's.
 const stranger = 61234
 
+// onlyVariable has a mutant make only the checks whose name has its value.
+const onlyVariable = "HOTCELL_MUTANT_CHECK"
+
 // run builds a mutant and has it verify itself, as root or as a stranger.
 func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result {
 	t.Helper()
@@ -37,7 +40,8 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
 		replace[path] = ""
 	}
-	for _, e := range append(edits, edit{"cli/cli.go", "root.AddCommand(serverCommands(&code)...)", ""}) {
+	for _, e := range append(edits, edit{"cli/cli.go", "root.AddCommand(serverCommands(&code)...)", ""},
+		edit{"verify/verify.go", "!slices.Contains(promises, c.promise)", `!slices.Contains(promises, c.promise) || !strings.Contains(c.name, os.Getenv("` + onlyVariable + `"))`}) {
 		path, _ := filepath.Abs("../../internal/" + e.file)
 		if sources[path] == "" {
 			source, _ := os.ReadFile(path)
@@ -69,6 +73,7 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 func TestVerifyNoticesEachMissingControl(t *testing.T) {
 	for _, m := range mutations() {
 		t.Run(string(m.tier)+"/"+m.control, func(t *testing.T) {
+			t.Setenv(onlyVariable, m.check)
 			r := run(t, m.edits, m.asRoot, "--tier", string(m.tier), "--promise", string(m.promise))
 			report := decode[verify.Report](t, r)
 			// The very check, and not a sandbox that fails at everything.

@@ -83,15 +83,11 @@ func expectHeld(t *testing.T, r harness.Result, tier contract.Tier) {
 }
 
 func TestPromisesHold(t *testing.T) {
-	for _, tier := range []contract.Tier{contract.Container, contract.Process} {
-		t.Run(string(tier), func(t *testing.T) {
-			harness.Each(t, func(t *testing.T, c *harness.Caller) {
-				temp := ownTemp(t, c)
-				expectHeld(t, c.Start(verifyJSON(c, "--tier", string(tier)))(), tier)
-				expectEmpty(t, temp)
-			})
-		})
-	}
+	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
+		temp := ownTemp(t, c)
+		expectHeld(t, c.Start(verifyJSON(c, "--tier", string(c.Tier)))(), c.Tier)
+		expectEmpty(t, temp)
+	})
 }
 
 func TestMatrix(t *testing.T) {

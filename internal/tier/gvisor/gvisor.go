@@ -48,6 +48,7 @@ func (t Tier) Owners(uid int) (owners.Scheme, error) { return t.jails().Owners(u
 type wall struct {
 	*container.Jail
 	memory watch
+	kernel kernel
 	// boot is the CPU time that gVisor and the agent had used when they were ready.
 	boot time.Duration
 }
@@ -126,12 +127,12 @@ func awaitAgent(channel *os.File) error {
 }
 
 // meter returns what measures the memory of gVisor and all that is in it.
-func (w *wall) meter() (func() int64, error) {
+func (w *wall) meter() (_ func() int64, err error) {
 	if w.Facts().Enforcers[contract.LimitMemory].Missing == nil {
 		return func() int64 { return w.Jail.Now().Memory }, nil
 	}
-	kernel, err := findKernel(w.Pid())
-	return func() int64 { return kernel.memory() + w.FilesInMemory() }, err
+	w.kernel, err = findKernel(w.Pid())
+	return func() int64 { return w.kernel.memory() + w.FilesInMemory() }, err
 }
 
 // Now leaves Pids as the count of gVisor's own threads, which is never zero.
@@ -161,5 +162,6 @@ func (*wall) Settle() error { return nil }
 
 func (w *wall) Destroy() error {
 	w.memory.stop()
+	_ = w.kernel.file.Close() // nil and closed files are fine
 	return w.Jail.Destroy()
 }

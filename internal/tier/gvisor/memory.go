@@ -3,20 +3,12 @@
 package gvisor
 
 import (
-	"errors"
-	"os"
-	"path/filepath"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hotcell-sandbox/hotcell/contract"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 )
 
 // When the host's kernel kills one of gVisor's processes, the whole sandbox ends, and its results
@@ -29,11 +21,11 @@ const footprint = 60 << 20
 
 // hostLimits returns those of gVisor as a whole.
 func hostLimits(limits contract.Limits) contract.Limits {
-	// Each process inside has one on the host, with up to a thread for each processor. Each thread
-	// inside may hold one of gVisor's in a system call.
-	const own, mostPids = 256, 4 << 20
+	// Each process inside has a few threads on the host, and up to one more for each processor.
+	// gVisor dies if it is refused one, so this only backs up the limit that it keeps itself.
+	const own, few, mostPids = 256, 8, 4 << 20
 	limits.Memory += memoryReserve
-	limits.Pids = min(limits.Pids*contract.Count(2+runtime.NumCPU())+own, mostPids)
+	limits.Pids = min(limits.Pids*contract.Count(few+runtime.NumCPU())+own, mostPids)
 	return limits
 }
 
@@ -99,30 +91,4 @@ func (m *watch) look() int64 {
 	m.peak.Store(max(m.peak.Load(), used))
 	m.timer.Reset(m.rest())
 	return used
-}
-
-// A kernel is gVisor's process of that job, and the file from which it gives out all memory.
-type kernel struct {
-	process proctree.Process
-	file    string
-}
-
-func findKernel(runsc int) (kernel, error) {
-	processes, err := proctree.Tree(runsc)
-	for _, p := range processes {
-		fds, _ := filepath.Glob("/proc/" + strconv.Itoa(p.Pid) + "/fd/*")
-		for _, fd := range fds {
-			if name, _ := os.Readlink(fd); p.Parent == runsc && strings.HasPrefix(name, "/memfd:runsc-memory") {
-				return kernel{p, fd}, nil
-			}
-		}
-	}
-	return kernel{}, errors.Join(errors.New("cannot find gVisor's memory in /proc, to watch it: give hotcell a cgroup, as `hotcell doctor` says"), err)
-}
-
-// memory counts the file whole, since gVisor's processes may have only a part of it mapped.
-func (k kernel) memory() int64 {
-	var stat unix.Stat_t
-	_ = unix.Stat(k.file, &stat) // it has none once it has ended
-	return stat.Blocks*512 + k.process.Anonymous()
 }
