@@ -33,6 +33,7 @@ groups:
         expr: hotcell_config_rejected == 1
         labels: {severity: ticket}
         annotations: {summary: "The last reload was refused, and the next start will be too."}
+      # Where most sandboxes are wasm, compare with hotcell_capacity_sandboxes_with_wasm.
       - alert: HotcellNearlyFull
         expr: sum without (tenant) (hotcell_sandboxes) > 0.9 * hotcell_capacity_sandboxes
         for: 10m

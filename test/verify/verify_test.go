@@ -91,10 +91,12 @@ func TestPromisesHold(t *testing.T) {
 }
 
 func TestMatrix(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
 	c := harness.New(t)
+	c.Env = []string{"HOTCELL_RUNSC=/no/runsc"}
 	r := c.Start(c.Command("verify", "--promise", "Network"))()
 	words := strings.Join(strings.Fields(r.Stdout), " ")
-	for _, want := range []string{"promise container process filesystem not checked not checked network held held", "linux ", "landlock ABI ", "memory 2GiB by "} {
+	for _, want := range []string{"promise container process gvisor wasm filesystem not checked not checked not checked not checked network held held not checked held", "linux ", "landlock ABI ", "memory 2GiB by "} {
 		if r.Code != 0 || !strings.Contains(words, want) {
 			t.Errorf("exit %d, with no %q in\n%s", r.Code, want, r.Stdout)
 		}
@@ -104,7 +106,7 @@ func TestMatrix(t *testing.T) {
 // A verification that checked nothing must not pass for one that found nothing.
 func TestNothingToCheck(t *testing.T) {
 	c := harness.New(t)
-	for _, args := range [][]string{{"--tier", "gvisor"}, {"--tier", "jail"}, {"--promise", "speed"}} {
+	for _, args := range [][]string{{"--tier", "microvm"}, {"--tier", "jail"}, {"--promise", "speed"}} {
 		if r := c.Start(c.Command(append([]string{"verify"}, args...)...))(); r.Code != 125 || !strings.Contains(r.Stdout+r.Stderr, args[1]) {
 			t.Errorf("%v: exit %d: %s%s", args, r.Code, r.Stdout, r.Stderr)
 		}
@@ -130,20 +132,24 @@ func TestInterruptedVerifyLeavesNothing(t *testing.T) {
 
 // What the doctor says of an enforcer is what a run then finds.
 func TestDoctorAgreesWithRuns(t *testing.T) {
+	harness.NeedTier(t, contract.Container) // it tries them all
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
 		temp := ownTemp(t, c)
 		report := decode[doctor.Report](t, c.Start(c.Command("doctor", "--json"))())
 		expectEmpty(t, temp)
-		if len(report.Tiers) != 2 || len(c.Receipts()) != 0 {
+		if len(report.Tiers) != 4 || len(c.Receipts()) != 0 {
 			t.Fatalf("%d tiers, and %d receipts kept", len(report.Tiers), len(c.Receipts()))
 		}
 		values := map[contract.Limit]string{contract.LimitMemory: "64m", contract.LimitDisk: "1m", contract.LimitIO: "1g"}
 		for _, tier := range report.Tiers {
-			if !tier.Usable || len(tier.Enforcers) != len(contract.AllLimits()) {
+			if _, err := exec.LookPath("runsc"); tier.Name == contract.GVisor && err != nil {
+				harness.Contains(t, tier.Fix, "go install")
+				continue
+			} else if !tier.Usable || len(tier.Enforcers) != len(contract.AllLimits()) {
 				t.Fatalf("%+v", tier)
 			}
 			for _, e := range tier.Enforcers {
-				if values[e.Limit] == "" {
+				if values[e.Limit] == "" || tier.Name == contract.WASM { // it has no `true`
 					continue
 				}
 				r := c.Run("--tier", string(tier.Name), "--"+string(e.Limit), values[e.Limit], "true")
