@@ -54,7 +54,10 @@ type Module struct {
 }
 
 // The names.
-const QuickJS, Python = "quickjs", "python"
+const (
+	QuickJS = "quickjs"
+	Python  = "python"
+)
 
 // An interpreter is how a name is found, installed and run.
 type interpreter struct {

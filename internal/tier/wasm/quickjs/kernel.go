@@ -21,27 +21,30 @@ func (r *runner) serve() error {
 	requests := bufio.NewReaderSize(charged{r, r.process.Stdin}, 512)
 	for {
 		request, err := readRequest(requests)
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
-			return err
-		} else if r.frames == nil {
-			if err := r.greet(request); err != nil {
-				return err
-			}
-			continue
-		}
-		select {
-		case <-interrupts: // it came between cells
+		case err != nil:
+		case r.frames == nil:
+			err = r.greet(request)
 		default:
+			err = r.runCell(request, interrupts)
 		}
-		r.interrupts, r.interrupted = interrupts, false
-		r.run(rewrite.Cell(request.Code), fmt.Sprint("cell-", request.Count), request.Env)
-		const done = `{"type":"done"}`
-		if err := errors.Join(r.frames.send(r.process.Stderr, []byte(done)), r.frames.send(r.process.Stdout, []byte(done))); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+func (r *runner) runCell(cell kernels.Request, interrupts <-chan struct{}) error {
+	select {
+	case <-interrupts: // it came between cells
+	default:
+	}
+	r.interrupts, r.interrupted = interrupts, false
+	r.run(rewrite.Cell(cell.Code), fmt.Sprint("cell-", cell.Count), cell.Env)
+	done := []byte(`{"type":"done"}`)
+	return errors.Join(r.frames.send(r.process.Stderr, done), r.frames.send(r.process.Stdout, done))
 }
 
 func readRequest(from *bufio.Reader) (request kernels.Request, _ error) {

@@ -18,8 +18,11 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/quickjs/rewrite"
 )
 
-// Command is the program's name, and KernelFlag the one argument that makes it a kernel.
-const Command, KernelFlag = "qjs", "--hotcell-kernel"
+// Command is the program's name.
+const Command = "qjs"
+
+// KernelFlag is the one argument that makes it a kernel.
+const KernelFlag = "--hotcell-kernel"
 
 // maxProgram bounds the text of a command's program.
 const maxProgram = 16 << 20

@@ -149,11 +149,12 @@ func (r *runner) run(script rewrite.Script, filename string, env map[string]stri
 			r.sleep(time.Duration(min(milliseconds, float64(time.Hour/time.Millisecond)) * float64(time.Millisecond)))
 		}
 	}
-	if !r.interrupted {
+	switch {
+	case !r.interrupted:
 		r.broken()
-	} else if threw {
+	case threw:
 		r.abandon(r.exception())
-	} else {
+	default:
 		r.abandon(r.newUndefined())
 	}
 }
@@ -208,4 +209,3 @@ func (r *runner) abandon(thrown value) {
 		r.broken()
 	}
 }
-

@@ -94,7 +94,7 @@ func checkInvariants(t *testing.T, source string) {
 	}
 	for _, script := range []Script{Cell(source), File(source)} {
 		// An object gains a line at its end.
-		if more := lines(script.Text) - lines(source); more != 0 && !(more == 1 && strings.HasSuffix(script.Text, "\n)")) {
+		if more := lines(script.Text) - lines(source); more != 0 && (more != 1 || !strings.HasSuffix(script.Text, "\n)")) {
 			t.Errorf("%.100q has gained %d lines: %.100q", source, more, script.Text)
 		} else if len(script.Text) > 8*len(source)+8 {
 			t.Errorf("%.100q has grown from %d bytes to %d", source, len(source), len(script.Text))

@@ -198,16 +198,15 @@ func (s *scanner) skipTemplateText() (over bool) {
 func (s *scanner) skipSpace() (fresh bool) {
 	rest := s.source[s.at:]
 	for {
-		rest = strings.TrimLeftFunc(rest, isSpace)
-		if strings.HasPrefix(rest, "//") {
+		switch rest = strings.TrimLeftFunc(rest, isSpace); {
+		case strings.HasPrefix(rest, "//"):
 			_, rest, _ = strings.Cut(rest, "\n")
-		} else if strings.HasPrefix(rest, "/*") {
+		case strings.HasPrefix(rest, "/*"):
 			_, rest, _ = strings.Cut(rest[len("/*"):], "*/")
-		} else {
-			break
+		default:
+			from := s.at
+			s.at = len(s.source) - len(rest)
+			return strings.Contains(s.source[from:s.at], "\n")
 		}
 	}
-	from := s.at
-	s.at = len(s.source) - len(rest)
-	return strings.Contains(s.source[from:s.at], "\n")
 }
