@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -100,4 +102,16 @@ func TestWasmIsAdmittedAtItsOwnCost(t *testing.T) {
 		}
 		u.call("POST /v2/sandboxes", kind.order).expect(t, 429, kind.full)
 	}
+}
+
+func TestContainKeepsWhatAWasmSandboxWrote(t *testing.T) {
+	c := once(t)
+	_, u := serve(t, c, "--tier", "wasm")
+	harness.Must(t, u.create(hotcell.Options{}).Upload(t.Context(), "/tmp/deep/clue.txt", strings.NewReader("the clue")))
+	harness.Equal(t, "the exit code", c.Do("contain").Code, 0)
+	archives, _ := filepath.Glob(filepath.Join(c.State, "evidence/*/*/files.tar"))
+	harness.Equal(t, "the archives", len(archives), 1)
+	kept, err := exec.Command("tar", "-xOf", archives[0], "tmp/deep/clue.txt").Output()
+	harness.Must(t, err)
+	harness.Equal(t, "the file", string(kept), "the clue")
 }
