@@ -111,11 +111,12 @@ func (s *System) poll(a args) error {
 		return err
 	}
 	// Read first, since the two lists may overlap.
-	subs, began := make([]subscription, 0, count), time.Now()
+	subs := make([]subscription, 0, count)
 	for raw := range slices.Chunk(in, subscriptionSize) {
 		subs = append(subs, s.subscribe(raw))
 	}
-	for {
+	// Counted from after the clocks were read, so that no wait is short.
+	for began := time.Now(); ; {
 		events, wait, elapsed := out[:0], forever, time.Since(began)
 		var poller Poller
 		for _, sub := range subs {
