@@ -24,19 +24,23 @@ type fileServer struct {
 // serveFiles answers requests until one fails, or there are no more.
 func serveFiles(p *Process) error {
 	s := &fileServer{p.Files, p.wall.plan.Image.Account.Name, bufio.NewReader(p.Stdin), bufio.NewWriter(p.Stdout)}
-	for more := true; more; {
-		var request helper.Request
-		if wire.Read(s.in, &request, wire.MaxRequest) != nil {
-			break
-		}
-		err := s.do(&request, string(request.Path))
-		if err != nil {
-			failure := &helper.Failure{Kind: kindOf(err), Text: fmt.Sprintf("%s %.500s: %v", request.Op, request.Path, err)}
-			_ = s.reply(helper.Reply{Failure: failure}) // the flush fails too
-		}
-		more = s.out.Flush() == nil && err == nil && request.Op == helper.Write
+	for s.serve() {
 	}
 	return nil
+}
+
+// serve answers one request, and reports whether another may follow.
+func (s *fileServer) serve() bool {
+	var request helper.Request
+	if wire.Read(s.in, &request, wire.MaxRequest) != nil {
+		return false
+	}
+	err := s.do(&request, string(request.Path))
+	if err != nil {
+		failure := &helper.Failure{Kind: kindOf(err), Text: fmt.Sprintf("%s %.500s: %v", request.Op, request.Path, err)}
+		_ = s.reply(helper.Reply{Failure: failure}) // the flush fails too
+	}
+	return s.out.Flush() == nil && err == nil && request.Op == helper.Write
 }
 
 func (s *fileServer) reply(r helper.Reply) error { return wire.Write(s.out, r) }

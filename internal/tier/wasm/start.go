@@ -66,7 +66,7 @@ func (w *wall) find(command *wire.Command) (program Program, status int, err err
 	}
 	switch info, err := w.files.Stat(file, true); {
 	case errors.Is(err, vfs.ENOENT) && strings.HasSuffix(name, ".wasm"):
-		return nil, wire.NotFound, errors.New("the sandbox has no such file: let the module in with -i")
+		return nil, wire.NotFound, errors.New("the sandbox has no such file: make the module an input, or upload it")
 	case errors.Is(err, vfs.ENOENT):
 		return nil, wire.NotFound, lacks("shell or native programs", "name a WASI module")
 	case err != nil:

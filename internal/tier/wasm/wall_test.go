@@ -12,7 +12,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
-	. "github.com/hotcell-sandbox/hotcell/internal/tier/wasm/assemble" //nolint:revive,staticcheck // It is a notation.
+	. "github.com/hotcell-sandbox/hotcell/internal/tier/wasm/assemble" //nolint:revive // It is a notation.
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/wasi"
 )
 
@@ -170,7 +170,7 @@ func TestWhatCannotBeRun(t *testing.T) {
 		words   string
 	}{
 		{command("/bin/bash", "-c", "true"), wire.NotFound, "the wasm tier has no shell"},
-		{command("absent.wasm"), wire.NotFound, "with -i"},
+		{command("absent.wasm"), wire.NotFound, "an input"},
 		{command("./script"), wire.CannotExecute, "container or gvisor"},
 		{command("cut"), wire.CannotExecute, "cut short"},
 		{command("/tmp"), wire.CannotExecute, "is a directory"},

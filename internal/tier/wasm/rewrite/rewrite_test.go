@@ -13,7 +13,7 @@ import (
 	"github.com/tetratelabs/wazero/api"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
-	. "github.com/hotcell-sandbox/hotcell/internal/tier/wasm/assemble" //nolint:revive,staticcheck // It is a notation.
+	. "github.com/hotcell-sandbox/hotcell/internal/tier/wasm/assemble" //nolint:revive // It is a notation.
 )
 
 func interpreter(t testing.TB) wazero.Runtime {

@@ -89,7 +89,7 @@ func TestCallsAreThoseOfWazerosWASI(t *testing.T) {
 		defer r.Close(t.Context())
 		link(r)
 		for name, f := range r.Module(ModuleName).ExportedFunctionDefinitions() {
-			all[name] = fmt.Sprint(f.ParamTypes(), f.ResultTypes())
+			all[name] = fmt.Sprintf("%x %x", f.ParamTypes(), f.ResultTypes())
 		}
 		return all
 	}
@@ -253,7 +253,7 @@ func FuzzCalls(f *testing.F) {
 						panic(caught)
 					}
 				}()
-				r.invoke(all[int(step[0])%len(all)], r.memory, a)
+				_ = r.invoke(all[int(step[0])%len(all)], r.memory, a)
 			}()
 		}
 		if r.Close(); r.config.Open.Load() != 0 {
