@@ -80,6 +80,7 @@ func TestOffLoopbackWasmMustBeOffered(t *testing.T) {
 
 func TestWasmIsAdmittedAtItsOwnCost(t *testing.T) {
 	c := once(t)
+	harness.NeedTier(t, contract.Container) // runsc needs more descriptors
 	// So few descriptors leave room for 20 with processes of their own, and for 80 in all.
 	const address = "127.0.0.1:7109"
 	key := strings.TrimSpace(c.Do("key", "create", "--tenant", "default").Stdout)
