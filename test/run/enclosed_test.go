@@ -46,7 +46,7 @@ func TestMemoryOfAnEnclosingCgroupIsNotBlamedOnTheLimit(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		enter := enclosure(t, c, "memory", "echo 128M >memory.limit_in_bytes; echo 0 >memory.swappiness")
 		r := c.Start(after(enter, shell(c, "exec "+hold(256, 30), "--memory", "1g")))().Expect(t, 137, "")
-		says(t, r, "a cgroup that hotcell is in", "before the limit of 1GiB")
+		harness.Contains(t, r.Stderr, "a cgroup that hotcell is in", "before the limit of 1GiB")
 		harness.Equal(t, "the limit being reached", r.Receipt.Limits[contract.LimitMemory].Reached, false)
 	})
 }

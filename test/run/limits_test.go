@@ -222,7 +222,7 @@ func TestIO(t *testing.T) {
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
 		// A direct read goes to the disk, but on gVisor only for what is not in the page cache.
 		// An input would be there, from its hashing.
-		blocks := c.Write("blocks", "#!/bin/sh\n"+noise(3*mib))
+		blocks := c.Write("blocks", "#!/bin/sh\n"+noise(3*mib+mib/4))
 		host(t, c.Dir, "chmod 755 blocks . ..; sync blocks; dd if=blocks iflag=nocache count=0 status=none")
 		r := c.Sh("dd if="+blocks+" of=/dev/null bs=64k iflag=direct status=none", "--tool", blocks, "--io", "1m", "--best-effort")
 		// Nothing can stand in for the controller, which is seldom delegated to a user.

@@ -23,6 +23,9 @@ type Setup struct {
 	// workspace's upper layer is mounted there.
 	Door    string
 	Changes bool
+	// Lent lists what the host has mounted in writable folders. Each becomes a mount here too,
+	// so that it cannot be removed or renamed.
+	Lent [][]byte
 	// Pids bounds the workload's processes and threads.
 	Pids    int64
 	Sockets []Socket
@@ -59,6 +62,11 @@ func (a *agent) setUp() (err error) {
 	if err := a.boundPids(); err != nil {
 		return fmt.Errorf("bound the workload's processes: %w", err)
 	}
+	for _, name := range texts(s.Lent) {
+		if err := cmp.Or(bindOnItself(name), remountReadOnly(name)); err != nil {
+			return fmt.Errorf("mount %s: %w", name, err)
+		}
+	}
 	for i := range s.Sockets {
 		if err := a.openSocket(&s.Sockets[i]); err != nil {
 			return fmt.Errorf("capture the sandbox's traffic, at step %d: %w", i+1, err)
@@ -86,9 +94,15 @@ func takeMount(dir string) (int, error) {
 func sealDevices() error {
 	err := errors.Join(os.RemoveAll("/dev/fuse"), os.RemoveAll("/dev/net"))
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		err = errors.Join(err, unix.Mount("/dev/"+name, "/dev/"+name, "", unix.MS_BIND, ""))
+		err = errors.Join(err, bindOnItself("/dev/"+name))
 	}
-	return errors.Join(err, unix.Mount("", "/dev", "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""))
+	return errors.Join(err, remountReadOnly("/dev"))
+}
+
+func bindOnItself(path string) error { return unix.Mount(path, path, "", unix.MS_BIND, "") }
+
+func remountReadOnly(path string) error {
+	return unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
 }
 
 // boundPids makes a cgroup for commands to join. Root inside could raise its limit, given a path to it.

@@ -41,7 +41,7 @@ func memoryFileOf(pid int) *os.File {
 		return nil
 	}
 	defer unix.Close(process)
-	// It comes soon after those that runsc hands down, which are about one for each input.
+	// It comes soon after those that runsc hands down.
 	const mostMissing = 64
 	for theirs, missing := 0, 0; missing < mostMissing; theirs++ {
 		fd, err := unix.PidfdGetfd(process, theirs, 0)

@@ -43,6 +43,9 @@ type bundle struct{ plan *tier.Plan }
 // config is that of a [container.Runtime].
 func (b bundle) config(a agent.Config, lent []string) string {
 	a.Setup = b.setup(&a)
+	for _, name := range lent {
+		a.Setup.Lent = append(a.Setup.Lent, []byte(name))
+	}
 	// gVisor has only the processors that its jail has, and the set-up bounds processes.
 	a.CPUs, a.Processes, a.Caps = nil, 0, a.Caps|agent.SetupCaps
 	if b.plan.Session {
@@ -50,7 +53,7 @@ func (b bundle) config(a agent.Config, lent []string) string {
 	}
 	caps := capabilities()
 	spec := specs.Spec{
-		Version: specs.Version, Hostname: "hotcell", Root: &specs.Root{Path: container.JailRoot}, Mounts: b.mounts(lent), Linux: new(specs.Linux),
+		Version: specs.Version, Hostname: "hotcell", Root: &specs.Root{Path: container.JailRoot}, Mounts: b.mounts(), Linux: new(specs.Linux),
 		Process: &specs.Process{
 			Args: []string{container.JailAgent}, Env: a.Environ(), Cwd: "/",
 			// As root, since gVisor has no ambient capabilities.
@@ -71,7 +74,7 @@ func capabilities() []string {
 }
 
 // mounts leaves nothing writable in gVisor's own memory, where no quota would count it.
-func (b bundle) mounts(lent []string) []specs.Mount {
+func (b bundle) mounts() []specs.Mount {
 	mounts := []specs.Mount{
 		{Destination: "/dev", Type: "dev"}, // the agent seals it
 		{Destination: "/sys", Type: "sysfs", Options: []string{"ro"}},
@@ -79,9 +82,6 @@ func (b bundle) mounts(lent []string) []specs.Mount {
 		// runsc covers an empty /tmp with a tmpfs unless the path is listed, and mounts nothing
 		// for a type that it does not know.
 		{Destination: "/tmp", Type: "as-it-is"},
-	}
-	for _, name := range lent {
-		mounts = append(mounts, specs.Mount{Destination: name, Type: "bind", Source: container.JailRoot + name, Options: []string{"rbind", "ro"}})
 	}
 	if b.plan.Workspace != nil {
 		mounts = append(mounts, specs.Mount{Destination: container.Door, Type: "bind", Source: container.JailChanges, Options: []string{"ro"}})
