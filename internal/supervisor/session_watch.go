@@ -61,7 +61,9 @@ func (s *Session) needsWatch() bool {
 
 // memoryKills counts the processes that have been killed for want of memory.
 func (s *Session) memoryKills() int64 {
-	if s.launched.Load() == 0 || s.watched(contract.LimitMemory) {
+	if wall, ok := s.b.wall.(tier.Shedding); ok {
+		return wall.Sheds()
+	} else if s.launched.Load() == 0 || s.watched(contract.LimitMemory) {
 		return s.shed.Load()
 	}
 	return s.b.wall.Now().OOMKills

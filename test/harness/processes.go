@@ -30,16 +30,19 @@ func (c *Caller) Running(text string) []int {
 }
 
 // Runtimes lists runsc's processes for the caller's sandboxes whose record or receipt has some text.
-func (c *Caller) Runtimes(text string) (pids []int) {
+func (c *Caller) Runtimes(text string) []int {
 	if c.Tier != contract.GVisor {
 		return nil
 	}
 	live, _ := filepath.Glob(filepath.Join(c.State, "runs", "*"))
 	ended, _ := filepath.Glob(filepath.Join(c.State, "receipts", "*.json"))
+	ids := map[string]bool{}
 	for _, path := range append(live, ended...) {
-		if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(text)) {
-			pids = append(pids, Processes("cmdline", "\x00"+strings.TrimSuffix(filepath.Base(path), ".json")+"\x00")...)
-		}
+		content, _ := os.ReadFile(path)
+		ids[strings.TrimSuffix(filepath.Base(path), ".json")] = bytes.Contains(content, []byte(text))
 	}
-	return pids
+	return slices.DeleteFunc(Processes("cmdline", "runsc"), func(pid int) bool {
+		line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
+		return !slices.ContainsFunc(strings.Split(string(line), "\x00"), func(arg string) bool { return ids[arg] })
+	})
 }

@@ -24,6 +24,14 @@ func Mounted() contract.Tier {
 	return contract.Container
 }
 
+// Many returns how many sandboxes a test that wants n of them makes. One on gVisor costs ten containers.
+func Many(n int) int {
+	if Mounted() == contract.GVisor {
+		return n / 10
+	}
+	return n
+}
+
 // EachTier is [Each] on every tier under test.
 func EachTier(t *testing.T, test func(*testing.T, *Caller)) {
 	t.Helper()

@@ -30,7 +30,7 @@ import (
 
 // The routes are the server's own list, so a new one is tried without being added here.
 func TestEveryRouteKeepsTenantsApart(t *testing.T) {
-	s, owner := serve(t, once(t))
+	s, owner := serve(t, once(t), "--pool", "0")
 	other := as(t, s, s.NewKey("other"))
 	run, err := owner.Run(t.Context(), hotcell.Run{Contract: contract.Contract{Command: []string{"sh", "-c", "echo private >f"}, Export: []string{"f"}}})
 	harness.Must(t, err)

@@ -99,7 +99,8 @@ func TestAnIdleKernelsTimeIsInTheReceipt(t *testing.T) {
 	each(t, func(t *testing.T, c *harness.Caller) {
 		_, u := serve(t, c, "--best-effort", "--pool", "0")
 		b := u.create(hotcell.Options{})
-		b.value("import time\nwhile time.process_time() < 0.4: pass", "")
+		// The gaps are left out here, since gVisor's own count includes them.
+		b.value("import time\nused, last = 0, time.monotonic()\nwhile used < 0.45:\n  now = time.monotonic(); used += (now - last < 1e-4) * (now - last); last = now", "")
 		r := b.end()
 		if r.Usage.CPUSeconds < 0.39 || r.Outcome != "canceled" || !strings.Contains(fmt.Sprint(r.Lifecycle), "{terminated ") {
 			t.Errorf("the receipt has %v s, %s and %v", r.Usage.CPUSeconds, r.Outcome, r.Lifecycle)

@@ -115,7 +115,9 @@ func TestSudoGivesNoMoreThanRoot(t *testing.T) {
 		var direct bytes.Buffer
 		_, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", posture}, User: contract.Root, Stdout: &direct})
 		harness.Must(t, err)
-		harness.Contains(t, direct.String(), "NoNewPrivs:\t1")
+		if harness.Contains(t, direct.String(), "Seccomp:\t2"); c.Tier != contract.GVisor { // which does not show it
+			harness.Contains(t, direct.String(), "NoNewPrivs:\t1")
+		}
 		b.expect(fmt.Sprintf("sudo sh -c %q", posture), 0, direct.String())
 		b.expect("sudo cat /proc/1/environ 2>&- || sudo touch /usr/x 2>&- || echo neither", 0, "neither\n")
 		b.expect("cd /tmp; sudo -E A=b sh -c 'echo $A $PWD $HOME'; sudo -i pwd; sudo -n true", 0, "b /tmp /home/user\n/root\n")

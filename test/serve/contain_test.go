@@ -82,7 +82,7 @@ func TestASuspectedEscape(t *testing.T) {
 			if h.Sandbox == b.ID {
 				harness.Equal(t, "its files", fmt.Sprintf("%q %q", files["tmp/odd\xff"], files["tmp/link"]), `"exploit\n" ""`)
 				harness.Equal(t, "its secrets", fmt.Sprint(h.Secrets), map[bool]string{false: "[token]", true: "[]"}[testing.Short()])
-				harness.Contains(t, string(report), "echo \\u003e\\u003ecount")
+				harness.Contains(t, string(report), map[bool]string{false: "echo \\u003e\\u003ecount", true: "runsc"}[c.Tier == contract.GVisor])
 				harness.Equal(t, "the hash in the log", first(t, c.Events("--sandbox", b.ID), "lifecycle held").SHA256, sum(string(report)))
 			} else if files["tmp/once"] == "exploit\n" {
 				kept++

@@ -34,7 +34,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{create, `{"envVars": {"A=B": "c"}}`, 400, "has an ="},
 		{create, `{"metadata": {"a": "` + strings.Repeat("a", 70_000) + `"}}`, 400, "64 KiB"},
 		{create, `{"metadata": {"hotcell.teir": "gvisor"}}`, 400, "hotcell.tier"},
-		{create, `{"metadata": {"hotcell.tier": "gvisor"}}`, 422, "no gvisor tier"},
+		{create, `{"metadata": {"hotcell.tier": "microvm"}}`, 422, "no microvm tier"},
 		{create, `{"metadata": {"hotcell.tier": "process"}, "network": {"allowOut": ["public.lab.test"]}}`, 422, "no network of its own"},
 		{create, `{"templateID": "/etc"}`, 404, "no template"},
 		{create, `{"templateID": "private.lab.test/image"}`, 404, "no template"},

@@ -109,21 +109,22 @@ func TestTwentyCrashesUnderLoad(t *testing.T) {
 	var l load
 	var key string
 	var owned []string
-	for range 20 {
+	survivors := func() int { return len(c.Running(mark)) + len(c.Runtimes("")) }
+	for range max(harness.Many(20), 5) {
 		s := c.Serve("--pool", "2")
 		if key == "" {
 			key = s.Key
 		}
 		stop := l.start(as(t, s, key), mark)
 		l.await(t, 5, 0)
-		if time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond); len(c.Running(mark)) == 0 {
+		if time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond); survivors() == 0 {
 			t.Fatal("there is nothing to survive")
 		}
 		harness.Must(t, s.Cmd.Process.Kill())
 		s.Wait()
 		stop()
 		owned = append(owned, residue(t, c)...)
-		eventually(t, "the workloads to die with the server", func() bool { return len(c.Running(mark)) == 0 })
+		eventually(t, "the workloads to die with the server", func() bool { return survivors() == 0 })
 	}
 	c.Serve("--pool", "0").Stop()
 	for _, path := range append(owned, built(c)...) {

@@ -263,7 +263,7 @@ func TestABurstWaits(t *testing.T) {
 	c := once(t)
 	s, u := serve(t, c, "--max-sandboxes", "8", "--config", c.Write("c.toml", `admission.wait = "2m"`), "--template", "base="+c.Write("t.toml", "limits.disk = '64m'"), "--best-effort")
 	var burst sync.WaitGroup
-	for range 500 {
+	for range harness.Many(500) {
 		burst.Go(func() {
 			b, err := u.Create(t.Context(), hotcell.Options{})
 			if err == nil {

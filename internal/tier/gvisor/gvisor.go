@@ -147,12 +147,14 @@ func (w *wall) Now() tier.Reading {
 func (w *wall) Usage() tier.Usage {
 	w.memory.look()
 	u := w.Jail.Usage()
-	// Without a cgroup that is a sum over gVisor's processes, which share their memory.
 	u.KilledWhole = u.OutOfMemory && w.Facts().Enforcers[contract.LimitMemory].Missing == nil
 	u.Memory, u.OutOfMemory = w.memory.peak.Load(), u.KilledWhole || w.memory.kills.Load() > 0
 	u.CPUTime, u.Pids, u.ForkRefused = max(u.CPUTime-w.boot, 0), 0, false
 	return u
 }
+
+// Sheds implements [tier.Shedding].
+func (w *wall) Sheds() int64 { return w.memory.kills.Load() }
 
 // Shed has nothing to add to the wall's own watch.
 func (*wall) Shed() {}

@@ -37,6 +37,8 @@ type Child struct {
 	limits contract.Limits
 	// session is the plan's.
 	session bool
+	// asWorkload is the launch's.
+	asWorkload bool
 	parent  *cgroup.Parent
 	group   *cgroup.Group
 	inside  Inside
@@ -128,7 +130,7 @@ func (c *Child) Start(launch Launch) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.console = console[0]
+	c.console, c.asWorkload = console[0], launch.AsWorkload
 	defer unix.Close(console[1])
 	pair, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
 	if err != nil {
@@ -213,6 +215,11 @@ func (c *Child) Destroy(finish func() error) error {
 	var resources *unix.Rusage
 	var err error
 	if c.process != nil {
+		var last tier.Reading
+		// Its processes are not reaped one by one, so their time is lost with them.
+		if c.asWorkload && !c.group.Has(cgroup.CPUTime) {
+			last = c.sample()
+		}
 		c.letDie()
 		c.kill()
 		c.group.Unthrottle()
@@ -220,6 +227,7 @@ func (c *Child) Destroy(finish func() error) error {
 			return fmt.Errorf("the sandbox's processes have not ended: %w", err)
 		}
 		c.process, c.final = nil, c.finalUsage(resources)
+		c.final.CPUTime = max(c.final.CPUTime, last.CPUTime)
 	}
 	if c.console != 0 {
 		words := make([]byte, 512)

@@ -62,7 +62,10 @@ func (c *Child) sample() (sampled tier.Reading) {
 	var shared int64
 	for _, p := range processes {
 		if sampled.CPUTime += p.CPUTime; p.Pid != c.process.Pid {
-			sampled.Pids += p.Threads
+			// A runtime's processes share their memory in ways that /proc counts twice.
+			if sampled.Pids += p.Threads; c.asWorkload {
+				continue
+			}
 			private, mapped := p.Memory()
 			sampled.Memory, shared = sampled.Memory+private, shared+mapped
 		}
