@@ -173,7 +173,9 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 	case op == wire.Release && p != nil:
 		a.release(request.Process, p)
 	case op == wire.Resize && p != nil && p.terminal && request.Size != nil:
-		err = resize(p.ends[1].file, request.Size)
+		if err = resize(p.ends[1].file, request.Size); a.Setup != nil {
+			announceResize(p.pid)
+		}
 	case op == wire.Measure:
 		reply.Usage = a.scratchUsage()
 		reply.Usage.OpenFiles, reply.Usage.Pids = a.mostOpenFiles(), a.countPids()

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 )
 
 // stdio is the agent's side of a process's descriptors 0, 1 and 2.
@@ -100,6 +101,17 @@ func resize(terminal *os.File, size *wire.Size) error {
 	return control(terminal, func(fd int) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
 	})
+}
+
+// announceResize signals a terminal's whole session. gVisor signals nobody, and tells only a
+// member which group is in the foreground.
+func announceResize(session int) {
+	pids, _ := proctree.Pids() // with none, there is nobody to tell
+	for _, pid := range pids {
+		if own, err := unix.Getsid(pid); err == nil && own == session {
+			_ = unix.Kill(pid, unix.SIGWINCH) // it may have ended
+		}
+	}
 }
 
 // control calls use with the descriptor of a file, which stays open meanwhile.
