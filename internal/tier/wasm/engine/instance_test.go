@@ -147,3 +147,31 @@ func TestAnInstanceFindsNothingOfAnEarlierOne(t *testing.T) {
 		i.Close()
 	}
 }
+
+// With more memory, wazero would read 2 GiB below the module's, and this test would crash.
+func TestNoAddressHasItsTopBit(t *testing.T) {
+	const pages, high = mostLinear >> 16, -1<<31 + 64
+	i32 := assemble.I32
+	for _, c := range []struct {
+		first, more, address int
+		memory               int64
+		want                 string
+	}{
+		{1, pages - 1, mostLinear - 4, 3 << 30, "exit status 7"},
+		{1, pages, high, 3 << 30, "out of bounds"},
+		{pages + 1, 0, high, 3 << 30, "starts at over 2 GiB"},
+		{1, pages, high, 2 << 30, "out of memory"},
+	} {
+		m := &assemble.Module{Pages: c.first - 1}
+		// After a call, wazero works out afresh an address that it has already checked.
+		i, err := compiled(t, m.Command(assemble.Drop(assemble.Grow(i32(c.more))), assemble.Set(0, i32(c.address)),
+			assemble.Store(assemble.Get(0), i32(7)), assemble.Call(m.Func("")), m.Exit(assemble.Load(assemble.Get(0))))).Instantiate(t.Context(), newHost(t, c.memory))
+		if err == nil {
+			_, err = i.Call("_start")
+			i.Close()
+		}
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
