@@ -174,6 +174,7 @@ func copyLiteral(r *reader, w *writer, op byte) bool {
 
 func (b *body) copyControl(op byte) {
 	r, w := b.r, &b.w
+	defer b.burnIfLeaving(len(b.w))
 	w.bytes(op)
 	b.work += b.transfer
 	switch op {
@@ -203,10 +204,12 @@ func (b *body) copyControl(op byte) {
 		}
 		b.work = 0
 	case opUnreachable, opReturn:
-		b.work = 0
+		b.work, b.leaving = 0, op == opReturn
 	case opCall:
+		b.called = true
 		w.unsigned(b.function(r))
 	case opCallIndirect:
+		b.called = true
 		w.unsigned(r.index(len(b.params), "type"))
 		w.unsigned(r.unsigned())
 	default:

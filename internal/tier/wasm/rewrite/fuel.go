@@ -1,11 +1,13 @@
 package rewrite
 
+import "slices"
+
 // Fuel is how much a module burns between two calls of [Yield].
 //
 // A unit is burnt at the start of each function and of each turn of a loop, and wherever
-// else some path would otherwise do more than unitWork. So, whatever the module, the work
-// between two yields is bounded. The most is that of a deep stack, each frame of which
-// can do a unit's work as it unwinds, and of one instruction that copies a whole segment.
+// else some path would otherwise do more than unitWork. A function that has called another also
+// burns as it returns, or a stack of millions of frames would unwind for nothing. So, whatever
+// the module, the work between two yields is bounded. One instruction can copy a whole segment.
 const Fuel = 1 << 15
 
 const (
@@ -24,6 +26,8 @@ type meter struct {
 	labels []label
 	// transfer is the work of a branch or call in this function, which may move every local.
 	transfer int
+	// called is set once a call has been seen, and leaving by an instruction that may return.
+	called, leaving bool
 }
 
 // A label is a construct that has begun and not ended.
@@ -61,6 +65,7 @@ func (b *body) open(op byte) {
 }
 
 func (m *meter) branch(depth int) {
+	m.leaving = m.leaving || depth == len(m.labels)-1
 	if l := &m.labels[len(m.labels)-1-depth]; l.op != opLoop {
 		l.arriving = max(l.arriving, m.work)
 	}
@@ -77,6 +82,18 @@ func (b *body) otherwise() {
 func (m *meter) close() {
 	l := m.labels[len(m.labels)-1]
 	m.work, m.labels = max(m.work, l.skipping, l.arriving), m.labels[:len(m.labels)-1]
+	m.leaving = len(m.labels) == 0
+}
+
+// burnIfLeaving comes after each instruction of control, and puts a burn before one that may return.
+func (b *body) burnIfLeaving(start int) {
+	if b.leaving && b.called {
+		instruction := slices.Clone(b.w[start:])
+		b.w = b.w[:start]
+		b.burn()
+		b.w.bytes(instruction...)
+	}
+	b.leaving = false
 }
 
 // The globals that follow the module's own.

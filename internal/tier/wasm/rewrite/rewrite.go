@@ -24,7 +24,7 @@ import (
 )
 
 // Version changes whenever the same module would be rewritten differently.
-const Version = 2
+const Version = 3
 
 // A rewritten module imports three functions from HostModule. Yield takes nothing and returns
 // its next [Fuel]. MemoryFill and MemoryCopy do what those instructions do, for over MaxBulk bytes.

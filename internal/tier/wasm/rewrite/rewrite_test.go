@@ -88,6 +88,23 @@ func TestEveryKindOfWorkBurnsFuel(t *testing.T) {
 	}
 }
 
+func TestUnwindingBurnsFuel(t *testing.T) {
+	const depth = 200
+	for name, leave := range map[string]Code{
+		"its end": nil, "return": {opReturn}, "br": {opBr, 0}, "br_if": Seq(I32(1), Code{opBrIf, 0}),
+		"br_table": Seq(Code{opBlock, typeNone}, I32(0), Code{opBrTable, 1, 1, 0, opEnd}),
+	} {
+		m, drain := new(Module), slices.Repeat(Fill(I32(0), I32(0), I32(PageSize)), Fuel<<unitLengthBits/PageSize)
+		// The fuel runs out at the bottom, so each yield is on the way up.
+		bottom := m.Func("", drain)
+		down := m.Func("i", If(Not(Get(0)), Call(bottom)), If(Get(0), Call(m.Next(), Add(Get(0), I32(-1)))), leave)
+		instance, yields := instantiate(t, interpreter(t), m.Command(Call(down, I32(depth))), 0)
+		if call(t, instance, "_start"); *yields < depth {
+			t.Errorf("by %s, %d frames returned with %d yields", name, depth, *yields)
+		}
+	}
+}
+
 func TestFunctionsKeepTheirMeaning(t *testing.T) {
 	m := new(Module)
 	mark := func(n int) Code { return number(uint32(m.Func("", Store(I32(4*n), I32(n))))) }
