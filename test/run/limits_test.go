@@ -275,9 +275,7 @@ func TestNamedLimitFailsClosed(t *testing.T) {
 			strict := c.Sh("echo ran", flag)
 			lenient := c.Sh("echo ran", flag, "--best-effort").Expect(t, 0, "ran\n")
 			limit := lenient.Receipt.Limits[name]
-			if !cgroup && name == contract.LimitPids && c.Tier == contract.GVisor {
-				harness.Equal(t, "the enforcer", strict.Expect(t, 0, "ran\n").Receipt.Limits[name].Enforcer, "gVisor's cgroup")
-			} else if cgroup {
+			if cgroup {
 				harness.Equal(t, "there being a notice", strict.Expect(t, 0, "ran\n").Notice != "", c.Tier == contract.Process)
 				harness.Contains(t, limit.Enforcer, "cgroup v")
 				harness.Equal(t, "the reason for best effort", limit.BestEffort, "")

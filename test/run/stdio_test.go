@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
@@ -141,13 +143,12 @@ func stalled(t *testing.T, c *harness.Caller) (fifo *os.File, fill func()) {
 func TestSignalEndsARunWhoseReaderHasStalled(t *testing.T) {
 	mostlyWaits(t)
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
-		duration := longSleep()
 		fifo, fill := stalled(t, c)
 		// The export that matches nothing gives hotcell something to say.
-		cmd := shell(c, "sleep "+duration+" & yes", "--receipt", "r.json", "-o", "absent")
+		cmd := shell(c, "sleep 100 & yes", "--receipt", "r.json", "-o", "absent")
 		cmd.Stdout, cmd.Stderr = fifo, fifo
 		wait := c.Start(cmd)
-		if !eventually(func() bool { return sleepers(c, duration) >= 1 }) {
+		if !eventually(func() bool { waiting, _ := unix.IoctlGetInt(int(fifo.Fd()), unix.TIOCINQ); return waiting > 4096 }) {
 			t.Fatal("the workload never started")
 		}
 		fill()
@@ -176,6 +177,7 @@ func TestLateSignalDoesNotHideATimeout(t *testing.T) {
 }
 
 func TestSignalInATimeoutsGraceIsNotLost(t *testing.T) {
+	harness.NeedTier(t, contract.Container) // the host must see the workload take the signal
 	harness.SameOnEveryKernel(t)
 	mostlyWaits(t)
 	c := harness.New(t)

@@ -102,7 +102,10 @@ signal.signal(signal.SIGINT, signal.SIG_DFL); print("ready", flush=True); time.s
 				term.await(t, "ready")
 				term.press(t, "\x03")
 				ended(t, wait(), test.outcome, test.code)
-				term.await(t, test.shows)
+				// gVisor's terminals do not echo a key that signals.
+				if c.Tier != contract.GVisor || test.outcome != receipt.Signaled {
+					term.await(t, test.shows)
+				}
 			})
 		})
 	}

@@ -108,7 +108,7 @@ func mutations() []mutation {
 		{gvisor, "dying with hotcell", false, verify.Lifecycle, "crash", []edit{{launch, "int(unix.SIGKILL)", "0"}, carelessAgent}},
 		{gvisor, "the memory watcher", true, verify.Resources, "memory", []edit{{"tier/gvisor/memory.go", "used > m.limit", "false"}}},
 		{gvisor, "cpus", true, verify.Resources, "CPU rate", []edit{{"tier/gvisor/gvisor.go", "w.Throttle()", "nil"}}},
-		{gvisor, "pids", true, verify.Resources, "processes", []edit{{spec, "int64(b.plan.Limits.Pids)", "1024"}}},
+		{gvisor, "pids", true, verify.Resources, "processes", []edit{{spec, "uint64(b.plan.Limits.Pids)", "1024"}}},
 
 		{process, "Landlock", false, verify.Filesystem, "can be read", []edit{
 			without("tier/process/launch.go", `s.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, outer.FD, 0)`),

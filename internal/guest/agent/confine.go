@@ -61,7 +61,7 @@ func (a *agent) execute(p *process, command *wire.Command, fds []int, exec func(
 // Restrict appends the limits, the account and the capabilities of a command, for a process
 // that is otherwise as the agent. threads counts the agent's own.
 func (a *Config) Restrict(s *spawn.Script, root bool, tree proctree.Mark, threads func() uint64) {
-	a.limit(s, threads)
+	a.limit(s, root, threads)
 	if tree != 0 {
 		// EPERM: the host has set this limit. The process's group is then all that is found.
 		s.SetLimit("mark the command's processes", proctree.CommandLimit, uint64(tree)).Tolerate(unix.EPERM)
@@ -136,11 +136,17 @@ func (a *agent) enterRuleset(s *spawn.Script, p *process, stdin int) {
 	s.Call(what, unix.SYS_LANDLOCK_RESTRICT_SELF, a.Ruleset, 0)
 }
 
-func (a *Config) limit(s *spawn.Script, threads func() uint64) {
+func (a *Config) limit(s *spawn.Script, root bool, threads func() uint64) {
 	processes := a.Processes
-	if processes > 0 && a.OneID {
+	switch {
+	case processes == 0:
+	case a.OneID, a.Setup != nil && root:
 		// The kernel counts by user, so the agent's threads count too.
 		processes += threads()
+	case a.Setup != nil:
+		// gVisor goes on counting this process as the agent's. What is left may be none.
+		s.SetLimit("set an rlimit", unix.RLIMIT_NPROC, processes-1)
+		processes = 0
 	}
 	for resource, limit := range map[int]uint64{unix.RLIMIT_NOFILE: a.OpenFiles, unix.RLIMIT_NPROC: processes, unix.RLIMIT_FSIZE: a.FileSize} {
 		// A lower ceiling on the caller only tightens a limit.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -26,8 +25,6 @@ type Setup struct {
 	// Lent lists what the host has mounted in writable folders. Each becomes a mount here too,
 	// so that it cannot be removed or renamed.
 	Lent [][]byte
-	// Pids bounds the workload's processes and threads.
-	Pids    int64
 	Sockets []Socket
 	// Filters are the agent's own, which also put [SetupCaps] out of its reach.
 	Filters [][]byte
@@ -59,8 +56,8 @@ func (a *agent) setUp() (err error) {
 	if err := sealDevices(); err != nil {
 		return fmt.Errorf("make /dev read-only: %w", err)
 	}
-	if err := a.boundPids(); err != nil {
-		return fmt.Errorf("bound the workload's processes: %w", err)
+	if err := a.meterPids(); err != nil {
+		return fmt.Errorf("count the workload's processes: %w", err)
 	}
 	for _, name := range texts(s.Lent) {
 		if err := cmp.Or(bindOnItself(name), remountReadOnly(name)); err != nil {
@@ -105,12 +102,13 @@ func remountReadOnly(path string) error {
 	return unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
 }
 
-// boundPids makes a cgroup for commands to join. Root inside could raise its limit, given a path to it.
-func (a *agent) boundPids() error {
+// meterPids makes a cgroup for commands to join. It only counts: gVisor checks pids.max at one
+// fork in seven, since it charges whichever of a task's hierarchies comes first in a map.
+func (a *agent) meterPids() error {
 	dir := a.Setup.Door + "/workload"
 	if err := unix.Mount("cgroup", a.Setup.Door, "cgroup", 0, "pids"); err != nil {
 		return err
-	} else if err := cmp.Or(os.Mkdir(dir, 0o700), os.WriteFile(dir+"/pids.max", strconv.AppendInt(nil, a.Setup.Pids, 10), 0)); err != nil {
+	} else if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
 	tasks, err := unix.Open(dir+"/tasks", unix.O_WRONLY|unix.O_CLOEXEC, 0)

@@ -25,7 +25,7 @@ func (a *agent) scratchUsage() wire.Usage {
 	}
 }
 
-// countPids returns the workload's processes and threads, where the agent has set their limit.
+// countPids returns the workload's processes and threads, where the host cannot count them.
 func (a *agent) countPids() int64 {
 	if a.pids == 0 {
 		return 0

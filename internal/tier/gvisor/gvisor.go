@@ -86,11 +86,15 @@ func (w *wall) describe(runsc *runsc) {
 		memory.Name = fmt.Sprintf("a watcher, and %s at %s more", memory.Name, contract.Size(memoryReserve))
 	}
 	f.Enforcers[contract.LimitMemory] = memory
-	pids := "gVisor's cgroup"
-	if host := f.Enforcers[contract.LimitPids]; host.Missing == nil {
-		pids += ", and " + host.Name + " on gVisor's own"
+	// An rlimit counts by user, and root inside can be any.
+	const rlimit = "gVisor's rlimit"
+	pids := f.Enforcers[contract.LimitPids]
+	if pids.Missing == nil {
+		pids.Name = rlimit + ", and " + pids.Name + " on gVisor's own threads"
+	} else {
+		pids.Name = rlimit
 	}
-	f.Enforcers[contract.LimitPids], f.Enforcers[contract.LimitOpenFiles] = tier.Enforcer{Name: pids}, tier.Enforcer{Name: "gVisor's rlimit"}
+	f.Enforcers[contract.LimitPids], f.Enforcers[contract.LimitOpenFiles] = pids, tier.Enforcer{Name: rlimit}
 }
 
 // bootPatience is generous, since a cold disk must first yield all of runsc.
@@ -135,11 +139,11 @@ func (w *wall) meter() (_ func() int64, err error) {
 	return func() int64 { return w.kernel.memory() + w.FilesInMemory() }, err
 }
 
-// Now leaves Pids as the count of gVisor's own threads, which is never zero.
+// Now shows one process, since the host cannot tell how many there are, or that there is none.
 func (w *wall) Now() tier.Reading {
 	now := w.Jail.Now()
 	now.Memory, now.CPUTime = w.memory.look(), max(now.CPUTime-w.boot, 0)
-	now.OOMKills += w.memory.kills.Load()
+	now.Pids, now.OOMKills = 1, now.OOMKills+w.Sheds()
 	return now
 }
 

@@ -46,8 +46,8 @@ func (b bundle) config(a agent.Config, lent []string) string {
 	for _, name := range lent {
 		a.Setup.Lent = append(a.Setup.Lent, []byte(name))
 	}
-	// gVisor has only the processors that its jail has, and the set-up bounds processes.
-	a.CPUs, a.Processes, a.Caps = nil, 0, a.Caps|agent.SetupCaps
+	// gVisor has only the processors that its jail has.
+	a.CPUs, a.Processes, a.Caps = nil, uint64(b.plan.Limits.Pids), a.Caps|agent.SetupCaps
 	if b.plan.Session {
 		a.Filter = seccomp.WithholdLimit(proctree.CommandLimit)
 	}
@@ -91,7 +91,7 @@ func (b bundle) mounts() []specs.Mount {
 
 // setup has the agent do what a container's launcher would have.
 func (b bundle) setup(a *agent.Config) *agent.Setup {
-	s := &agent.Setup{Door: container.Door, Changes: b.plan.Workspace != nil, Pids: int64(b.plan.Limits.Pids)}
+	s := &agent.Setup{Door: container.Door, Changes: b.plan.Workspace != nil}
 	for _, socket := range (&capture.Capture{Connections: b.plan.Connections, Loopback: b.plan.Loopback}).Netstack() {
 		s.Sockets = append(s.Sockets, agent.Socket(socket))
 	}

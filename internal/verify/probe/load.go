@@ -74,14 +74,13 @@ var sleepers []*spawn.Process
 // fork returns how many processes it could start, of those asked for. It fails if none.
 func fork(args arguments) (any, error) {
 	var children []*spawn.Process
-	for len(children) < min(args.number(0), 256) {
-		child, err := sleeper(longest)
-		if err != nil && len(children) == 0 {
+	// A refusal ends nothing, since a limit may hold only now and then.
+	for range min(args.number(0), 256) {
+		if child, err := sleeper(longest); err == nil {
+			children = append(children, child)
+		} else if len(children) == 0 {
 			return nil, err
-		} else if err != nil {
-			break
 		}
-		children = append(children, child)
 	}
 	// At once, since Go dies if it then cannot start a thread.
 	for _, child := range children {
