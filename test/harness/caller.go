@@ -112,7 +112,8 @@ func (c *Caller) Write(name, content string) string {
 // after some minutes, or when the test ends.
 func (c *Caller) Command(args ...string) *exec.Cmd {
 	limit := cmp.Or(c.Patience, 2*time.Minute)
-	if testing.Short() { // as under emulation, where unpacking Debian can take longer
+	// As under emulation, where unpacking Debian can take longer.
+	if testing.Short() || c.Tier == contract.GVisor {
 		limit *= 4
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)

@@ -77,7 +77,8 @@ describe('commands', { concurrency: 4 }, () => {
     await sandbox.pty.resize(shell.pid, { cols: 132, rows: 50 })
     await type('stty size\n', '50 132')
     await type(`sudo sh -c 'echo $((6 * 7))x; exec sleep 60'\n`, '42x')
-    await type('\x03', '^C')
+    shown = ''
+    await type('\x03', '$ ')
     await type('echo code $?\n', 'code 130')
     assert.equal(await sandbox.pty.kill(shell.pid), true)
     await assert.rejects(shell.wait(), e2b.CommandExitError)
