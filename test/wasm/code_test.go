@@ -299,5 +299,9 @@ func runsPrograms(t *testing.T, c *harness.Caller) {
 	harness.Contains(t, qjs("--", "qjs", "-e", "const a = 1; a = 2").Expect(t, 1, "").Stderr, "Uncaught TypeError")
 	qjs("--", "qjs", "-e", "try { process.exit(4) } finally { console.log('on') }").Expect(t, 4, "")
 	qjs("--timeout", "200ms", "--", "qjs", "-e", "setInterval(() => {}, 1e6)").Expect(t, 124, "")
+	// The host takes seconds to scan this, and QuickJS would refuse it at once.
+	c.Write("long.js", ")"+strings.Repeat("a\n", 8<<20-1))
+	r = qjs("--cpu-time", "200ms", "-i", "long.js", "--", "qjs", "long.js")
+	harness.Equal(t, "the outcome of a long scan", fmt.Sprint(r.Receipt.Outcome), "cpu-time")
 	harness.Contains(t, qjs("--", "qjs", "absent.js").Expect(t, 1, "").Stderr, "no such file")
 }

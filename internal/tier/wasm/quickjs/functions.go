@@ -27,6 +27,7 @@ var functions = map[string]function{
 	"encode":        (*call).encode,
 	"decode":        (*call).decode,
 	"random":        (*call).random,
+	"work":          (*call).work,
 
 	"print": (*call).print,
 	"write": (*call).write,
@@ -179,6 +180,14 @@ func (c *call) random() (value, error) {
 	}
 	_, err := rand.Read(c.view(into))
 	return 0, err
+}
+
+func (c *call) work() (value, error) {
+	if pending := c.pending; pending != nil {
+		c.pending = nil
+		pending()
+	}
+	return 0, nil
 }
 
 func (c *call) print() (value, error) { return 0, c.output(c.count(), c.text()) }

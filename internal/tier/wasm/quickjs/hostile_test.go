@@ -29,6 +29,7 @@ type liar struct {
 func (l *liar) Call(export string, _ ...uint64) (uint64, error) { return l.answer(export), nil }
 func (l *liar) Memory() api.Memory                              { return l.memory }
 func (l *liar) Idle(wait func())                                { wait() }
+func (l *liar) Yield()                                          {}
 
 type memory struct {
 	api.Memory

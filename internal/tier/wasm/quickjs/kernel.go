@@ -41,8 +41,10 @@ func (r *runner) runCell(cell kernels.Request, interrupts <-chan struct{}) error
 	case <-interrupts: // it came between cells
 	default:
 	}
-	r.interrupts, r.interrupted = interrupts, false
-	r.run(rewrite.Cell(cell.Code), fmt.Sprint("cell-", cell.Count), cell.Env)
+	r.interrupts, r.interrupted = nil, false
+	script := r.rewritten(cell.Code, rewrite.Cell)
+	r.interrupts = interrupts
+	r.run(script, fmt.Sprint("cell-", cell.Count), cell.Env)
 	done := []byte(`{"type":"done"}`)
 	return errors.Join(r.frames.send(r.process.Stderr, done), r.frames.send(r.process.Stdout, done))
 }

@@ -52,7 +52,7 @@ func (r *runner) runProgram(args []string) error {
 		return err
 	}
 	// It ends by the host's exit function.
-	r.run(rewrite.File(source), filename, nil)
+	r.run(r.rewritten(source, rewrite.File), filename, nil)
 	return errors.New("the program has ended with no status")
 }
 

@@ -33,6 +33,8 @@ type runner struct {
 	frames *framer
 	// held is how much of the sandbox's memory is taken for what the host holds.
 	held int64
+	// pending is what the function named work does, once.
+	pending func()
 
 	// interrupts is nil unless a cell may be interrupted. interrupted is set once it has been.
 	interrupts  <-chan struct{}
@@ -123,6 +125,21 @@ func (r *runner) broken() {
 	const most = 500
 	said := r.utf8(r.caught())
 	r.fail(errors.New("the kernel is broken: " + string(r.view(span{said.at, min(said.size, most)}))))
+}
+
+// rewritten scans a source from within a call into the instance. Only there is the work counted
+// as the sandbox's CPU time, and held or ended with the sandbox.
+func (r *runner) rewritten(source string, as func(string, func()) rewrite.Script) (script rewrite.Script) {
+	r.pending = func() { script = as(source, r.instance.Yield) }
+	name := r.put("work")
+	work := r.allocated(r.call("qjs_new_host_function", name.at, name.size, 0))
+	result, threw := r.invoke(work)
+	if threw {
+		r.broken()
+	}
+	r.free(result, work)
+	r.release(name)
+	return script
 }
 
 // run returns once a script is over, or has been interrupted.

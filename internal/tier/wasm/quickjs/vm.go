@@ -26,6 +26,7 @@ type instance interface {
 	Call(name string, params ...uint64) (uint64, error)
 	Memory() api.Memory
 	Idle(wait func())
+	Yield()
 }
 
 // A vm calls into an instance of QuickJS. A cell may have taken the instance over, so each

@@ -10,6 +10,8 @@ interface Host {
   encode(text: string): ArrayBuffer;
   decode(...bytes: Bytes): string;
   random(...bytes: Bytes): void;
+  /** Only the host calls this, to do work of its own on the sandbox's time. */
+  work(): void;
 
   print(fd: number, text: string): void;
   write(fd: number, ...bytes: Bytes): void;

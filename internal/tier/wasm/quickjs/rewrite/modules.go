@@ -47,7 +47,7 @@ func (r *rewriter) importDeclaration(keyword token) {
 	namespace, before, from := "", keyword, r.next()
 	for ; !from.isString(); before, from = from, r.next() {
 		switch {
-		case from.opens('{') && names.addList(from.text):
+		case from.opens('{') && names.addList(from.text, r.yield):
 		case from.kind == word && before.is("as"):
 			namespace = from.text
 		case from.kind == word && before.is("import"):
@@ -83,8 +83,8 @@ func (b *bindings) add(export, local string) {
 }
 
 // addList reads {a, b as c}, and reports whether it was that.
-func (b *bindings) addList(braces string) bool {
-	s := scanner{source: strings.TrimSuffix(braces[1:], "}")}
+func (b *bindings) addList(braces string, yield func()) bool {
+	s := scanner{source: strings.TrimSuffix(braces[1:], "}"), yield: yield}
 	for export := s.next(); export.kind != end; export = s.next() {
 		local, after := export, s.next()
 		if after.is("as") {

@@ -17,11 +17,11 @@ type Script struct {
 	HasResult bool
 }
 
-// Cell rewrites a cell.
-func Cell(source string) Script { return rewrite(source, true) }
+// Cell rewrites a cell. It calls yield every so often, which may block or panic.
+func Cell(source string, yield func()) Script { return rewrite(source, true, yield) }
 
 // File rewrites a program that is run once, whose declarations therefore stay as they are.
-func File(source string) Script { return rewrite(source, false) }
+func File(source string, yield func()) Script { return rewrite(source, false, yield) }
 
 type rewriter struct {
 	scanner
@@ -33,15 +33,15 @@ type rewriter struct {
 	copied int
 }
 
-func rewrite(source string, redeclare bool) Script {
+func rewrite(source string, redeclare bool, yield func()) Script {
 	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(source, "\uFEFF"))
 	if rest, found := strings.CutPrefix(source, "#!"); found {
 		source = "//" + rest
 	}
-	if redeclare && isObject(source) {
+	if redeclare && isObject(source, yield) {
 		return Script{"(" + source + "\n)", true}
 	}
-	r := &rewriter{scanner: scanner{source: source}, redeclare: redeclare}
+	r := &rewriter{scanner: scanner{source: source, yield: yield}, redeclare: redeclare}
 	hasResult := false
 	for first := r.next(); first.kind != end; first = r.next() {
 		if !first.is(";") {
@@ -52,13 +52,13 @@ func rewrite(source string, redeclare bool) Script {
 }
 
 // isObject reports whether a cell such as {a: 1} is meant as an object, as it is in a REPL.
-func isObject(source string) bool {
-	s := scanner{source: source}
+func isObject(source string, yield func()) bool {
+	s := scanner{source: source, yield: yield}
 	braces := s.next()
 	if !braces.opens('{') || s.next().kind != end {
 		return false
 	}
-	inside := scanner{source: strings.TrimSuffix(braces.text[1:], "}")}
+	inside := scanner{source: strings.TrimSuffix(braces.text[1:], "}"), yield: yield}
 	key, after := inside.next(), inside.next()
 	return key.is("...") || after.kind == end || after.is(":", ",")
 }

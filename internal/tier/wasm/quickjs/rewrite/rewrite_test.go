@@ -65,7 +65,7 @@ var cells = []struct {
 func TestCell(t *testing.T) {
 	for _, c := range cells {
 		want := Script{strings.Replace(c.want, same, c.source, 1), c.hasResult}
-		if got := Cell(c.source); got != want {
+		if got := Cell(c.source, nil); got != want {
 			t.Errorf("%q\n got %#v\nwant %#v", c.source, got, want)
 		}
 	}
@@ -73,7 +73,7 @@ func TestCell(t *testing.T) {
 
 func TestAFileKeepsItsDeclarations(t *testing.T) {
 	const declarations = "const a = 1; let b; class C {}\n"
-	got := File(declarations + "import 'd'").Text
+	got := File(declarations+"import 'd'", nil).Text
 	if want := declarations + "var {}=__hotcell.imported(await import('d'),[]);"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -92,7 +92,7 @@ func checkInvariants(t *testing.T, source string) {
 	lines := func(text string) int {
 		return strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
 	}
-	for _, script := range []Script{Cell(source), File(source)} {
+	for _, script := range []Script{Cell(source, func() {}), File(source, func() {})} {
 		// An object gains a line at its end.
 		if more := lines(script.Text) - lines(source); more != 0 && (more != 1 || !strings.HasSuffix(script.Text, "\n)")) {
 			t.Errorf("%.100q has gained %d lines: %.100q", source, more, script.Text)

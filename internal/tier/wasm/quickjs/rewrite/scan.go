@@ -55,11 +55,15 @@ var leadingWords = []string{
 // maxDepth is how deep brackets are followed, which is deeper than QuickJS's stack lets it parse.
 const maxDepth = 10_000
 
-// A scanner yields the tokens that are outside all brackets. A copy of one looks ahead.
+// stride is how many bytes are scanned between two yields.
+const stride = 16 << 10
+
+// A scanner gives the tokens that are outside all brackets. A copy of one looks ahead.
 type scanner struct {
 	source string
 	at     int
 	last   token
+	yield  func()
 }
 
 func (s scanner) peek() token { return s.next() }
@@ -72,7 +76,8 @@ func (s *scanner) next() token {
 	var open []opening
 	var first token
 	for {
-		before, t := s.last, s.piece()
+		from, before := s.at, s.last
+		t := s.piece()
 		if len(open) == 0 {
 			first = t
 		}
@@ -102,6 +107,9 @@ func (s *scanner) next() token {
 		case t.is(")", "]", "}") && len(open) > 0:
 			t.operand, t.block = open[len(open)-1].operand, open[len(open)-1].block
 			open = open[:len(open)-1]
+		}
+		if from/stride != s.at/stride {
+			s.yield()
 		}
 		if s.last = t; len(open) == 0 {
 			first.text, first.operand, first.block = s.source[first.at:s.at], t.operand, t.block
