@@ -25,5 +25,6 @@ test('cells, files and a module work, and a shell is refused', async (t) => {
 
   await sandbox.files.write('cat.wasm', new Blob([readFileSync(process.env.MODULE ?? '')]))
   assert.equal((await sandbox.commands.run('cat.wasm')).stdout, '6')
+  assert.equal((await sandbox.commands.run("qjs -e 'console.log(6 * 7)'")).stdout, '42\n')
   await assert.rejects(sandbox.commands.run('ls'), /no shell.*container or gvisor/)
 })

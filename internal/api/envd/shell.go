@@ -8,11 +8,11 @@ import (
 )
 
 // withoutShell is for a sandbox that has none. E2B's clients give every command to bash, so a
-// line that only names a module and its arguments is taken apart here. Any other is left as it
+// line that only names a program and its arguments is taken apart here. Any other is left as it
 // is, for the tier to refuse.
 func withoutShell(argv []string) []string {
 	if len(argv) == 4 && slices.Equal(argv[:3], []string{"/bin/bash", "-l", "-c"}) {
-		if words := plainWords(argv[3]); len(words) > 0 && strings.HasSuffix(words[0], ".wasm") && !strings.Contains(words[0], "=") {
+		if words := plainWords(argv[3]); len(words) > 0 && !strings.Contains(words[0], "=") {
 			return words
 		}
 	}

@@ -13,7 +13,7 @@ func TestWithoutShell(t *testing.T) {
 		" ./a.wasm  --n=1\té \n":          {"./a.wasm", "--n=1", "é"},
 		`'my a.wasm' '' "b c"d '$x;' "'"`: {"my a.wasm", "", "b cd", "$x;", "'"},
 		"":                                nil,
-		"echo a.wasm":                     nil,
+		"qjs -e 'f(1)'":                   {"qjs", "-e", "f(1)"},
 		"X=a.wasm":                        nil,
 		"a.wasm | b.wasm":                 nil,
 		"a.wasm\nb.wasm":                  nil,
