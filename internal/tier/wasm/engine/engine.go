@@ -30,11 +30,13 @@ type Limits struct {
 	Compiled int64
 	// Disk bounds each tenant's cache, and Idle the modules that stay loaded while none runs.
 	Disk, Idle int64
+	// Room is for all instances and loaded modules together.
+	Room Room
 }
 
 // DefaultLimits are those of an engine that is given none.
 func DefaultLimits() Limits {
-	return Limits{CompileTime: 2 * time.Minute, CompileMemory: 1 << 30, Compiled: 256 << 20, Disk: 1 << 30, Idle: 256 << 20}
+	return Limits{CompileTime: 2 * time.Minute, CompileMemory: 1 << 30, Compiled: 256 << 20, Disk: 1 << 30, Idle: 256 << 20, Room: defaultRoom()}
 }
 
 const (
@@ -57,6 +59,7 @@ type Engine struct {
 	dir       string
 	limits    Limits
 	compilers turns
+	room      vacancy
 
 	mu      sync.Mutex
 	scopes  map[string]*scope
@@ -98,7 +101,10 @@ func (t turns) give() { <-t }
 
 // New returns an engine whose cache is the folder dir, which nobody else may write.
 func New(dir string, limits Limits) *Engine {
-	return &Engine{dir: dir, limits: limits, compilers: make(turns, mostCompilers), scopes: map[string]*scope{}, modules: map[key]*Module{}}
+	return &Engine{
+		dir: dir, limits: limits, compilers: make(turns, mostCompilers), room: vacancy{left: limits.Room},
+		scopes: map[string]*scope{}, modules: map[key]*Module{},
+	}
 }
 
 // A Module is ready to be instantiated, until it is released.
@@ -108,6 +114,8 @@ type Module struct {
 	// loading is held to look at loaded for the first time, and to set it.
 	loading turns
 	*loaded
+	// vacate gives back the room of one that is loaded.
+	vacate func()
 
 	// These are guarded by the engine's lock.
 	users    int
@@ -201,7 +209,7 @@ func (e *Engine) acquire(ctx context.Context, k key, load func() (*loaded, error
 	err := m.loading.take(ctx)
 	if err == nil {
 		if m.loaded == nil {
-			m.loaded, err = load()
+			err = m.fill(load)
 		}
 		m.loading.give()
 	}
@@ -210,6 +218,16 @@ func (e *Engine) acquire(ctx context.Context, k key, load func() (*loaded, error
 		return nil, err
 	}
 	return m, nil
+}
+
+func (m *Module) fill(load func() (*loaded, error)) (err error) {
+	if m.vacate, err = m.engine.room.take(Room{Mappings: moduleMappings}); err != nil {
+		return err
+	}
+	if m.loaded, err = load(); err != nil {
+		m.vacate()
+	}
+	return err
 }
 
 // Size returns the bytes of the module and its native code.
@@ -247,5 +265,6 @@ func (e *Engine) evict() bool {
 	}
 	delete(e.modules, oldest.key)
 	oldest.close()
+	oldest.vacate()
 	return true
 }

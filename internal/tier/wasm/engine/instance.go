@@ -80,7 +80,7 @@ func (m *Module) Instantiate(ctx context.Context, host *Host) (_ *Instance, err 
 	} else if !i.take(m.footprint.Overhead) {
 		return nil, i.fatal
 	}
-	if i.memory, err = newLinear(i, m.footprint.Initial, m.footprint.Maximum); err != nil {
+	if i.memory, err = newLinear(i, &m.engine.room, m.footprint.Initial, m.footprint.Maximum); err != nil {
 		return nil, err
 	}
 	if i.system, err = wasi.New(&host.WASI, i); err != nil {

@@ -175,3 +175,27 @@ func TestNoAddressHasItsTopBit(t *testing.T) {
 		}
 	}
 }
+
+func TestAllSandboxesShareTheRoom(t *testing.T) {
+	for _, room := range []Room{{moduleMappings + 2*linearMappings, 1 << 40}, {moduleMappings + 3*linearMappings, 2 << 20}} {
+		limits := DefaultLimits()
+		limits.Room, limits.Idle = room, 0
+		e := New(t.TempDir(), limits)
+		m, err := load(t.Context(), t, e, "a", exiting(1))
+		must(t, err)
+		first, firstErr := m.Instantiate(t.Context(), newHost(t, 1<<20))
+		second, secondErr := m.Instantiate(t.Context(), newHost(t, 1<<20))
+		must(t, firstErr, secondErr)
+		_, thirdErr := m.Instantiate(t.Context(), newHost(t, 1<<20))
+		if _, otherErr := load(t.Context(), t, e, "b", exiting(1)); !errors.Is(thirdErr, ErrNoRoom) || !errors.Is(otherErr, ErrNoRoom) {
+			t.Errorf("in %+v, a third instance got %v, and another module %v", room, thirdErr, otherErr)
+		}
+		first.Close()
+		second.Close()
+		second.Close()
+		expectExit(t, m, 1)
+		if _, err := load(t.Context(), t, e, "a", exiting(1)[:20]); err == nil || e.room.left != room {
+			t.Errorf("of %+v, %+v came back", room, e.room.left)
+		}
+	}
+}

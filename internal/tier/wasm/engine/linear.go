@@ -16,16 +16,23 @@ type linear struct {
 	instance *Instance
 	reserved []byte
 	size     int
+	// vacate gives back its room.
+	vacate func()
 }
 
 // newLinear makes an instance's memory at its first size, since wazero panics if that fails.
-func newLinear(i *Instance, initial, maximum int64) (_ *linear, err error) {
+func newLinear(i *Instance, room *vacancy, initial, maximum int64) (_ *linear, err error) {
 	if initial > mostLinear {
 		return nil, fmt.Errorf("its memory starts at over %d GiB: make that smaller, or use the gvisor tier", mostLinear>>30)
 	}
 	l := &linear{instance: i}
-	if maximum = min(maximum, i.host.Memory.Limit(), mostLinear); maximum > 0 {
+	maximum = min(maximum, i.host.Memory.Limit(), mostLinear)
+	if l.vacate, err = room.take(Room{linearMappings, maximum}); err != nil {
+		return nil, err
+	}
+	if maximum > 0 {
 		if l.reserved, err = reserve(int(maximum)); err != nil {
+			l.vacate()
 			return nil, fmt.Errorf("cannot reserve addresses for its memory: %w: raise `ulimit -v`, or run fewer at once", err)
 		}
 	}
@@ -66,4 +73,5 @@ func (l *linear) release() {
 		unreserve(l.reserved)
 	}
 	l.reserved = nil
+	l.vacate()
 }
