@@ -70,8 +70,8 @@ type Engine struct {
 // grants nothing, and how long a load takes says nothing of what another tenant has run.
 type scope struct {
 	// name is safe in a path.
-	name               string
-	compiling, loading turns
+	name                        string
+	hashing, compiling, loading turns
 	// digests is guarded by the engine's lock.
 	digests map[vfs.Stamp]digest
 }
@@ -142,7 +142,7 @@ func (e *Engine) Load(ctx context.Context, tenant string, file *vfs.File) (*Modu
 		return nil, fmt.Errorf("it is over %d MiB: strip it, or use the gvisor tier", rewrite.MaxSize>>20)
 	}
 	s := e.scope(fmt.Sprintf("tenant-%.16x", sha256.Sum256([]byte(tenant))))
-	sum, err := e.digest(s, file, content)
+	sum, err := e.digest(ctx, s, file, content)
 	if err != nil {
 		return nil, err
 	}
@@ -165,13 +165,13 @@ func (e *Engine) scope(name string) *scope {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.scopes[name] == nil {
-		e.scopes[name] = &scope{name: name, compiling: make(turns, 1), loading: make(turns, 1), digests: map[vfs.Stamp]digest{}}
+		e.scopes[name] = &scope{name: name, hashing: make(turns, 1), compiling: make(turns, 1), loading: make(turns, 1), digests: map[vfs.Stamp]digest{}}
 	}
 	return e.scopes[name]
 }
 
 // digest hashes a file, unless it is one of the host's that has not changed since the last time.
-func (e *Engine) digest(s *scope, file *vfs.File, content *io.SectionReader) (sum digest, err error) {
+func (e *Engine) digest(ctx context.Context, s *scope, file *vfs.File, content *io.SectionReader) (sum digest, err error) {
 	stamp, stamped := file.Stamp()
 	e.mu.Lock()
 	sum, known := s.digests[stamp]
@@ -179,6 +179,11 @@ func (e *Engine) digest(s *scope, file *vfs.File, content *io.SectionReader) (su
 	if stamped && known {
 		return sum, nil
 	}
+	// One at a time, since no sandbox is charged for it, and so that the others can be killed.
+	if err := s.hashing.take(ctx); err != nil {
+		return sum, err
+	}
+	defer s.hashing.give()
 	hash := sha256.New()
 	if _, err := io.Copy(hash, io.NewSectionReader(content.Outer())); err != nil {
 		return sum, err

@@ -224,6 +224,19 @@ func TestAHostsFileIsHashedAgainOnceItChanges(t *testing.T) {
 	}
 }
 
+func TestATenantHashesOneModuleAtATime(t *testing.T) {
+	e, killed := New(t.TempDir(), DefaultLimits()), errors.New("killed")
+	m, err := load(t.Context(), t, e, "a", exiting(1))
+	must(t, err)
+	must(t, m.key.scope.hashing.take(t.Context()))
+	ctx, cancel := context.WithTimeoutCause(t.Context(), 50*time.Millisecond, killed)
+	defer cancel()
+	if _, err := load(ctx, t, e, "a", exiting(1)); !errors.Is(err, killed) {
+		t.Errorf("a second got %v", err)
+	}
+	loadAndRun(t, e, "b", 1)
+}
+
 func TestABuiltinIsReadUntilItIsThere(t *testing.T) {
 	e, missing, reads := New(t.TempDir(), DefaultLimits()), errors.New("not installed"), 0
 	builtin := &Builtin{Read: func() ([]byte, error) {
