@@ -111,7 +111,16 @@ func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, e
 	// Nothing else would end a run that is held after a suspected escape.
 	unhook := context.AfterFunc(ctx, s.Abandon)
 	streams := newStreams()
-	streams.say(sandbox.Messages())
+	// A signal must end the run even if nobody reads stderr.
+	noticed, notices := make(chan struct{}), sandbox.Messages()
+	go func() {
+		defer close(noticed)
+		streams.say(notices)
+	}()
+	select {
+	case <-noticed:
+	case <-ctx.Done():
+	}
 	stdio, restore := streams.attach(c.TTY)
 
 	sandbox.Run(ctx, stdio)

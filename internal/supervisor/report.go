@@ -31,6 +31,11 @@ func (b *Sandbox) reportLimits(output *passed) {
 	if host.Starved {
 		b.say("killed: the host, or a cgroup that hotcell is in, ran out of memory before the limit of %s was reached", limits.Memory)
 	}
+	// Where a sandbox has one id, the threads that its agent has gained count toward its rlimit.
+	var spareThreads int64
+	if r.Limits[contract.LimitPids].BestEffort != "" {
+		spareThreads = 3
+	}
 	// A full filesystem refuses, while a watcher can only kill.
 	noFile, noWrite := "refused a new file", "refused a write"
 	if host.OutOfDisk {
@@ -50,7 +55,7 @@ func (b *Sandbox) reportLimits(output *passed) {
 		{contract.LimitCPUs, held(host.Throttled.Seconds()), "slowed", ""},
 		{contract.LimitCPUTime, r.Outcome == receipt.CPUTime, "killed", ""},
 		{contract.LimitTimeout, r.Outcome == receipt.Timeout, "stopped", ""},
-		{contract.LimitPids, host.ForkRefused || inside.Pids >= int64(limits.Pids), "refused a new process or thread", ""},
+		{contract.LimitPids, host.ForkRefused || inside.Pids >= max(int64(limits.Pids)-spareThreads, 2), "refused a new process or thread", ""},
 		{contract.LimitOpenFiles, inside.OpenFiles >= int64(limits.OpenFiles), "refused a descriptor", "too many open files"},
 		{contract.LimitInodes, inside.Inodes >= int64(limits.Inodes), noFile, ""},
 		{contract.LimitDisk, inside.Disk >= int64(limits.Disk), noWrite, "no space left on device"},

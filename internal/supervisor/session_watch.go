@@ -164,7 +164,7 @@ func (s *Session) check(launched int64) (busy bool, outcome receipt.Outcome, rea
 
 // holdMemory stands in for the kernel where there is no cgroup, and reports whether that is enough.
 func (s *Session) holdMemory(now tier.Reading) bool {
-	if !s.watched(contract.LimitMemory) || now.Memory <= int64(s.limits.Memory) {
+	if _, own := s.b.wall.(tier.Shedding); own || !s.watched(contract.LimitMemory) || now.Memory <= int64(s.limits.Memory) {
 		s.shedInARow = 0
 		return true
 	}

@@ -75,14 +75,15 @@ attempt(clone, 0)
 attempt(clone, 0x10000000)
 attempt(socket.socket, socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
 attempt(open, "/dev/null", "w")
-print("EROFS" if os.statvfs("/dev").f_flag & os.ST_RDONLY else "writable")
+for sealed in "/dev", "/proc/sys":
+    print("EROFS" if os.statvfs(sealed).f_flag & os.ST_RDONLY else "writable")
 attempt(open, "/dev/fuse")
 attempt(os.listdir, "/proc/1/fd/3/")
 print(os.listdir("/run/hotcell/door"), os.listdir("/sys/fs/cgroup"))`
 	onGVisor(t, func(t *testing.T, c *harness.Caller) {
 		c.Write("project/file", "")
 		for _, user := range []string{"--user=user", "--user=root"} {
-			expect(t, c, script, "ok EPERM EAFNOSUPPORT ok EROFS ENOENT EACCES [] []", user, "--tier=gvisor", "-w", "project")
+			expect(t, c, script, "ok EPERM EAFNOSUPPORT ok EROFS EROFS ENOENT EACCES [] []", user, "--tier=gvisor", "-w", "project")
 		}
 	})
 }
@@ -95,9 +96,6 @@ held = [bytearray(b"x") * (32 << 20) for _ in range(24)]
 os.kill(1, signal.SIGCONT)`
 	onGVisor(t, func(t *testing.T, c *harness.Caller) {
 		r := c.Start(c.Command(python(t, script, "--tier=gvisor", "--user=root", "--memory=64m", "--best-effort")...))()
-		if r.Receipt.Limits[contract.LimitMemory].BestEffort != "" {
-			t.Skip("missing: a memory cgroup")
-		}
 		harness.Equal(t, "the outcome", r.Expect(t, 137, "").Receipt.Outcome, receipt.Memory)
 		harness.Contains(t, r.Stderr, "the whole sandbox was killed")
 	})

@@ -288,6 +288,22 @@ func TestNamedLimitFailsClosed(t *testing.T) {
 	})
 }
 
+func TestPageTablesCountAsMemory(t *testing.T) {
+	harness.SameOnEveryKernel(t)
+	// Mappings a GiB apart need two pages of tables each: 94 MiB for one page of a file.
+	const program = `import ctypes, os, time
+mmap = ctypes.CDLL(None).mmap
+mmap.restype = ctypes.c_void_p
+page = os.open("page", os.O_RDWR | os.O_CREAT)
+os.write(page, bytes(4096))
+for i in range(12000):
+    ctypes.string_at(mmap(ctypes.c_void_p((1 << 44) + (i << 30)), 4096, 1, 0x11, page, 0), 1)
+time.sleep(20)`
+	harness.OnTier(t, harness.Mounted(), func(t *testing.T, c *harness.Caller) {
+		ended(t, c.Run("--memory", "64m", "--best-effort", python, "-c", program), receipt.Memory, 137)
+	})
+}
+
 func TestMappedScratchFileCountsOnce(t *testing.T) {
 	const program = `import mmap, os, time
 file = os.open("/dev/shm/mapped", os.O_RDWR | os.O_CREAT)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -156,6 +157,20 @@ func TestSignalEndsARunWhoseReaderHasStalled(t *testing.T) {
 		ended(t, promptly(t, wait), receipt.Canceled, 143)
 		harness.Contains(t, read(t, c.Dir, "r.json"), `"outcome": "canceled"`)
 	})
+}
+
+func TestSignalEndsARunWhoseNoticeNobodyReads(t *testing.T) {
+	harness.SameOnEveryKernel(t)
+	c := harness.New(t)
+	fifo, fill := stalled(t, c)
+	fill()
+	cmd := shell(c, "true", "--tier=process") // which always has a notice
+	cmd.Stderr = fifo
+	wait := c.Start(cmd)
+	eventually(func() bool { records, _ := os.ReadDir(filepath.Join(c.State, "runs")); return len(records) > 0 })
+	time.Sleep(200 * time.Millisecond)
+	harness.Must(t, cmd.Process.Signal(syscall.SIGTERM))
+	ended(t, promptly(t, wait), receipt.Canceled, 143)
 }
 
 func TestLateSignalDoesNotHideATimeout(t *testing.T) {

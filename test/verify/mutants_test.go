@@ -106,7 +106,7 @@ func mutations() []mutation {
 		{gvisor, "seccomp", true, verify.Identity, "system calls", []edit{{spec, "[][]byte{policy.Compile()}", "nil"}}},
 		{gvisor, "the jail's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}", "{{Count: 1}, {Inside: 1, Outside: m.lease.First + 1, Count: local.BlockSize - 1}}"}}},
 		{gvisor, "dying with hotcell", false, verify.Lifecycle, "crash", []edit{{launch, "int(unix.SIGKILL)", "0"}, carelessAgent}},
-		{gvisor, "the memory watcher", true, verify.Resources, "memory", []edit{{"tier/gvisor/memory.go", "used > m.limit", "false"}}},
+		{gvisor, "the memory watcher", true, verify.Resources, "memory", []edit{{"tier/gvisor/memory.go", "used <= m.limit", "true"}}},
 		{gvisor, "cpus", true, verify.Resources, "CPU rate", []edit{{"tier/gvisor/gvisor.go", "w.Throttle()", "nil"}}},
 		{gvisor, "pids", true, verify.Resources, "processes", []edit{{spec, "uint64(b.plan.Limits.Pids)", "1024"}}},
 

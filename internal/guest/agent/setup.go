@@ -24,7 +24,7 @@ type Setup struct {
 	Changes bool
 	// Lent lists what the host has mounted in writable folders. Each becomes a mount here too,
 	// so that it cannot be removed or renamed.
-	Lent [][]byte
+	Lent    [][]byte
 	Sockets []Socket
 	// Filters are the agent's own, which also put [SetupCaps] out of its reach.
 	Filters [][]byte
@@ -59,7 +59,7 @@ func (a *agent) setUp() (err error) {
 	if err := a.meterPids(); err != nil {
 		return fmt.Errorf("count the workload's processes: %w", err)
 	}
-	for _, name := range texts(s.Lent) {
+	for _, name := range append(texts(s.Lent), "/proc/sys") {
 		if err := cmp.Or(bindOnItself(name), remountReadOnly(name)); err != nil {
 			return fmt.Errorf("mount %s: %w", name, err)
 		}

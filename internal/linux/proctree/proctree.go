@@ -134,9 +134,14 @@ func (p Process) Memory() (private, shared int64) {
 }
 
 // Anonymous is a quicker [Process.Memory], for the private bytes of a process that shares none.
-func (p Process) Anonymous() int64 {
+func (p Process) Anonymous() int64 { return p.statusBytes("RssAnon:", "VmSwap:") }
+
+// PageTables returns their size. Mappings can make it large with no memory behind them.
+func (p Process) PageTables() int64 { return p.statusBytes("VmPTE:") }
+
+func (p Process) statusBytes(keys ...string) int64 {
 	status, _ := os.ReadFile("/proc/" + strconv.Itoa(p.Pid) + "/status") // one that has ended holds none
-	return kibibytes(status, "RssAnon:", "VmSwap:", "VmPTE:")
+	return kibibytes(status, keys...)
 }
 
 // kibibytes adds up the lines "KEY N kB" of the given keys, in bytes.

@@ -47,6 +47,7 @@ func (t Tier) Owners(uid int) (owners.Scheme, error) { return t.jails().Owners(u
 
 type wall struct {
 	*container.Jail
+	runsc  *runsc
 	memory watch
 	kernel kernel
 	// boot is the CPU time that gVisor and the agent had used when they were ready.
@@ -65,15 +66,15 @@ func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &wall{Jail: jail}
+	w := &wall{Jail: jail, runsc: runsc}
 	w.memory.limit, w.memory.kill = int64(plan.Limits.Memory), w.Nudge
-	w.describe(runsc)
+	w.describe()
 	return w, nil
 }
 
-func (w *wall) describe(runsc *runsc) {
+func (w *wall) describe() {
 	f := w.Facts()
-	f.Trusted = append(f.Trusted, receipt.Component{Name: "runsc", Version: runsc.version})
+	f.Trusted = append(f.Trusted, receipt.Component{Name: "runsc", Version: w.runsc.version})
 	f.Assumptions = []string{
 		"gVisor's kernel is sound, or else the host's is, against what gVisor's own filter lets through",
 		"the host cannot tell the processes inside apart: which is killed for memory, and that all have ended before an export, is the agent's word",
@@ -108,8 +109,8 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 	}
 	w.Unthrottle()
 	if err := awaitAgent(channel); err != nil {
-		err = errors.Join(err, channel.Close(), w.Destroy())
-		return nil, explain(err, w.LastWords())
+		undone := errors.Join(channel.Close(), w.Destroy())
+		return nil, errors.Join(w.runsc.explain(err, w.LastWords()), undone)
 	}
 	meter, err := w.meter()
 	if err = errors.Join(err, w.Throttle()); err != nil {
@@ -135,15 +136,16 @@ func (w *wall) meter() (_ func() int64, err error) {
 	if w.Facts().Enforcers[contract.LimitMemory].Missing == nil {
 		return func() int64 { return w.Jail.Now().Memory }, nil
 	}
+	w.memory.killAll = w.Kill
 	w.kernel, err = findKernel(w.Pid())
 	return func() int64 { return w.kernel.memory() + w.FilesInMemory() }, err
 }
 
-// Now shows one process, since the host cannot tell how many there are, or that there is none.
+// Now shows the fewest processes that gVisor's threads could stand for, and never none.
 func (w *wall) Now() tier.Reading {
 	now := w.Jail.Now()
 	now.Memory, now.CPUTime = w.memory.look(), max(now.CPUTime-w.boot, 0)
-	now.Pids, now.OOMKills = 1, now.OOMKills+w.Sheds()
+	now.Pids, now.OOMKills = max(now.Pids/threadsEach(), 1), now.OOMKills+w.Sheds()
 	return now
 }
 
@@ -151,7 +153,7 @@ func (w *wall) Now() tier.Reading {
 func (w *wall) Usage() tier.Usage {
 	w.memory.look()
 	u := w.Jail.Usage()
-	u.KilledWhole = u.OutOfMemory && w.Facts().Enforcers[contract.LimitMemory].Missing == nil
+	u.KilledWhole = w.memory.killedAll.Load() || u.OutOfMemory && w.memory.killAll == nil
 	u.Memory, u.OutOfMemory = w.memory.peak.Load(), u.KilledWhole || w.memory.kills.Load() > 0
 	u.CPUTime, u.Pids, u.ForkRefused = max(u.CPUTime-w.boot, 0), 0, false
 	return u
@@ -164,7 +166,10 @@ func (w *wall) Sheds() int64 { return w.memory.kills.Load() }
 func (*wall) Shed() {}
 
 // Settle has only the agent's word. The host checks what is exported all the same.
-func (*wall) Settle() error { return nil }
+func (w *wall) Settle() error {
+	w.memory.settled.Store(true)
+	return nil
+}
 
 func (w *wall) Destroy() error {
 	w.memory.stop()

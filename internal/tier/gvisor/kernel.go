@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,6 +19,9 @@ import (
 type kernel struct {
 	process proctree.Process
 	file    *os.File
+	// tables is the size of all the page tables, which is costly to add up again before due.
+	tables int64
+	due    time.Time
 }
 
 func findKernel(runsc int) (kernel, error) {
@@ -27,7 +31,7 @@ func findKernel(runsc int) (kernel, error) {
 			continue
 		}
 		if file := memoryFileOf(p.Pid); file != nil {
-			return kernel{p, file}, nil
+			return kernel{process: p, file: file}, nil
 		}
 	}
 	return kernel{}, errors.Join(errors.New("cannot find gVisor's memory, to watch it: give hotcell a cgroup, or the right to trace its own children"), err)
@@ -58,8 +62,16 @@ func memoryFileOf(pid int) *os.File {
 }
 
 // memory counts the file whole, since gVisor's processes may have only a part of it mapped.
-func (k kernel) memory() int64 {
+func (k *kernel) memory() int64 {
+	if began := time.Now(); began.After(k.due) {
+		processes, _ := proctree.Tree(k.process.Pid) // one that has ended has none
+		k.tables = 0
+		for _, p := range processes {
+			k.tables += p.PageTables()
+		}
+		k.due = began.Add(20 * time.Since(began))
+	}
 	var stat unix.Stat_t
 	_ = unix.Fstat(int(k.file.Fd()), &stat) // it fails only on a closed file
-	return stat.Blocks*512 + k.process.Anonymous()
+	return stat.Blocks*512 + k.process.Anonymous() + k.tables
 }

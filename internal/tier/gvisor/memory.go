@@ -19,13 +19,15 @@ const memoryReserve = 320 << 20
 // footprint is about what gVisor and the agent take before any workload runs.
 const footprint = 60 << 20
 
-// hostLimits returns those of gVisor as a whole.
+// threadsEach bounds the host's threads for one process inside: a few, and one for each processor.
+func threadsEach() int64 { return 8 + int64(runtime.NumCPU()) }
+
+// hostLimits returns those of gVisor as a whole. It dies if it is refused a thread, so the limit
+// on those only backs up the one that it keeps itself.
 func hostLimits(limits contract.Limits) contract.Limits {
-	// Each process inside has a few threads on the host, and up to one more for each processor.
-	// gVisor dies if it is refused one, so this only backs up the limit that it keeps itself.
-	const own, few, mostPids = 256, 8, 4 << 20
+	const own, mostPids = 256, 4 << 20
 	limits.Memory += memoryReserve
-	limits.Pids = min(limits.Pids*contract.Count(few+runtime.NumCPU())+own, mostPids)
+	limits.Pids = min(limits.Pids*contract.Count(threadsEach())+own, mostPids)
 	return limits
 }
 
@@ -40,25 +42,29 @@ const (
 // A watch stands in for the kernel's killer of processes.
 type watch struct {
 	limit int64
-	// kill asks for the end of the largest process.
-	kill func()
+	// kill asks for the end of the largest process. killAll, if set, stands in for the cgroup.
+	kill, killAll func()
 	// peak is the most that was seen in use, and kills counts the requests.
 	peak, kills atomic.Int64
+	// killedAll is set by a call of killAll, and settled once there is no process left to kill.
+	killedAll, settled atomic.Bool
 
 	mu sync.Mutex
 	// timer is set while the sandbox lives.
 	timer *time.Timer
 	meter func() int64
-	// idle is what the meter showed before any workload ran, and last is over that.
-	idle, last int64
-	killed     time.Time
+	// idle is what the meter showed before any workload ran. The others are over that.
+	idle, last, atKill int64
+	killed             time.Time
+	// patience is the wait for the next kill while nothing grows.
+	patience time.Duration
 }
 
 func (m *watch) start(meter func() int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.meter, m.idle = meter, meter()
-	m.timer = time.AfterFunc(m.rest(), func() { m.look() })
+	m.timer = time.AfterFunc(shortestRest, func() { m.look() })
 }
 
 func (m *watch) stop() {
@@ -70,10 +76,6 @@ func (m *watch) stop() {
 	}
 }
 
-func (m *watch) rest() time.Duration {
-	return min(max(time.Duration(float64(m.limit-m.last)/fastest*float64(time.Second)), shortestRest), longestRest)
-}
-
 // look returns what the workload is using, and acts if that is too much.
 func (m *watch) look() int64 {
 	m.mu.Lock()
@@ -82,13 +84,31 @@ func (m *watch) look() int64 {
 		return 0
 	}
 	used := max(m.meter()-m.idle, 0)
-	if used > m.limit && used >= m.last && time.Since(m.killed) > killRest {
-		m.killed = time.Now()
+	m.peak.Store(max(m.peak.Load(), used))
+	rest := time.Duration(float64(m.limit-used) / fastest * float64(time.Second))
+	switch {
+	case used <= m.limit:
+		m.atKill = 0
+	case m.killAll != nil && m.idle+used > m.limit+memoryReserve:
+		m.killedAll.Store(true)
+		m.killAll()
+	case used >= m.last && !m.settled.Load():
+		m.shed(used)
+	}
+	m.last = used
+	m.timer.Reset(min(max(rest, shortestRest), longestRest))
+	return used
+}
+
+// shed kills less and less often if that changes nothing, as when the memory is gVisor's own.
+func (m *watch) shed(used int64) {
+	const noise = 1 << 20
+	if used > m.atKill+noise || used < m.atKill-noise {
+		m.patience = killRest
+	}
+	if time.Since(m.killed) > m.patience {
+		m.killed, m.atKill, m.patience = time.Now(), used, min(2*m.patience, time.Hour)
 		m.kills.Add(1)
 		m.kill()
 	}
-	m.last = used
-	m.peak.Store(max(m.peak.Load(), used))
-	m.timer.Reset(m.rest())
-	return used
 }

@@ -67,9 +67,12 @@ func versionOf(path string) string {
 }
 
 // explain is for a start that failed, after which runsc has said why if it could.
-func explain(err error, lastWords string) error {
+func (r *runsc) explain(err error, lastWords string) error {
 	if lastWords != "" {
 		err = fmt.Errorf("it said %q", lastWords)
 	}
-	return fmt.Errorf("gVisor did not start: %w: if this is another release of runsc, %s", err, install)
+	if r.version != Release {
+		return fmt.Errorf("gVisor did not start: %w: %s is not the release that hotcell is tested with: %s", err, r.path, install)
+	}
+	return fmt.Errorf("gVisor did not start: %w: it needs two more user namespaces, the right to trace its own children, and over 256 descriptors", err)
 }

@@ -39,9 +39,9 @@ type Child struct {
 	session bool
 	// asWorkload is the launch's.
 	asWorkload bool
-	parent  *cgroup.Parent
-	group   *cgroup.Group
-	inside  Inside
+	parent     *cgroup.Parent
+	group      *cgroup.Group
+	inside     Inside
 
 	// console is the host's end of the agent's stderr.
 	console   int
@@ -247,6 +247,15 @@ func (c *Child) Destroy(finish func() error) error {
 
 // Unthrottle is that of [tier.Wall].
 func (c *Child) Unthrottle() { c.group.Unthrottle() }
+
+// Kill kills the agent, and so all that is in its pid namespace. Destroy must still follow.
+func (c *Child) Kill() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process != nil && !c.held {
+		c.kill()
+	}
+}
 
 // Throttle undoes [Child.Unthrottle].
 func (c *Child) Throttle() error { return c.group.Throttle() }

@@ -67,7 +67,7 @@ func (c *Child) sample() (sampled tier.Reading) {
 				continue
 			}
 			private, mapped := p.Memory()
-			sampled.Memory, shared = sampled.Memory+private, shared+mapped
+			sampled.Memory, shared = sampled.Memory+private+p.PageTables(), shared+mapped
 		}
 	}
 	// A scratch file that is mapped shows as both.
