@@ -49,7 +49,7 @@ type Socket struct {
 func (a *agent) setUp() (err error) {
 	s := a.Setup
 	if s.Changes {
-		if a.Config.Changes, err = takeMount(s.Door); err != nil {
+		if a.Changes, err = takeMount(s.Door); err != nil {
 			return fmt.Errorf("open the workspace's changes: %w", err)
 		}
 	}
