@@ -29,6 +29,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/budget"
 )
 
 // A server is `hotcell serve`.
@@ -79,6 +81,7 @@ func (s *server) serve(out io.Writer) (err error) {
 	if s.room, err = fleet.Measure(ownCgroup(), host); err != nil {
 		return err
 	}
+	poolWasmMemory(host, s.room.Memory)
 	settings, err := config.Load(s.path, &s.flags, s.room)
 	if err != nil {
 		return err
@@ -196,4 +199,13 @@ func (s *server) run(front *api.Server, signals interrupts, reloads <-chan os.Si
 	defer cancel()
 	front.Close(ctx)
 	return err
+}
+
+// poolWasmMemory keeps a quarter of the host's memory from the sandboxes whose memory is the server's own.
+func poolWasmMemory(host *supervisor.Supervisor, memory int64) {
+	for _, walls := range host.Tiers {
+		if t, is := walls.(*wasm.Tier); is {
+			t.Pool = budget.NewMemory(memory / 4 * 3)
+		}
+	}
 }

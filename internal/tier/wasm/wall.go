@@ -46,7 +46,7 @@ func newWall(t *Tier, plan *tier.Plan) *wall {
 	limits := &plan.Limits
 	w := &wall{
 		tier: t, plan: plan, facts: t.describe(plan),
-		memory: budget.NewMemory(int64(limits.Memory)), cpu: budget.NewCPU(float64(limits.CPUs)),
+		memory: budget.NewMemory(int64(limits.Memory)).Within(t.Pool), cpu: budget.NewCPU(float64(limits.CPUs)),
 		processes: map[int]*process{}, alive: map[*process]struct{}{}, modules: map[*engine.Module]int{},
 	}
 	w.files = vfs.New(vfs.Quota{Bytes: int64(limits.Disk), Inodes: int64(limits.Inodes)}, w.memory)
@@ -92,7 +92,7 @@ func (w *wall) mount() (err error) {
 
 func (w *wall) Usage() tier.Usage {
 	memory := w.memory.Usage()
-	u := tier.Usage{Memory: memory.Peak, OutOfMemory: memory.Refusals > 0}
+	u := tier.Usage{Memory: memory.Peak, OutOfMemory: memory.Refusals > 0, Starved: memory.Starved}
 	u.CPUTime, u.Throttled = w.cpu.Usage()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -165,6 +165,7 @@ func (w *wall) Destroy() error {
 		return err
 	}
 	w.files.Close()
+	w.memory.Leave()
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/budget"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/engine"
 )
 
@@ -30,6 +31,8 @@ type Tier struct {
 	Kernels func() map[kernels.Language]tier.Kernel
 	// Trusted, if set, returns what the programs add to each receipt's trusted components.
 	Trusted func() []receipt.Component
+	// Pool, if set, bounds the memory of all its sandboxes together.
+	Pool *budget.Memory
 
 	once   sync.Once
 	engine *engine.Engine

@@ -19,6 +19,21 @@ func TestMemoryRefusesWhatDoesNotFit(t *testing.T) {
 	}
 }
 
+func TestAccountsShareAPool(t *testing.T) {
+	pool := NewMemory(100)
+	a, b := NewMemory(80).Within(pool), NewMemory(80).Within(pool)
+	if !a.Take(70) || a.Take(11) || b.Take(31) || a.Usage().Starved || !b.Usage().Starved {
+		t.Errorf("wrong answers, leaving %+v and %+v", a.Usage(), b.Usage())
+	}
+	if a.Give(70); !b.Take(80) || pool.Usage().Used != 80 {
+		t.Errorf("the pool has %+v", pool.Usage())
+	}
+	b.Leave()
+	if b.Give(80); pool.Usage().Used != 0 {
+		t.Errorf("after the last has left, the pool has %+v", pool.Usage())
+	}
+}
+
 // spin yields until ctx is done, and counts its turns.
 func spin(ctx context.Context, cpu *CPU, turns *atomic.Int64, ended chan<- error) {
 	thread := Thread{CPU: cpu}

@@ -7,6 +7,8 @@ import "sync"
 // Memory counts the bytes that the host holds for a sandbox.
 type Memory struct {
 	limit int64
+	// pool, if set, is charged too.
+	pool *Memory
 
 	mu    sync.Mutex
 	usage MemoryUsage
@@ -17,10 +19,28 @@ type MemoryUsage struct {
 	Used, Peak int64
 	// Refusals counts the requests that did not fit.
 	Refusals int64
+	// Starved is set once the pool has refused one that was within the limit.
+	Starved bool
 }
 
 // NewMemory returns an account that holds up to limit bytes.
 func NewMemory(limit int64) *Memory { return &Memory{limit: limit} }
+
+// Within has a new account draw on a pool that others share. A nil one is no bound.
+func (m *Memory) Within(pool *Memory) *Memory {
+	m.pool = pool
+	return m
+}
+
+// Leave gives the pool back whatever is still held, so that no slip outlasts its sandbox.
+func (m *Memory) Leave() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.pool != nil {
+		m.pool.Give(m.usage.Used)
+		m.pool = nil
+	}
+}
 
 // Limit returns the most that may be taken.
 func (m *Memory) Limit() int64 { return m.limit }
@@ -32,6 +52,10 @@ func (m *Memory) Take(n int64) bool {
 	if n > m.limit-m.usage.Used {
 		m.usage.Refusals++
 		return false
+	} else if m.pool != nil && !m.pool.Take(n) {
+		m.usage.Refusals++
+		m.usage.Starved = true
+		return false
 	}
 	m.usage.Used += n
 	m.usage.Peak = max(m.usage.Peak, m.usage.Used)
@@ -42,7 +66,9 @@ func (m *Memory) Take(n int64) bool {
 func (m *Memory) Give(n int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.usage.Used -= n
+	if m.usage.Used -= n; m.pool != nil {
+		m.pool.Give(n)
+	}
 }
 
 // Usage reads the account.
