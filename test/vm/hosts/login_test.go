@@ -139,7 +139,7 @@ func TestVerify(t *testing.T) {
 	for name, c := range map[string]struct {
 		host
 		flags []string
-	}{"alice": {alice, nil}, "bob": {bob, []string{"--tier", "container"}}} {
+	}{"alice": {alice, []string{"--tier", "container,process"}}, "bob": {bob, []string{"--tier", "container"}}} {
 		t.Run(name, func(t *testing.T) {
 			r := c.exec(t, append([]string{"hotcell", "verify", "--json"}, c.flags...)...)
 			harness.Equal(t, "the exit code", r.Code, 0)
@@ -150,7 +150,7 @@ func TestVerify(t *testing.T) {
 				}
 				held[check.Tier] = held[check.Tier] || check.Status == verify.Held
 			}
-			harness.Equal(t, "checks holding on each tier", held[contract.Container] && (held[contract.Process] || c.flags != nil), true)
+			harness.Equal(t, "checks holding on each tier", held[contract.Container] && (held[contract.Process] || name == "bob"), true)
 		})
 	}
 }
