@@ -132,7 +132,7 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 		return nil, err
 	}
 	b.plan.Session, b.plan.Tenant, b.plan.Parent = o.session != "", o.results.Tenant, o.socket
-	if o.forked || o.preload && len(b.contract.Preload) > 0 {
+	if o.preload && (o.forked || len(b.contract.Preload) > 0) {
 		if err := s.planFork(ctx, b, walls, o); err != nil {
 			return nil, err
 		}
