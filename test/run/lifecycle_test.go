@@ -46,6 +46,25 @@ func TestBackgroundJobEndsWithTheCommand(t *testing.T) {
 	})
 }
 
+func TestForksUnderWayEndWithTheCommand(t *testing.T) {
+	// With so many mappings, each chain spends most of its time inside a fork.
+	const program = `import mmap, os, time
+maps = [mmap.mmap(-1, 4096) for _ in range(20000)]
+end = time.time() + 40
+for _ in range(2):
+    if os.fork() == 0:
+        while time.time() < end and os.fork() == 0:
+            pass
+        os._exit(0)
+open("result", "w").close()
+time.sleep(0.2)
+os._exit(0)`
+	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
+		r := c.Run("-o", "result", python, "-c", program).Expect(t, 0, "")
+		harness.Equal(t, "the number of exports", len(r.Receipt.Exports), 1)
+	})
+}
+
 func TestOrphansAreReaped(t *testing.T) {
 	// A zombie keeps its folder in /proc.
 	const script = `for i in $(seq 40); do (true & echo $!); done >pids

@@ -137,7 +137,7 @@ func (r *reaper) signalTree(p *process, sig unix.Signal) {
 // signalAll signals every process but the agent.
 func (r *reaper) signalAll(sig unix.Signal) {
 	if r.mark == 0 {
-		// The kernel holds the lock that a fork takes, so no process slips through.
+		// Linux holds the lock that a fork takes. On gVisor, a child in the making slips through.
 		_ = unix.Kill(-1, sig)
 		return
 	}
@@ -165,14 +165,22 @@ func (r *reaper) retire() {
 func (r *reaper) killAll() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for started := r.started; r.reaped < started; r.changed.Wait() {
+	for started := r.started; r.reaped < started; {
+		rest := 10 * time.Millisecond
 		if r.mark == 0 {
 			r.signalAll(unix.SIGKILL)
-			continue
+		} else {
+			// The lock keeps the dead from being reaped meanwhile, as Kill needs.
+			r.mark.Kill(os.Getpid())
+			rest *= 10
 		}
-		// The lock keeps the dead from being reaped meanwhile, as Kill needs. It
-		// can still miss one, so it is tried again shortly.
-		r.mark.Kill(os.Getpid())
-		time.AfterFunc(100*time.Millisecond, r.changed.Broadcast)
+		// Either way can miss one.
+		again := time.AfterFunc(rest, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.changed.Broadcast()
+		})
+		r.changed.Wait()
+		again.Stop()
 	}
 }
