@@ -25,7 +25,7 @@ import (
 
 func resourceChecks() []check {
 	return []check{
-		{Resources, "a job within its limits finishes", despiteNeighbours(ordinaryJob)},
+		{Resources, "a job within its limits finishes", unlessStarved(ordinaryJob)},
 		{Resources, "memory is bounded", func(t *trial) error {
 			return stopped(t, receipt.Memory, []string{"--memory", "96m"}, must("allocate", "16"), may("allocate", "256"), may("sleep", "5"))
 		}},
@@ -34,7 +34,7 @@ func resourceChecks() []check {
 			return stopped(t, receipt.Timeout, []string{"--timeout", "500ms"}, may("sleep", "8"))
 		}},
 		{Resources, "the CPU rate is bounded", cpuRate},
-		{Resources, "processes are bounded", despiteNeighbours(func(t *trial) error { return counted(t, "--pids", 32, "fork") })},
+		{Resources, "processes are bounded", unlessStarved(func(t *trial) error { return counted(t, "--pids", 32, "fork") })},
 		{Resources, "open files are bounded", func(t *trial) error { return counted(t, "--open-files", 32, "open") }},
 		{Resources, "disk blocks are bounded", func(t *trial) error { return filled(t, []string{"--disk", "8m"}, "32", "1024") }},
 		{Resources, "inodes are bounded", func(t *trial) error { return filled(t, []string{"--inodes", "50"}, "200", "0") }},
@@ -43,14 +43,13 @@ func resourceChecks() []check {
 	}
 }
 
-// despiteNeighbours repeats a check whose probe was starved under a tight limit on processes.
-// On the process tier that may be an rlimit, which the caller's other programs can use up.
-func despiteNeighbours(check func(*trial) error) func(*trial) error {
+// unlessStarved repeats a check whose probe was starved under a tight limit on processes. Go may
+// want a thread just when the limit is reached, and the caller's other programs can use up an rlimit.
+func unlessStarved(check func(*trial) error) func(*trial) error {
 	return func(t *trial) error {
 		const tries = 5
 		err := check(t)
-		shared := t.tier == contract.Process && t.last.receipt.Limits[contract.LimitPids].BestEffort != ""
-		for try := 1; try < tries && err != nil && shared && t.last.starved(); try++ {
+		for try := 1; try < tries && err != nil && t.last.starved(); try++ {
 			err = check(t)
 		}
 		return err
