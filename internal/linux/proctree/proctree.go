@@ -122,26 +122,30 @@ func (p Process) Memory() (private, shared int64) {
 		return kibibytes(rollup, "Pss_Anon:", "SwapPss:"), kibibytes(rollup, "Pss_Shmem:")
 	}
 	// A process can hide its maps by becoming non-dumpable, or by ending its first
-	// thread. The status of a thread that is left counts common pages in full.
-	threads, _ := os.ReadDir(dir + "/task")
-	for _, thread := range threads {
-		status, _ := os.ReadFile(dir + "/task/" + thread.Name() + "/status")
-		if private = kibibytes(status, "RssAnon:", "VmSwap:"); private > 0 {
-			return private, kibibytes(status, "RssShmem:")
-		}
-	}
-	return 0, 0
+	// thread. Its status counts common pages in full.
+	status := p.status()
+	return kibibytes(status, "RssAnon:", "VmSwap:"), kibibytes(status, "RssShmem:")
 }
 
 // Anonymous is a quicker [Process.Memory], for the private bytes of a process that shares none.
-func (p Process) Anonymous() int64 { return p.statusBytes("RssAnon:", "VmSwap:") }
+func (p Process) Anonymous() int64 { return kibibytes(p.status(), "RssAnon:", "VmSwap:") }
 
 // PageTables returns their size. Mappings can make it large with no memory behind them.
-func (p Process) PageTables() int64 { return p.statusBytes("VmPTE:") }
+func (p Process) PageTables() int64 { return kibibytes(p.status(), "VmPTE:") }
 
-func (p Process) statusBytes(keys ...string) int64 {
-	status, _ := os.ReadFile("/proc/" + strconv.Itoa(p.Pid) + "/status") // one that has ended holds none
-	return kibibytes(status, keys...)
+// status returns that of a thread which has not ended, since no other shows the memory.
+func (p Process) status() []byte {
+	dir, showsMemory := "/proc/"+strconv.Itoa(p.Pid), []byte("\nVmPTE:")
+	if status, _ := os.ReadFile(dir + "/status"); bytes.Contains(status, showsMemory) {
+		return status
+	}
+	threads, _ := os.ReadDir(dir + "/task") // a process that has ended holds none
+	for _, thread := range threads {
+		if status, _ := os.ReadFile(dir + "/task/" + thread.Name() + "/status"); bytes.Contains(status, showsMemory) {
+			return status
+		}
+	}
+	return nil
 }
 
 // kibibytes adds up the lines "KEY N kB" of the given keys, in bytes.

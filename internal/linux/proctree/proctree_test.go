@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,33 @@ func TestLeaderWithLiveThreadsIsNoZombie(t *testing.T) {
 		if p, _ := parseStat(42, statLine("sh", "Z", threads)); p.Zombie != want {
 			t.Errorf("with %d threads, Zombie is %v", threads, p.Zombie)
 		}
+	}
+}
+
+const leaderVariable = "PROCTREE_TEST_LEADER"
+
+// As a child of the test below, the first thread ends and leaves Go's others.
+func init() {
+	if os.Getenv(leaderVariable) != "" {
+		_, _, _ = unix.RawSyscall(unix.SYS_EXIT, 0, 0, 0)
+	}
+}
+
+func TestMemoryShowsAfterTheLeaderHasEnded(t *testing.T) {
+	child := exec.Command("/proc/self/exe")
+	child.Env = []string{leaderVariable + "=1"}
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = child.Process.Kill(), child.Wait() }()
+	p := Process{Pid: child.Process.Pid}
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(states(p.Pid), "Z"); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the first thread has not ended")
+		}
+	}
+	if private, _ := p.Memory(); private == 0 || p.Anonymous() == 0 || p.PageTables() == 0 {
+		t.Errorf("it shows %d and %d bytes, and %d of page tables", private, p.Anonymous(), p.PageTables())
 	}
 }
 

@@ -69,7 +69,7 @@ func (k *kernel) memory() int64 {
 		for _, p := range processes {
 			k.tables += p.PageTables()
 		}
-		k.due = began.Add(20 * time.Since(began))
+		k.due = time.Now().Add(min(20*time.Since(began), time.Second))
 	}
 	var stat unix.Stat_t
 	_ = unix.Fstat(int(k.file.Fd()), &stat) // it fails only on a closed file

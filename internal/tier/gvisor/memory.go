@@ -36,7 +36,7 @@ const (
 	fastest                   = 4 << 30
 	shortestRest, longestRest = 10 * time.Millisecond, 2 * time.Second
 	// killRest lets a process die, and gVisor begin to give its memory back.
-	killRest = 250 * time.Millisecond
+	killRest, longestKillRest = 250 * time.Millisecond, 4 * time.Second
 )
 
 // A watch stands in for the kernel's killer of processes.
@@ -100,14 +100,14 @@ func (m *watch) look() int64 {
 	return used
 }
 
-// shed kills less and less often if that changes nothing, as when the memory is gVisor's own.
+// shed kills less often while that changes nothing, as when the memory is gVisor's own.
 func (m *watch) shed(used int64) {
 	const noise = 1 << 20
 	if used > m.atKill+noise || used < m.atKill-noise {
-		m.patience = killRest
+		m.atKill, m.patience = used, killRest
 	}
 	if time.Since(m.killed) > m.patience {
-		m.killed, m.atKill, m.patience = time.Now(), used, min(2*m.patience, time.Hour)
+		m.killed, m.patience = time.Now(), min(2*m.patience, longestKillRest)
 		m.kills.Add(1)
 		m.kill()
 	}

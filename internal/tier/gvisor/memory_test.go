@@ -19,7 +19,8 @@ func TestTheWatch(t *testing.T) {
 	}{
 		"leaves a workload at its limit alone": {use: func(int64) int64 { return limit }},
 		"kills until it is enough":             {use: func(kills int64) int64 { return limit + (3-kills)*10*mib }, kills: 3},
-		"gives up where kills change nothing":  {use: func(int64) int64 { return limit + 10*mib }, kills: 7},
+		"slows where kills change nothing":     {use: func(int64) int64 { return limit + 10*mib }, kills: 18},
+		"keeps on where each frees little":     {use: func(kills int64) int64 { return limit + (40-kills)*mib/2 }, kills: 40},
 		"kills nothing during an export":       {use: func(int64) int64 { return limit + 10*mib }, settled: true},
 		"ends it all past the reserve":         {use: func(int64) int64 { return limit + memoryReserve }, whole: true},
 	} {
