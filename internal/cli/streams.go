@@ -24,7 +24,10 @@ type streams struct {
 func newStreams() *streams {
 	out, _ := os.Stdout.Stat()
 	err, _ := os.Stderr.Stat()
-	return &streams{merged: os.SameFile(out, err), stderr: lineWriter{file: os.Stderr}}
+	if os.SameFile(out, err) {
+		return &streams{merged: true, stderr: lineWriter{file: os.Stdout}}
+	}
+	return &streams{stderr: lineWriter{file: os.Stderr}}
 }
 
 // say prints messages, each at the start of a line.
@@ -42,7 +45,6 @@ func (s *streams) say(messages []string) {
 func (s *streams) attach(terminal bool) (stdio supervisor.Stdio, restore func()) {
 	stdio, restore = supervisor.Stdio{In: patientReader{os.Stdin}, Out: os.Stdout, Err: &s.stderr}, func() {}
 	if s.merged {
-		s.stderr.file = os.Stdout
 		stdio.Out, stdio.Err = &s.stderr, nil
 	}
 	if !terminal {
