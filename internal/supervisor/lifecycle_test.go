@@ -39,6 +39,7 @@ func TestOutcomes(t *testing.T) {
 		}, receipt.CPUTime, 124, "cpu-time limit"},
 		"memory":              {func(m *mock) { m.answers[wire.Wait], m.usage.OutOfMemory = silence, true }, receipt.Memory, 137, "memory limit"},
 		"memory at the end":   {func(m *mock) { m.usage.OutOfMemory = true }, receipt.Memory, 137, "memory limit"},
+		"the host's memory":   {func(m *mock) { m.usage.OutOfMemory, m.usage.Starved = true, true }, receipt.Memory, 137, "before the limit"},
 		"output at the limit": {func(m *mock) { m.contract.Limits.MaxOutput = 5 }, receipt.Exited, 0, ""},
 		"output over it":      {func(m *mock) { m.contract.Limits.MaxOutput = 4 }, receipt.Output, 137, "max-output limit"},
 	} {

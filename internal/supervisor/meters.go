@@ -35,7 +35,7 @@ func (m *meters) sampleHost(wall tier.Wall) time.Duration {
 		Memory: max(was.Memory, now.Memory), OutOfMemory: was.OutOfMemory || now.OutOfMemory,
 		Pids: max(was.Pids, now.Pids), ForkRefused: was.ForkRefused || now.ForkRefused,
 		CPUTime: max(was.CPUTime, now.CPUTime), Throttled: max(was.Throttled, now.Throttled),
-		IOBytes: max(was.IOBytes, now.IOBytes), Starved: was.Starved || now.Starved, KilledWhole: was.KilledWhole || now.KilledWhole,
+		IOBytes: max(was.IOBytes, now.IOBytes), Starved: now.Starved || was.Starved && !now.OutOfMemory, KilledWhole: was.KilledWhole || now.KilledWhole,
 		Disk: max(was.Disk, now.Disk), Inodes: max(was.Inodes, now.Inodes), OutOfDisk: was.OutOfDisk || now.OutOfDisk,
 	}
 	return min(max(10*time.Since(began), fastestTick), slowestTick)

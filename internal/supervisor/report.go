@@ -29,7 +29,7 @@ func (b *Sandbox) reportLimits(output *passed) {
 
 	explained := host.Starved
 	if host.Starved {
-		b.say("killed: the host, or a cgroup that hotcell is in, ran out of memory before the limit of %s was reached", limits.Memory)
+		b.say("killed: %s", b.hostRanOut())
 	}
 	// Where a sandbox has one id, the threads that its agent has gained count toward its rlimit.
 	var spareThreads int64
@@ -82,6 +82,18 @@ func (b *Sandbox) reportLimits(output *passed) {
 
 func (b *Sandbox) limitReached(name contract.Limit) string {
 	return fmt.Sprintf("the %s limit of %s was reached; %s raises it", name, b.contract.Limits.Text(name), b.setting(name))
+}
+
+func (b *Sandbox) hostRanOut() string {
+	return fmt.Sprintf("the host, or a cgroup that hotcell is in, ran out of memory before the limit of %s was reached", b.contract.Limits.Memory)
+}
+
+// memoryKill says why a session's process has just been killed for want of memory.
+func (b *Sandbox) memoryKill() string {
+	if b.wall.Usage().Starved {
+		return b.hostRanOut()
+	}
+	return b.limitReached(contract.LimitMemory)
 }
 
 // setting names what sets a limit, for whoever asked for the sandbox.

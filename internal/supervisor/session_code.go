@@ -169,7 +169,7 @@ func (k kernelProcess) Wait() interpreter.Exit {
 	case err != nil:
 		end.Outcome, end.Why = receipt.Failed, fmt.Sprintf("%.200v", err)
 	case (end.Signal == int(syscall.SIGKILL) || end.Code == receipt.ExitKilled) && s.memoryKills() > before:
-		end.Outcome, end.Why = receipt.Memory, s.b.limitReached(contract.LimitMemory)
+		end.Outcome, end.Why = receipt.Memory, s.b.memoryKill()
 	case end.Signal != 0:
 		end.Outcome = receipt.Signaled
 	}

@@ -115,7 +115,7 @@ func (p *Process) run(kills int64) {
 	switch {
 	case end.Outcome != "":
 	case killed && s.memoryKills() > kills:
-		end.Outcome, end.Why = receipt.Memory, s.b.limitReached(contract.LimitMemory)
+		end.Outcome, end.Why = receipt.Memory, s.b.memoryKill()
 	case end.Signal != 0:
 		end.Outcome = receipt.Signaled
 	default:

@@ -162,11 +162,20 @@ func (w *wall) Destroy() error {
 	w.mu.Unlock()
 	w.disconnect()
 	if err := w.killAll(); err != nil {
+		go w.giveBack() // or a slow end would cost the pool that memory for good
 		return err
+	}
+	w.giveBack()
+	return nil
+}
+
+// giveBack frees the sandbox's memory, once no command can use it.
+func (w *wall) giveBack() {
+	for _, p := range w.living() {
+		<-p.exited
 	}
 	w.files.Close()
 	w.memory.Leave()
-	return nil
 }
 
 func (w *wall) living() (all []*process) {

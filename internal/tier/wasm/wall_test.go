@@ -13,6 +13,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	. "github.com/hotcell-sandbox/hotcell/internal/tier/wasm/assemble" //nolint:revive // It is a notation.
+	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/budget"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/wasi"
 )
 
@@ -116,6 +117,27 @@ func TestCommandsShareTheMemory(t *testing.T) {
 
 	must(t, s.files.WriteFile("/tmp/scratch", make([]byte, 7<<20)))
 	expectExit(t, s.launch(hold10MiB), wire.Exit{Signal: sigKill})
+}
+
+func TestSandboxesShareAPool(t *testing.T) {
+	walls := &Tier{Cache: t.TempDir(), Pool: budget.NewMemory(30 << 20)}
+	hold := func(pages int) func(*Module) Code {
+		return func(m *Module) Code { return Seq(Drop(Grow(I32(pages))), awaitInput(m)) }
+	}
+	one, other := build(t, walls, newPlan(contract.Limits{Memory: 24 << 20})), build(t, walls, newPlan(contract.Limits{Memory: 24 << 20}))
+	one.launch(hold(320))
+	eventually(t, "the first to grow", func() bool { return one.Now().Memory > 20<<20 })
+	for _, step := range []struct {
+		pages   int
+		starved bool
+	}{{320, true}, {400, false}} {
+		if expectExit(t, other.launch(hold(step.pages)), wire.Exit{Signal: sigKill}); other.Usage().Starved != step.starved {
+			t.Errorf("after asking for %d pages, the meters show %+v", step.pages, other.Usage())
+		}
+	}
+	if must(t, one.Destroy(), other.Destroy()); walls.Pool.Usage().Used != 0 {
+		t.Errorf("with no sandbox left, the pool has %+v", walls.Pool.Usage())
+	}
 }
 
 func TestPidsBoundsCommands(t *testing.T) {

@@ -19,7 +19,7 @@ type MemoryUsage struct {
 	Used, Peak int64
 	// Refusals counts the requests that did not fit.
 	Refusals int64
-	// Starved is set once the pool has refused one that was within the limit.
+	// Starved is set if the latest of those was within the limit, and the pool refused it.
 	Starved bool
 }
 
@@ -51,6 +51,7 @@ func (m *Memory) Take(n int64) bool {
 	defer m.mu.Unlock()
 	if n > m.limit-m.usage.Used {
 		m.usage.Refusals++
+		m.usage.Starved = false
 		return false
 	} else if m.pool != nil && !m.pool.Take(n) {
 		m.usage.Refusals++
