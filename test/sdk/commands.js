@@ -1,12 +1,15 @@
 import assert from 'node:assert/strict'
 import { describe, it } from 'node:test'
 import { create, e2b, eventually, hasRoot, output } from './support.js'
+import { withTimeToBegin } from './timeouts.js'
 
 /** A command that leaves processes outside its group, its session and its family. */
 const scatter = `setsid sleep 7171 & (setsid sleep 7172 &); sudo sleep 7173 & trap '' TERM; echo ready; sleep 7174 | cat`
 
+const countSleepers = `grep -las '^sleep.717' /proc/[0-9]*/cmdline | wc -l`
+
 /** @param {import('e2b').Sandbox} sandbox */
-const sleepers = async (sandbox) => Number(await output(sandbox, `grep -las '^sleep.717' /proc/[0-9]*/cmdline | wc -l`))
+const sleepers = async (sandbox) => Number(await output(sandbox, countSleepers))
 
 describe('commands', { concurrency: 4 }, () => {
   it('give their output and exit code', async (t) => {
@@ -58,9 +61,12 @@ describe('commands', { concurrency: 4 }, () => {
 
   it('end with their whole tree at their timeout', async (t) => {
     const sandbox = await create(t)
-    let printed = ''
-    await assert.rejects(sandbox.commands.run(scatter, { timeoutMs: 5000, onStdout: (text) => void (printed += text) }), e2b.TimeoutError)
-    assert.equal(printed, 'ready\n')
+    await withTimeToBegin(async (timeoutMs) => {
+      let printed = ''
+      const whole = `${scatter} & until [ $(${countSleepers}) -ge 4 ]; do sleep 0.02; done; echo all; wait`
+      await assert.rejects(sandbox.commands.run(whole, { timeoutMs, onStdout: (text) => void (printed += text) }), e2b.TimeoutError)
+      return printed === 'ready\nall\n'
+    })
     await eventually('the tree to go', async () => (await sleepers(sandbox)) === 0)
   })
 

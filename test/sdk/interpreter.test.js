@@ -4,6 +4,8 @@ import { test } from 'node:test'
 
 import { NotFoundError, Sandbox, TimeoutError } from '@e2b/code-interpreter'
 
+import { withTimeToBegin } from './timeouts.js'
+
 // Without these the SDK would call a cloud.
 for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL']) {
   assert(process.env[name], `${name} is not set: run these tests with \`go test -tags sdk ./test/sdk\``)
@@ -53,11 +55,12 @@ test('a data analysis', async (t) => {
   })
 
   await t.test('a timeout interrupts the cell, and keeps the state', async () => {
-    /** @type {string[]} */
-    const seen = []
-    const endless = sandbox.runCode("import time\nreached = 'here'\nprint('working')\ntime.sleep(600)", { timeoutMs: 1000, onStdout: (m) => void seen.push(m.line) })
-    await assert.rejects(endless, TimeoutError)
-    assert.deepEqual(seen, ['working\n'])
+    await withTimeToBegin(async (timeoutMs) => {
+      let seen = ''
+      const endless = sandbox.runCode("import time\nreached = 'here'\nprint('working')\ntime.sleep(600)", { timeoutMs, onStdout: (m) => void (seen += m.line) })
+      await assert.rejects(endless, TimeoutError)
+      return seen === 'working\n'
+    })
     assert.equal((await run("f'{reached} {sales.sold.sum()}'")).text, 'here 65')
   })
 
