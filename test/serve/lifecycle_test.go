@@ -138,6 +138,24 @@ func TestPause(t *testing.T) {
 	})
 }
 
+func TestEveryProcessOutlivesManyPauses(t *testing.T) {
+	each(t, func(t *testing.T, c *harness.Caller) {
+		_, u := serve(t, c, "--pool", "0")
+		b := u.create(hotcell.Options{})
+		// One is always mapping memory, and the others are idle through all the pauses. They are as
+		// under nohup, since a pause by signals can hang up a group that has no parent.
+		b.expect(`trap '' HUP; mkfifo go; (until [ -e stop ]; do /bin/true || echo died; done >busy; echo busy >>ended) >/dev/null 2>&1 &
+			for _ in 1 2 3 4; do (read -r _ <go; /bin/echo idle >>ended) >/dev/null 2>&1 & done`, 0, "")
+		for range 20 {
+			harness.Must(t, b.Pause(t.Context()))
+			_, err := u.Connect(t.Context(), b.ID, 0)
+			harness.Must(t, err)
+		}
+		b.expect(`exec 3<>go; printf '\n\n\n\n' >&3; touch ended stop
+			for _ in $(seq 300); do [ $(wc -l <ended) = 5 ] && break; sleep 0.1; done; sort busy ended | xargs`, 0, "busy idle idle idle idle\n")
+	})
+}
+
 func TestSIGTERMDrains(t *testing.T) {
 	c := once(t)
 	s, u := serve(t, c, "--drain", "10m")

@@ -103,6 +103,12 @@ const socketTypeMask = 0xf
 
 func when(then Verdict, tests ...Test) Case { return Case{tests, then} }
 
+// HideListeners is a filter under which the kernel seems too old to refer a call to a [Listener].
+func HideListeners() []byte {
+	const flag = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	return Policy{unix.SYS_SECCOMP: {[]Case{when(Fail(unix.EINVAL), Masked(1, flag, flag))}, Allow}}.compile(Allow)
+}
+
 // FlattenOwners is a filter under which a change of owner succeeds and does nothing.
 // Where a sandbox has one id, it lets package managers and archivers finish.
 func FlattenOwners() []byte {

@@ -21,7 +21,7 @@ import (
 // A jail is a container whose one program is a runtime with a kernel of its own. It holds the
 // runtime, and the root that a container would have, which the runtime serves to the sandbox. So
 // files are lent and bounded as in a container, and whoever breaks that kernel finds no others.
-// The runtime confines itself further, for which it needs the jail's capabilities and no filter.
+// The runtime confines itself further, for which it needs the jail's capabilities and every system call.
 
 // Paths in a jail.
 const (
@@ -47,6 +47,8 @@ type Runtime struct {
 	// Path is that of a static executable on the host.
 	Path string
 	Argv []string
+	// Filter, if set, is a seccomp filter to execute it under.
+	Filter []byte
 	// Limits bound the runtime as a whole, in place of the plan's. Those on files stay the plan's.
 	Limits contract.Limits
 	// Config returns the content of [JailConfig], given the agent's. The runtime is root in
@@ -121,6 +123,9 @@ func (w *wall) jailScript(stdio []any) *spawn.Script {
 	local.NoCoreDumps(s)
 	w.Agent.Pin(s)
 	s.Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1)
+	if w.runtime.Filter != nil {
+		s.Seccomp(w.runtime.Filter, 0)
+	}
 	s.Exec(jailRuntime, w.runtime.Argv, nil)
 	return s
 }

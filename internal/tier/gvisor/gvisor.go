@@ -61,7 +61,7 @@ func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
 		return nil, err
 	}
 	jail, err := t.jails().Jail(plan, &container.Runtime{
-		Path: runsc.path, Argv: argv(plan.ID), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits),
+		Path: runsc.path, Argv: argv(plan.ID), Filter: bundle{plan}.hostFilter(), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits),
 	})
 	if err != nil {
 		return nil, err

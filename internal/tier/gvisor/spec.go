@@ -40,6 +40,16 @@ func argv(id string) []string {
 // A bundle is the OCI description of one sandbox.
 type bundle struct{ plan *tier.Plan }
 
+// hostFilter makes it safe to freeze a session. Systrap has its stubs wait in a seccomp
+// notification, which the freezer interrupts, and it then kills the stub or loses a request to
+// it. On a kernel without those it uses futexes, which are only restarted.
+func (b bundle) hostFilter() []byte {
+	if !b.plan.Session {
+		return nil
+	}
+	return seccomp.HideListeners()
+}
+
 // config is that of a [container.Runtime].
 func (b bundle) config(a agent.Config, lent []string) string {
 	a.Setup = b.setup(&a)
