@@ -44,7 +44,8 @@ func slowedToATenth(took time.Duration, r *receipt.Receipt) error {
 	if limit := r.Limits[contract.LimitCPUs]; limit.BestEffort != "" {
 		return skip("only %s limits it, to whole processors: %s", limit.Enforcer, limit.BestEffort)
 	}
-	slow := took > time.Second
+	// The probe takes a neighbour's short turns for its own, and is then done early. The host's meter does not.
+	slow := took > time.Second || r.Usage.CPUSeconds < 0.15*r.Usage.ElapsedSeconds
 	// Unless the limit did most of the slowing, a looser one would have looked the same.
 	if slow && r.Usage.ThrottledSeconds < took.Seconds()/2 {
 		return tooBusy()

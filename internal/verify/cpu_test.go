@@ -14,18 +14,18 @@ import (
 
 func TestACPURateIsJudgedOnlyIfItCameIntoPlay(t *testing.T) {
 	for name, test := range map[string]struct {
-		took      time.Duration
-		throttled float64
-		want      Status
+		took            time.Duration
+		used, throttled float64
+		want            Status
 	}{
-		"slowed by the limit":         {1600 * time.Millisecond, 1.4, Held},
-		"slowed mostly by others":     {4 * time.Second, 0.1, Skipped},
-		"slowed by others alone":      {6 * time.Second, 0, Skipped},
-		"not slowed":                  {200 * time.Millisecond, 0, Broken},
-		"slowed by a limit too loose": {800 * time.Millisecond, 0.6, Broken},
+		"slowed by the limit":         {1600 * time.Millisecond, 0.17, 1.4, Held},
+		"done early, by miscounting":  {900 * time.Millisecond, 0.11, 0.7, Held},
+		"slowed mostly by others":     {4 * time.Second, 0.17, 0.1, Skipped},
+		"slowed by others alone":      {6 * time.Second, 0.17, 0, Skipped},
+		"not slowed":                  {200 * time.Millisecond, 0.17, 0, Broken},
+		"slowed by a limit too loose": {800 * time.Millisecond, 0.17, 0.6, Broken},
 	} {
-		var r receipt.Receipt
-		r.Usage.ThrottledSeconds = test.throttled
+		r := receipt.Receipt{Usage: receipt.Usage{ElapsedSeconds: test.took.Seconds(), CPUSeconds: test.used, ThrottledSeconds: test.throttled}}
 		if got := conclude(check{}, "", slowedToATenth(test.took, &r)); got.Status != test.want {
 			t.Errorf("%s: %+v, want %s", name, got, test.want)
 		}
