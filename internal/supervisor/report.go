@@ -88,14 +88,6 @@ func (b *Sandbox) hostRanOut() string {
 	return fmt.Sprintf("the host, or a cgroup that hotcell is in, ran out of memory before the limit of %s was reached", b.contract.Limits.Memory)
 }
 
-// memoryKill says why a session's process has just been killed for want of memory.
-func (b *Sandbox) memoryKill() string {
-	if b.wall.Usage().Starved {
-		return b.hostRanOut()
-	}
-	return b.limitReached(contract.LimitMemory)
-}
-
 // setting names what sets a limit, for whoever asked for the sandbox.
 func (b *Sandbox) setting(name contract.Limit) string {
 	switch {

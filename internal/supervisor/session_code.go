@@ -168,8 +168,8 @@ func (k kernelProcess) Wait() interpreter.Exit {
 		return sandboxEnded
 	case err != nil:
 		end.Outcome, end.Why = receipt.Failed, fmt.Sprintf("%.200v", err)
-	case (end.Signal == int(syscall.SIGKILL) || end.Code == receipt.ExitKilled) && s.memoryKills() > before:
-		end.Outcome, end.Why = receipt.Memory, s.b.memoryKill()
+	case s.killedForMemory(&end, before):
+		end.Outcome, end.Why = receipt.Memory, s.whoseMemory()
 	case end.Signal != 0:
 		end.Outcome = receipt.Signaled
 	}

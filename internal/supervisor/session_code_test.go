@@ -27,6 +27,14 @@ import (
 type metered struct {
 	*mock
 	readings atomic.Int64
+	onUsage  func()
+}
+
+func (m *metered) Usage() tier.Usage {
+	if m.onUsage != nil {
+		m.onUsage()
+	}
+	return m.usage
 }
 
 func (m *metered) Now() tier.Reading {
@@ -102,6 +110,25 @@ func TestAnIdleKernelIsWatchedOnlyIfSomethingRestsOnThat(t *testing.T) {
 				if time.Sleep(3 * samplePeriod); m.readIn(time.Minute) != (name != "nothing") {
 					t.Errorf("an idle kernel is watched: %v", name == "nothing")
 				}
+			}
+		})
+	}
+}
+
+func TestASessionSaysWhoseMemoryRanOut(t *testing.T) {
+	for want, starved := range map[string]bool{"the memory limit of": false, "the host, or a cgroup": true} {
+		withMock(t, want, func(t *testing.T, plain *mock) {
+			m := &metered{mock: plain}
+			s := m.session(t)
+			m.usage.Starved, m.onUsage = starved, func() {
+				// A wall's watcher of files has no lock of its own.
+				if s.metering.TryLock() {
+					s.metering.Unlock()
+					t.Error("the meters are read without their lock")
+				}
+			}
+			if got := s.whoseMemory(); !strings.HasPrefix(got, want) {
+				t.Errorf("it says %q", got)
 			}
 		})
 	}

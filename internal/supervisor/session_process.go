@@ -110,12 +110,10 @@ func (p *Process) run(kills int64) {
 	}
 	end := p.stop(End{})
 	end.Code, end.Signal = int(exit.Code), int(exit.Signal)
-	// A shell reports its child's death as a code.
-	killed := end.Signal == int(syscall.SIGKILL) || end.Code == receipt.ExitKilled
 	switch {
 	case end.Outcome != "":
-	case killed && s.memoryKills() > kills:
-		end.Outcome, end.Why = receipt.Memory, s.b.memoryKill()
+	case s.killedForMemory(&end, kills):
+		end.Outcome, end.Why = receipt.Memory, s.whoseMemory()
 	case end.Signal != 0:
 		end.Outcome = receipt.Signaled
 	default:

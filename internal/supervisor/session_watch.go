@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -67,6 +68,22 @@ func (s *Session) memoryKills() int64 {
 		return s.shed.Load()
 	}
 	return s.b.wall.Now().OOMKills
+}
+
+// killedForMemory reports whether that is how a process ended, given [Session.memoryKills] from before it.
+func (s *Session) killedForMemory(end *End, before int64) bool {
+	// A shell reports its child's death as a code.
+	return (end.Signal == int(syscall.SIGKILL) || end.Code == receipt.ExitKilled) && s.memoryKills() > before
+}
+
+// whoseMemory says whether it was the sandbox's or the host's that has just run out.
+func (s *Session) whoseMemory() string {
+	s.metering.Lock()
+	defer s.metering.Unlock()
+	if s.b.wall.Usage().Starved {
+		return s.b.hostRanOut()
+	}
+	return s.b.limitReached(contract.LimitMemory)
 }
 
 // keepWatch reads the meters from now until the sandbox is known to be idle again.
