@@ -55,12 +55,14 @@ test('a data analysis', async (t) => {
   })
 
   await t.test('a timeout interrupts the cell, and keeps the state', async () => {
+    /** @type {string[]} */
+    const seen = []
     await withTimeToBegin(async (timeoutMs) => {
-      let seen = ''
-      const endless = sandbox.runCode("import time\nreached = 'here'\nprint('working')\ntime.sleep(600)", { timeoutMs, onStdout: (m) => void (seen += m.line) })
+      const endless = sandbox.runCode("import time\nreached = 'here'\nprint('working')\ntime.sleep(600)", { timeoutMs, onStdout: (m) => void seen.push(m.line) })
       await assert.rejects(endless, TimeoutError)
-      return seen === 'working\n'
+      return seen.length > 0
     })
+    assert.deepEqual(seen, ['working\n'])
     assert.equal((await run("f'{reached} {sales.sold.sum()}'")).text, 'here 65')
   })
 
