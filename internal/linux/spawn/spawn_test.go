@@ -164,6 +164,34 @@ func TestPauseWaitsForResume(t *testing.T) {
 	}
 }
 
+func TestPausedChildrenDoNotKeepEachOtherWaiting(t *testing.T) {
+	for round := 0; round < 100 && !t.Failed(); round++ {
+		var children [8]*Process
+		var failures [len(children)]error
+		var starts sync.WaitGroup
+		for i := range children {
+			starts.Go(func() {
+				s := new(Script)
+				s.Pause()
+				children[i], failures[i] = s.Start()
+			})
+		}
+		starts.Wait()
+		check(t, errors.Join(failures[:]...))
+		for _, p := range children {
+			p.closePipe() // as the parent's death would
+		}
+		for _, p := range children {
+			if _, err := p.Reap(); err != nil {
+				t.Error("a child is still waiting:", err)
+				check(t, unix.PidfdSendSignal(p.PidFD, unix.SIGKILL, nil, 0))
+				check(t, finish(p))
+			}
+			runtime.KeepAlive(p) // the child reads its script
+		}
+	}
+}
+
 func TestAwaitReturnsIfAPausedChildIsKilled(t *testing.T) {
 	var s Script
 	s.Pause()

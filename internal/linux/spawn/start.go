@@ -5,6 +5,7 @@ package spawn
 import (
 	"cmp"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -50,12 +51,18 @@ func (s *Script) Pause() {
 	s.Call("wait for the parent", unix.SYS_READ, &s.resume[0], new(byte), 1)
 }
 
+// pausing is held from the making of a child's pipe until its clone. Two children that each
+// had a copy of the other's pipe would wait for ever, once the parent had died.
+var pausing sync.Mutex
+
 // Start clones the child, which begins to replay the script at once.
 func (s *Script) Start() (*Process, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
 	if s.paused {
+		pausing.Lock()
+		defer pausing.Unlock()
 		var pipe [2]int
 		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 			return nil, &Error{What: "make a pipe", Errno: err.(syscall.Errno)} //nolint:errorlint // Pipe2 returns a bare errno.
