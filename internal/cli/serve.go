@@ -95,6 +95,12 @@ func (s *server) serve(out io.Writer) (err error) {
 		spans.Failed = func(err error) { logger.Warn("cannot export spans", "error", err) }
 		defer spans.Flush(supervisor.Grace)
 	}
+	// First, since whatever holds a dead server's claim holds its port too.
+	claim, err := dir.Serve()
+	if err != nil {
+		return err
+	}
+	defer claim.Close()
 	listener, err := net.Listen("tcp", settings.Listen.String())
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen", err)
@@ -102,11 +108,6 @@ func (s *server) serve(out io.Writer) (err error) {
 	defer listener.Close()
 	host.Fallback, host.Strict, host.Progress = nil, !settings.Fleet.Offer.BestEffort, func(line string) { logger.Info(line) }
 	host.Images = sync.OnceValues(func() (*images.Store, error) { return openImages(dir, logImages(logger)) })
-	claim, err := dir.Serve()
-	if err != nil {
-		return err
-	}
-	defer claim.Close()
 	records, err := store.Open(context.Background(), dir.Home())
 	if err != nil {
 		return err

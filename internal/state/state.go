@@ -5,7 +5,6 @@ package state
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -132,18 +131,6 @@ func Locate() (string, error) {
 		home = account.HomeDir
 	}
 	return filepath.Join(home, ".local", "state", "hotcell"), nil
-}
-
-// Serve claims the directory for a server, until the result is closed or its process ends.
-func (d *Dir) Serve() (io.Closer, error) {
-	lock, err := os.OpenFile(filepath.Join(d.home, "server.lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, unusable(err)
-	}
-	if err := hostfs.Lock(lock, hostfs.Exclusive|hostfs.NoWait); err != nil {
-		return nil, errors.Join(fmt.Errorf("another server is using %s: stop it, or set HOTCELL_HOME to another folder", d.home), lock.Close())
-	}
-	return lock, nil
 }
 
 // Temp returns an empty folder on the directory's own disk, for one process at a time. The

@@ -11,10 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -142,6 +145,48 @@ func TestTwentyCrashesUnderLoad(t *testing.T) {
 		harness.Equal(t, "whether "+id+" has no end in the log", unended, false)
 	}
 	t.Logf("%d commands were acknowledged", len(l.ended))
+}
+
+// copyDescriptors gives the test what a child has until it executes: a copy of each of
+// its parent's descriptors.
+func copyDescriptors(t *testing.T, pid int) (release func()) {
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	harness.Must(t, err)
+	defer unix.Close(pidfd)
+	var copies []*os.File
+	release = sync.OnceFunc(func() {
+		// Newest first, as current kernels do for a dying process, though they do not promise it.
+		for _, file := range slices.Backward(copies) {
+			_ = file.Close() // only a copy
+		}
+	})
+	t.Cleanup(release)
+	// Above the standard three, whose end the harness waits for.
+	for fd := 3; fd < 256; fd++ {
+		if copied, err := unix.PidfdGetfd(pidfd, fd, 0); err == nil {
+			copies = append(copies, os.NewFile(uintptr(copied), "copy"))
+		} else if errors.Is(err, unix.EPERM) {
+			t.Skip("this needs the right to trace the server")
+		}
+	}
+	return release
+}
+
+func TestAServerWaitsForTheChildrenOfADeadOne(t *testing.T) {
+	c := once(t)
+	s := c.Serve("--pool", "1")
+	eventually(t, "a sandbox in the pool", func() bool { return len(residue(t, c)) > 0 })
+	release := copyDescriptors(t, s.Cmd.Process.Pid)
+	harness.Must(t, s.Cmd.Process.Kill())
+	s.Wait()
+	owned := residue(t, c)
+	time.AfterFunc(time.Second, release)
+	c.Serve("--pool", "0", "--listen", strings.TrimPrefix(s.URL, "http://")).Stop()
+	for _, path := range owned {
+		if _, err := os.Stat(path); !os.IsNotExist(err) {
+			t.Errorf("%s is left", path)
+		}
+	}
 }
 
 func TestABackupUnderLoadRestoresWhole(t *testing.T) {

@@ -1,0 +1,56 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
+)
+
+// orphanPatience is how long a server waits for the children of a dead one. They may be in
+// a tenant's cgroup, which yields the processors to all else.
+const orphanPatience = 30 * time.Second
+
+// Serve claims the directory for a server, until the result is closed or its process ends.
+//
+// A child has a copy of each of its parent's descriptors until it executes. So a server that
+// is killed while it starts a sandbox leaves this lock, its runs' locks and its port held for
+// a moment, which Serve waits out.
+func (d *Dir) Serve() (io.Closer, error) {
+	lock, err := os.OpenFile(filepath.Join(d.home, "server.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, unusable(err)
+	}
+	for deadline := time.Now().Add(orphanPatience); ; time.Sleep(10 * time.Millisecond) {
+		switch err := hostfs.Lock(lock, hostfs.Exclusive|hostfs.NoWait); {
+		case err == nil:
+			// On a full disk this fails, and a rival is refused later than it might be.
+			_, _ = lock.WriteAt(fmt.Appendf(nil, "%10d\n", os.Getpid()), 0)
+			return lock, nil
+		case !errors.Is(err, hostfs.ErrLocked):
+			return nil, unusable(errors.Join(err, lock.Close()))
+		case takerLives(lock) || time.Now().After(deadline):
+			return nil, errors.Join(fmt.Errorf("another server is using %s: stop it, or set HOTCELL_HOME to another folder", d.home), lock.Close())
+		}
+	}
+}
+
+// takerLives reports whether there is a process with the id that the lock's taker wrote. An
+// id can be reused, or be of another namespace, so this decides only how long to wait.
+func takerLives(lock *os.File) bool {
+	var pid int
+	if _, err := fmt.Fscan(io.NewSectionReader(lock, 0, 11), &pid); err != nil || pid <= 0 || pid == os.Getpid() {
+		return false
+	}
+	taker, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer taker.Release() //nolint:errcheck // It only closes a handle.
+	return !errors.Is(taker.Signal(syscall.Signal(0)), os.ErrProcessDone)
+}
