@@ -96,7 +96,8 @@ func (s *server) serve(out io.Writer) (err error) {
 		defer spans.Flush(supervisor.Grace)
 	}
 	// First, since whatever holds a dead server's claim holds its port too.
-	claim, err := dir.Serve()
+	waiting := sync.OnceFunc(func() { logger.Info("waiting for the last server to let go of the state directory") })
+	claim, err := dir.Serve(func() bool { waiting(); return len(signals) == 0 })
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,12 @@ func Lock(file *os.File, mode Mode) error {
 	}
 }
 
+// Unlock gives up a lock and closes its file. Closing alone would leave the lock to any child
+// that has not yet executed.
+func Unlock(file *os.File) error {
+	return errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_UN), file.Close())
+}
+
 // openToLock opens what stands for a folder in [LockFolder].
 func openToLock(dir string) (*os.File, error) { return os.Open(dir) }
 

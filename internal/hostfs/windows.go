@@ -53,6 +53,9 @@ func Lock(file *os.File, mode Mode) error {
 	return err
 }
 
+// Unlock gives up a lock and closes its file.
+func Unlock(file *os.File) error { return file.Close() }
+
 // openToLock opens what stands for a folder in [LockFolder]: a file beside it, since a folder
 // takes no lock.
 func openToLock(dir string) (*os.File, error) {

@@ -76,4 +76,4 @@ func (d *Dir) lock(id string, create int, how hostfs.Mode) (*Claim, error) {
 func (c *Claim) Release() error { return errors.Join(os.Remove(c.file.Name()), c.file.Close()) }
 
 // Abandon leaves the record for a later sweep, since something remains to be done.
-func (c *Claim) Abandon() error { return c.file.Close() }
+func (c *Claim) Abandon() error { return hostfs.Unlock(c.file) }

@@ -12,31 +12,45 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
-// orphanPatience is how long a server waits for the children of a dead one. They may be in
-// a tenant's cgroup, which yields the processors to all else.
-const orphanPatience = 30 * time.Second
+// How long a server waits for its claim.
+const (
+	// rivalPatience is for a taker that has been killed, and is not yet gone.
+	rivalPatience = time.Second
+	// orphanPatience is for a dead taker's children, on a busy host.
+	orphanPatience = 30 * time.Second
+	// closingTime is for their other descriptors, which they close in no promised order.
+	closingTime = 250 * time.Millisecond
+)
 
 // Serve claims the directory for a server, until the result is closed or its process ends.
 //
 // A child has a copy of each of its parent's descriptors until it executes. So a server that
 // is killed while it starts a sandbox leaves this lock, its runs' locks and its port held for
-// a moment, which Serve waits out.
-func (d *Dir) Serve() (io.Closer, error) {
+// a moment. Serve waits that out, for as long as goOn agrees.
+func (d *Dir) Serve(goOn func() bool) (io.Closer, error) {
 	lock, err := os.OpenFile(filepath.Join(d.home, "server.lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, unusable(err)
 	}
-	for deadline := time.Now().Add(orphanPatience); ; time.Sleep(10 * time.Millisecond) {
-		switch err := hostfs.Lock(lock, hostfs.Exclusive|hostfs.NoWait); {
+	var settle time.Duration
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		switch err = hostfs.Lock(lock, hostfs.Exclusive|hostfs.NoWait); {
 		case err == nil:
 			// On a full disk this fails, and a rival is refused later than it might be.
 			_, _ = lock.WriteAt(fmt.Appendf(nil, "%10d\n", os.Getpid()), 0)
+			time.Sleep(settle)
 			return lock, nil
 		case !errors.Is(err, hostfs.ErrLocked):
-			return nil, unusable(errors.Join(err, lock.Close()))
-		case takerLives(lock) || time.Now().After(deadline):
-			return nil, errors.Join(fmt.Errorf("another server is using %s: stop it, or set HOTCELL_HOME to another folder", d.home), lock.Close())
+			err = unusable(err)
+		case time.Since(began) > rivalPatience && takerLives(lock):
+			err = fmt.Errorf("another server is using %s: stop it, or set HOTCELL_HOME to another folder", d.home)
+		case time.Since(began) > orphanPatience || !goOn():
+			err = fmt.Errorf("%s is still held, by a server in another container or by a dead one's child: stop that, or set HOTCELL_HOME to another folder", lock.Name())
+		default:
+			settle = closingTime
+			continue
 		}
+		return nil, errors.Join(err, lock.Close())
 	}
 }
 

@@ -160,5 +160,5 @@ func (d *Dir) temp(how hostfs.Mode) (dir string, remove func(), err error) {
 	if err != nil {
 		return "", nil, errors.Join(err, turn.Close())
 	}
-	return dir, func() { _, _ = os.RemoveAll(dir), turn.Close() }, nil // or the next one does
+	return dir, func() { _, _ = os.RemoveAll(dir), hostfs.Unlock(turn) }, nil // or the next one does
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -96,5 +97,29 @@ func TestReleaseKeepsAPrivateReceipt(t *testing.T) {
 		if info, err := os.Stat(path); err != nil || info.Mode()&0o077 != 0 {
 			t.Errorf("%s is not private: %v", path, err)
 		}
+	}
+}
+
+func TestAnAbandonedRecordIsNotLeftToAChild(t *testing.T) {
+	d := open(t)
+	claim, err := d.Claim(started(runID), nil)
+	check(t, err)
+	inChild, err := syscall.Dup(int(claim.file.Fd()))
+	check(t, err)
+	defer syscall.Close(inChild)
+	check(t, claim.Abandon())
+	if live, err := d.Live(); len(live) > 0 || err != nil {
+		t.Errorf("live: %q, %v", live, err)
+	}
+}
+
+func TestAWaitForTheServersClaimCanBeEnded(t *testing.T) {
+	d := open(t)
+	first, err := d.Serve(nil)
+	check(t, err)
+	defer first.Close()
+	asked := 0
+	if _, err := d.Serve(func() bool { asked++; return asked < 3 }); asked != 3 || err == nil || !strings.Contains(err.Error(), "still held") {
+		t.Errorf("asked %d times: %v", asked, err)
 	}
 }

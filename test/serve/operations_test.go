@@ -165,8 +165,8 @@ func copyDescriptors(t *testing.T, pid int) (release func()) {
 	for fd := 3; fd < 256; fd++ {
 		if copied, err := unix.PidfdGetfd(pidfd, fd, 0); err == nil {
 			copies = append(copies, os.NewFile(uintptr(copied), "copy"))
-		} else if errors.Is(err, unix.EPERM) {
-			t.Skip("this needs the right to trace the server")
+		} else if !errors.Is(err, unix.EBADF) {
+			t.Skip("this needs pidfd_getfd, and the right to trace the server:", err)
 		}
 	}
 	return release
@@ -179,14 +179,9 @@ func TestAServerWaitsForTheChildrenOfADeadOne(t *testing.T) {
 	release := copyDescriptors(t, s.Cmd.Process.Pid)
 	harness.Must(t, s.Cmd.Process.Kill())
 	s.Wait()
-	owned := residue(t, c)
-	time.AfterFunc(time.Second, release)
+	time.AfterFunc(2*time.Second, release) // longer than a living rival is waited for
 	c.Serve("--pool", "0", "--listen", strings.TrimPrefix(s.URL, "http://")).Stop()
-	for _, path := range owned {
-		if _, err := os.Stat(path); !os.IsNotExist(err) {
-			t.Errorf("%s is left", path)
-		}
-	}
+	harness.Equal(t, "the runs left on record", len(built(c)), 0)
 }
 
 func TestABackupUnderLoadRestoresWhole(t *testing.T) {

@@ -26,7 +26,8 @@ type Script struct {
 	// child is born.
 	Cgroup int
 	// Beneath, if set, enters the user and pid namespaces beneath which the child's
-	// own are made. A go-between replays it, which shares the caller's descriptors.
+	// own are made. A go-between replays it, which shares the caller's descriptors. It
+	// must not pause.
 	Beneath *Script
 
 	first, last *Step
