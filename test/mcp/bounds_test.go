@@ -62,14 +62,15 @@ func TestACallCannotOutlastTheUsersTimeout(t *testing.T) {
 
 func TestAResetRenewsNoBudget(t *testing.T) {
 	harness.Need(t, "curl")
-	m := local(t, once(t), "--allow", "public.lab.test", "--net-requests", "2", "--cpu-time", "500ms", "--best-effort")
+	// On gVisor, each curl takes a fifth of a second of it.
+	m := local(t, once(t), "--allow", "public.lab.test", "--net-requests", "2", "--cpu-time", "3s", "--best-effort")
 	for range 2 {
 		m.sh(reachPublic, "hello")
 		m.ok("reset", nil)
 	}
 	m.fails("run_command", arguments{"command": reachPublic}, "curl:")
 	m.fails("run_command", arguments{"command": "while :; do :; done", "timeout_seconds": 60}, "the sandbox has ended", "--cpu-time raises it")
-	m.fails("run_command", arguments{"command": "true"}, "The sandbox had ended", "has used its cpu-time of 500ms")
+	m.fails("run_command", arguments{"command": "true"}, "The sandbox had ended", "has used its cpu-time of 3s")
 }
 
 func TestOnlyALinkThatTheUserNamedLeadsToTheFolder(t *testing.T) {
