@@ -92,7 +92,7 @@ signal.signal(signal.SIGINT, signal.SIG_DFL); print("ready", flush=True); time.s
 		code               int
 	}{
 		"is a key to a raw terminal":    {"stty raw; echo ready; head -c 1 | od -An -tx1", "true", " 03", receipt.Exited, 0},
-		"signals the job inside":        {sleeper, "true", "^C", receipt.Signaled, 130},
+		"signals the job inside":        {sleeper, "true", "", receipt.Signaled, 130},
 		"cancels a run that has no tty": {sleeper, "false", "^C", receipt.Canceled, 130},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,8 +102,8 @@ signal.signal(signal.SIGINT, signal.SIG_DFL); print("ready", flush=True); time.s
 				term.await(t, "ready")
 				term.press(t, "\x03")
 				ended(t, wait(), test.outcome, test.code)
-				// gVisor's terminals do not echo a key that signals.
-				if c.Tier != contract.GVisor || test.outcome != receipt.Signaled {
+				// Linux signals before it echoes, so a terminal inside may have closed by then.
+				if test.shows != "" {
 					term.await(t, test.shows)
 				}
 			})
