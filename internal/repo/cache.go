@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 const (
@@ -69,10 +70,7 @@ type entry struct{ dir *os.File }
 
 func (e *entry) path(name string) string { return filepath.Join(e.dir.Name(), name) }
 
-// release unlocks first, since a child that is just being started has a copy of the descriptor.
-func (e *entry) release() error {
-	return errors.Join(unix.Flock(int(e.dir.Fd()), unix.LOCK_UN), e.dir.Close())
-}
+func (e *entry) release() error { return hostfs.Unlock(e.dir) }
 
 func (e *entry) finished() bool {
 	_, finished := entrySize(e.dir.Name())

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
 )
 
@@ -27,7 +28,7 @@ type Image struct {
 }
 
 // Close lets the image be evicted or removed.
-func (i *Image) Close() error { return release(i.lease) }
+func (i *Image) Close() error { return hostfs.Unlock(i.lease) }
 
 // Get returns an image from the cache, or else pulls it or reads its path. A tag
 // that is cached is not looked up again.
@@ -67,7 +68,7 @@ func (s *Store) cached(ref reference, fingerprint string) (image *Image, err err
 	if ref.digest != "" {
 		if lease, err = s.use(ref.digest); err == nil {
 			if r, err = decodeRecord(lease); err != nil {
-				_ = release(lease)
+				_ = hostfs.Unlock(lease)
 			}
 		}
 	} else if r, err = readRecord(s.namePath(ref.name)); err == nil {

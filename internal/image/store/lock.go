@@ -72,10 +72,3 @@ func hold(path string, how int) (*os.File, error) {
 
 // seize holds what nobody else does, or fails with EWOULDBLOCK.
 func seize(path string) (*os.File, error) { return hold(path, unix.LOCK_EX|unix.LOCK_NB) }
-
-// release unlocks before it closes, since a child that has been cloned and has not
-// yet executed shares the descriptor.
-func release(file *os.File) error {
-	_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // closing reports a bad file
-	return file.Close()
-}

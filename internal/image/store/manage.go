@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
 )
 
@@ -58,7 +59,7 @@ func (s *Store) List(ctx context.Context) (*Listing, error) {
 		entry := Entry{Digest: image.Digest, Origin: image.Origin, LastUsed: image.used.UTC(), InUse: true}
 		if file, err := seize(s.imagePath(image.Digest)); err == nil {
 			entry.InUse = false
-			_ = release(file)
+			_ = hostfs.Unlock(file)
 		}
 		for _, p := range slices.Concat(image.blobs, image.layers) {
 			entry.Bytes += p.bytes

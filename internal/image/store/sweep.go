@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 var errInUse = errors.New("a sandbox or a pull is using it: try again when that has ended")
@@ -39,7 +41,7 @@ func (w *work) sweep(ctx context.Context, choose func(*sweep) error) (freed int6
 	s, before := &sweep{work: w, inventory: v}, v.bytes
 	defer func() {
 		for _, file := range s.seized {
-			_ = release(file)
+			_ = hostfs.Unlock(file)
 		}
 	}()
 	for _, path := range v.strays {
@@ -90,7 +92,7 @@ func (s *sweep) remove(image *stored) error {
 	if err != nil {
 		return err
 	}
-	defer release(file) //nolint:errcheck // It was only locked.
+	defer hostfs.Unlock(file) //nolint:errcheck // It was only locked.
 	for _, r := range image.names {
 		if err := os.Remove(s.namePath(r.Name)); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 )
 
@@ -45,7 +46,7 @@ func (s *Store) begin(ctx context.Context) (*work, error) {
 }
 
 func (w *work) end() {
-	if err := errors.Join(owners.Remove(w.scratch), release(w.held)); err != nil {
+	if err := errors.Join(owners.Remove(w.scratch), hostfs.Unlock(w.held)); err != nil {
 		w.notice(err.Error())
 	}
 }
