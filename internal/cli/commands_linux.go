@@ -9,6 +9,7 @@ import (
 // linuxCommands returns those that other systems refuse.
 func linuxCommands(code *int) []*cobra.Command {
 	return []*cobra.Command{
-		serveCommand(), configCommand(), keyCommand(), backupCommand(), restoreCommand(code), imageCommand(), verifyCommand(code), probeCommand(),
+		serveCommand(), configCommand(), keyCommand(), backupCommand(), restoreCommand(code), imageCommand(), microVMCommand(),
+		verifyCommand(code), probeCommand(),
 	}
 }

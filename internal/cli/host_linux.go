@@ -14,9 +14,9 @@ import (
 // equip gives a supervisor the tiers and the images that only Linux has.
 func equip(s *supervisor.Supervisor) (done func() error) {
 	// Before any child is started: hotcell can step aside only if it is alone.
-	cgroups, dir := ownCgroup(), s.State
-	s.Tiers, s.Fallback = linuxTiers(cgroups), process.Tier{Cgroups: cgroups}
-	s.Images = func() (*store.Store, error) { return openImages(dir, onStderr()) }
+	cgroups := ownCgroup()
+	s.Tiers, s.Fallback = linuxTiers(cgroups, s.State.MicroVM()), process.Tier{Cgroups: cgroups}
+	s.Images = func() (*store.Store, error) { return openImages(s.State, onStderr()) }
 	return cgroups.Close
 }
 
@@ -24,5 +24,5 @@ var ownCgroup = sync.OnceValue(cgroup.Own)
 
 // hostTiers returns the tiers of this release, the default first.
 func hostTiers(cgroups *cgroup.Parent) []tier.Tier {
-	return append(linuxTiers(cgroups), new(wasm.Tier))
+	return append(linuxTiers(cgroups, ""), new(wasm.Tier))
 }

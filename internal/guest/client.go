@@ -27,6 +27,8 @@ type Client struct {
 	silent   atomic.Bool
 	lastID   atomic.Int32
 	excuse   excuse
+	// Inform, if set before the first request, is given the meters that come with a reply.
+	Inform func(wire.Meters)
 }
 
 // Connect greets the agent at the other end of channel, which the client then
@@ -82,6 +84,9 @@ func (c *Client) exchange(request wire.Request) (reply wire.Reply, err error) {
 	defer stream.Close()
 	if err := wire.Read(stream, &reply, wire.MaxReply); err != nil {
 		return wire.Reply{}, c.lost(err)
+	}
+	if reply.Meters != nil && c.Inform != nil {
+		c.Inform(*reply.Meters)
 	}
 	if reply.Error != "" {
 		return reply, fmt.Errorf("%.500s", reply.Error)

@@ -47,6 +47,8 @@ type Entry struct {
 	// Private marks a bind that the host's other users may be unable to reach
 	// or read, such as an installation under the caller's home.
 	Private bool
+	// Unique marks a file whose content no other sandbox has.
+	Unique bool
 }
 
 // A Kind says what an [Entry] is.

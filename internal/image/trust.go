@@ -34,7 +34,10 @@ func (l *Layout) Trust(authority []byte) {
 		rest = l.linkImageBundles(rest)
 	}
 	// First, since some libraries give up at a certificate that they cannot parse.
-	l.replace(File, bundlePath, string(authority)+certificatesIn(rest))
+	before := len(l.Entries)
+	if l.replace(File, bundlePath, string(authority)+certificatesIn(rest)); len(l.Entries) > before {
+		l.Entries[before].Unique = true
+	}
 	for _, name := range trustVariables {
 		l.Env[name] = bundlePath
 	}

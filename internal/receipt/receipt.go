@@ -186,6 +186,8 @@ type Step struct {
 type Component struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
+	// Digest is set for a file that hotcell was given, and whose version alone does not pin it.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Encode writes the receipt as readable JSON.

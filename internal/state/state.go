@@ -29,7 +29,7 @@ type Dir struct {
 // Home returns the directory's path.
 func (d *Dir) Home() string { return d.home }
 
-// Images returns the folder of the image cache. Like the next five, it is made by
+// Images returns the folder of the image cache. Like the next six, it is made by
 // whoever first needs it.
 func (d *Dir) Images() string { return filepath.Join(d.home, "images") }
 
@@ -38,6 +38,9 @@ func (d *Dir) Repos() string { return filepath.Join(d.home, "repos") }
 
 // Compiled returns the folder of the cache of compiled modules.
 func (d *Dir) Compiled() string { return filepath.Join(d.home, "compiled") }
+
+// MicroVM returns the folder of that tier's kernel and cache.
+func (d *Dir) MicroVM() string { return filepath.Join(d.home, "microvm") }
 
 // Artifacts returns the folder of the artifact store.
 func (d *Dir) Artifacts() string { return filepath.Join(d.home, "artifacts") }

@@ -19,7 +19,7 @@ import (
 // plan looks up on the host, and fetches, all that the contract lets in.
 func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err error) {
 	c, id := &b.contract, b.receipt.ID
-	p := &tier.Plan{ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits}
+	p := &tier.Plan{Context: ctx, ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits}
 	b.plan, b.receipt.Image = p, receipt.Image{Name: c.Image}
 	// What is quickest to refuse comes first.
 	if err := checkTraits(c, b.traits); err != nil {

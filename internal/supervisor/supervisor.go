@@ -164,7 +164,7 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 }
 
 func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error) {
-	facts, named, notice := b.wall.Facts(), &o.asked.Limits, o.notice
+	facts, named, notice := b.wall.Facts(), &o.asked.Limits, cmp.Or(o.notice, b.wall.Facts().Notice)
 	if err := b.admitOpenFiles(facts.OpenFiles, named); err != nil {
 		return err
 	}
@@ -210,6 +210,9 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error
 	} else if err := adopt(); err != nil {
 		b.agent.Close()
 		return err
+	}
+	if wall, ok := b.wall.(tier.Informed); ok {
+		b.agent.Inform = wall.Inform
 	}
 	b.agent.Serve(b.gateway)
 	return nil

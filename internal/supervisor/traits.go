@@ -21,6 +21,8 @@ func (s *Supervisor) Traits(c contract.Contract) (tier.Traits, error) {
 func checkTraits(c *contract.Contract, traits tier.Traits) error {
 	var lacks, drop string
 	switch {
+	case traits.ImageOnly && (c.Image == "" || c.Image == contract.HostImage):
+		return fmt.Errorf("the %s tier has no view of the host's programs: name an image, such as python:3.12-slim", c.Tier)
 	case !traits.Modules:
 		return nil
 	case c.Image != "" && c.Image != contract.HostImage:

@@ -4,6 +4,7 @@
 package tier
 
 import (
+	"context"
 	"io"
 	"io/fs"
 	"net/netip"
@@ -39,6 +40,10 @@ type Traits struct {
 	Network bool
 	// Modules is set if a command is a WASI module. There is then no image, shell or terminal.
 	Modules bool
+	// ImageOnly is set if none of the host's own programs can run inside.
+	ImageOnly bool
+	// Untested, if set, is what hotcell's own tests have not run of it.
+	Untested string
 	// InProcess is set if a sandbox lives in hotcell's own memory, its scratch included. It
 	// takes no process, id or namespace of the host.
 	InProcess bool
@@ -77,6 +82,8 @@ type Kernel struct {
 // A Plan is what is fixed when a sandbox is provisioned. The command and its
 // environment bind later, at the start.
 type Plan struct {
+	// Context ends if the caller gives up on a wall that is slow to build.
+	Context context.Context
 	// ID is unique, and safe in a file name.
 	ID string
 	// Tenant is set on a server. A wall shares the processors among tenants before sandboxes.
@@ -179,6 +186,9 @@ type Facts struct {
 	OpenFiles contract.Count
 	// Residue lists what Build makes that a crash would leave behind.
 	Residue []Residue
+
+	// Notice, if set, is said to whoever asked for the sandbox.
+	Notice string
 
 	Mounts      []receipt.Mount
 	Trusted     []receipt.Component

@@ -111,7 +111,7 @@ func TestALinkedEnvFileIsFoundWhereItLies(t *testing.T) {
 func TestACopyIsBounded(t *testing.T) {
 	for want, fill := range map[string]func(dir string) error{
 		"over 20 GiB": func(dir string) error {
-			return errors.Join(os.WriteFile(dir+"/hole", nil, 0o644), os.Truncate(dir+"/hole", maxCopy+1))
+			return errors.Join(os.WriteFile(dir+"/hole", nil, 0o644), os.Truncate(dir+"/hole", MaxCopy+1))
 		},
 		"128 folders deep": func(dir string) error { return os.MkdirAll(dir+strings.Repeat("/d", 128), 0o755) },
 	} {

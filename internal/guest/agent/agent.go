@@ -83,7 +83,7 @@ type agent struct {
 	processes map[int]*process
 }
 
-// run serves the channel, which is stdin and stdout, until it ends.
+// run serves the channel until it ends.
 func run() error {
 	a := &agent{processes: map[int]*process{}}
 	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &a.Config); err != nil {
@@ -102,24 +102,33 @@ func run() error {
 		}
 		go shedOnRequest()
 	}
-	a.reaper, a.idle = startReaper(a.Mark), a.scratchUsage()
+	a.reaper = startReaper(a.Mark)
 	// Without a pid namespace, nothing else ends the workload when hotcell dies.
 	defer a.reaper.retire()
-	// Go exits at once when a write to descriptor 1 finds the other end closed.
-	out, err := unix.FcntlInt(1, unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
 	a.relayOutbound()
 	if a.Sudo {
 		if err := a.serveSudo(); err != nil {
 			return fmt.Errorf("listen for sudo: %w", err)
 		}
 	}
-	return mux.Serve(struct {
+	channel, err := a.channel()
+	if err != nil {
+		return err
+	}
+	a.idle = a.scratchUsage()
+	return mux.Serve(channel, a.handle)
+}
+
+func (a *agent) channel() (io.ReadWriter, error) {
+	if a.Machine {
+		return a.awaitChannel()
+	}
+	// Go exits at once when a write to descriptor 1 finds the other end closed.
+	out, err := unix.FcntlInt(1, unix.F_DUPFD_CLOEXEC, 0)
+	return struct {
 		io.Reader
 		io.Writer
-	}{os.Stdin, os.NewFile(uintptr(out), "channel")}, a.handle)
+	}{os.Stdin, os.NewFile(uintptr(out), "channel")}, err
 }
 
 func (a *agent) handle(stream *mux.Stream) {
@@ -145,6 +154,9 @@ func (a *agent) handle(stream *mux.Stream) {
 		reply, err := a.answer(stream, &request, p)
 		if err != nil {
 			reply.Error = err.Error()
+		}
+		if op := request.Op; op == wire.Wait || op == wire.Measure || op == wire.Terminate || op == wire.Abort {
+			reply.Meters = a.meters()
 		}
 		_ = wire.Write(stream, reply)
 	}

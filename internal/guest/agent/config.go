@@ -65,6 +65,8 @@ type Config struct {
 	Sudo bool
 	// Filter is a seccomp filter to add to the agent's own.
 	Filter []byte
+	// Machine is set in a virtual machine. Stdin is then not the channel, but a socket that brings it.
+	Machine bool `json:",omitempty"`
 	// Setup, if set, gives the agent what it would otherwise inherit.
 	Setup *Setup `json:",omitempty"`
 }

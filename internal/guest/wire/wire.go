@@ -114,6 +114,21 @@ type Reply struct {
 	Pid    int   `json:"pid,omitempty"`
 	Exit   Exit  `json:"exit,omitzero"`
 	Usage  Usage `json:"usage,omitzero"`
+	// Meters come from a virtual machine, with the end of a process and with a Usage.
+	Meters *Meters `json:"meters,omitempty"`
+}
+
+// Meters are those of a cgroup that the host cannot see. They inform, and enforce nothing.
+type Meters struct {
+	// Memory leaves out Cache, which is the pages of files on disk. PeakMemory includes it.
+	Memory       int64 `json:"memory,omitempty"`
+	Cache        int64 `json:"cache,omitempty"`
+	PeakMemory   int64 `json:"peak_memory,omitempty"`
+	OOMKills     int64 `json:"oom_kills,omitempty"`
+	Pids         int64 `json:"pids,omitempty"`
+	PeakPids     int64 `json:"peak_pids,omitempty"`
+	ForksRefused int64 `json:"forks_refused,omitempty"`
+	IOBytes      int64 `json:"io_bytes,omitempty"`
 }
 
 // A shell's statuses for a program that it cannot start.

@@ -10,8 +10,6 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 const inodeSize = 256
@@ -57,20 +55,27 @@ func newBlank(dir string, size, inodes int64) (blank, error) {
 	if err := format(file, inodes); err != nil {
 		return nil, err
 	}
-	b, block := blank{}, make([]byte, BlockSize)
-	for offset := int64(0); ; offset += BlockSize {
-		if offset, err = file.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
-			return b, nil
-		} else if err != nil {
-			return nil, err
-		}
-		offset -= offset % BlockSize
-		if _, err := file.ReadAt(block, offset); err != nil {
-			return nil, err
-		} else if bytes.Count(block, []byte{0}) < BlockSize {
+	b := blank{}
+	return b, eachBlock(file, func(offset int64, block []byte, blank bool) error {
+		if !blank {
 			b[offset] = bytes.Clone(block)
 		}
+		return nil
+	})
+}
+
+// totalSize is that of a disk with room for the given bytes and inodes.
+func totalSize(size, inodes int64) int64 {
+	const bookkeeping = 32 << 20
+	return (size + size/32 + inodes*inodeSize + bookkeeping) / BlockSize * BlockSize
+}
+
+// Format makes an empty file the disk that [New] would, for another kernel to mount. It needs no root.
+func Format(file *os.File, size, inodes int64) error {
+	if err := file.Truncate(totalSize(size, inodes)); err != nil {
+		return err
 	}
+	return format(file, inodes)
 }
 
 // sparseFile returns one that has no name.

@@ -29,8 +29,7 @@ type Disk struct {
 // New makes a disk, kept in the host folder dir, with room for at least the given
 // bytes and inodes. It takes only as much of the host's disk as has been written.
 func New(dir string, size, inodes int64) (*Disk, error) {
-	const bookkeeping = 32 << 20
-	total := (size + size/32 + inodes*inodeSize + bookkeeping) / BlockSize * BlockSize
+	total := totalSize(size, inodes)
 	file, err := sparseFile(dir, total)
 	if err != nil {
 		return nil, err

@@ -57,6 +57,15 @@ func (j *Job[Request, Result]) Run(s Scheme, request Request, in io.Reader) (res
 	if s.Kind != Subordinate {
 		return j.work(request, in)
 	}
+	return j.RunAsOwner(s, request, in)
+}
+
+// RunAsOwner is [Job.Run] with those rights under a [Flat] scheme too, where a mode such as 0000
+// would shut the caller out. That takes a user namespace.
+func (j *Job[Request, Result]) RunAsOwner(s Scheme, request Request, in io.Reader) (result Result, err error) {
+	if s.Kind == Literal {
+		return j.work(request, in)
+	}
 	encoded, err := json.Marshal(request)
 	if err != nil {
 		return result, err
@@ -126,7 +135,11 @@ func (s Scheme) start(argv []string, stdin, stdout *os.File) (*spawn.Process, er
 	if err != nil {
 		return nil, err
 	}
-	if err = s.WriteWithHelpers(child.Pid); err == nil {
+	writeMaps := s.WriteWithHelpers
+	if s.Kind == Flat {
+		writeMaps = func(pid int) error { return WriteOwnID(pid, os.Geteuid(), os.Getegid()) }
+	}
+	if err = writeMaps(child.Pid); err == nil {
 		child.Resume()
 	} else {
 		_ = unix.PidfdSendSignal(child.PidFD, unix.SIGKILL, nil, 0) // it may be dead already

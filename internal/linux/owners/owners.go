@@ -105,3 +105,12 @@ func WriteMaps(pid int, uids, gids Map) error {
 	dir := "/proc/" + strconv.Itoa(pid)
 	return errors.Join(os.WriteFile(dir+"/uid_map", []byte(uids.String()), 0), os.WriteFile(dir+"/gid_map", []byte(gids.String()), 0))
 }
+
+// WriteOwnID gives such a namespace one user and one group, which are the caller's.
+func WriteOwnID(pid, uid, gid int) error {
+	// Without privilege, a group map may be written only once this is denied.
+	if err := os.WriteFile("/proc/"+strconv.Itoa(pid)+"/setgroups", []byte("deny"), 0); err != nil {
+		return err
+	}
+	return WriteMaps(pid, Map{{uid, os.Geteuid(), 1}}, Map{{gid, os.Getegid(), 1}})
+}

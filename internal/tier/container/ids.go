@@ -3,9 +3,6 @@
 package container
 
 import (
-	"os"
-	"strconv"
-
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
@@ -79,15 +76,11 @@ func (m *ids) write(pid int) error {
 	case owners.Subordinate:
 		return m.scheme.WriteWithHelpers(pid)
 	}
-	// Without privilege, a group map may be written only once this is denied.
-	if err := os.WriteFile("/proc/"+strconv.Itoa(pid)+"/setgroups", []byte("deny"), 0); err != nil {
-		return err
-	}
 	uid, gid := m.account.UID, m.account.GID
 	if m.jail {
 		uid, gid = 0, 0
 	}
-	return owners.WriteMaps(pid, oneID(uid, os.Geteuid()), oneID(gid, os.Getegid()))
+	return owners.WriteOwnID(pid, uid, gid)
 }
 
 func oneID(inside, outside int) owners.Map {

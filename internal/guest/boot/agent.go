@@ -1,0 +1,81 @@
+//go:build linux
+
+package boot
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
+)
+
+// startAgent confines the agent much as a container would, so that the contract means the same
+// here, and a workload has the guest's kernel to break before it can try the monitor. The mounts
+// stay shared with this process, which has more to make at the wake.
+func (g *guest) startAgent() error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(pair[1])
+	g.handover = pair[0]
+
+	s := &spawn.Script{Flags: unix.CLONE_NEWPID}
+	s.Call("start a session", unix.SYS_SETSID)
+	s.Call("set the host name", unix.SYS_SETHOSTNAME, "hotcell", len("hotcell"))
+	capture.RaiseLoopback(s)
+	traffic := capture.Capture{Connections: g.Connections, Loopback: g.Loopback}
+	inherited := append([]any{pair[1], pair[1], 2}, traffic.Script(s)...)
+	g.Agent.Resolver, g.Agent.Cgroup, g.Agent.Scratch = 3, workloadCgroup, SharedMemory
+	for fd := g.Agent.Resolver + 1; fd < len(inherited); fd++ {
+		g.Agent.Captured = append(g.Agent.Captured, fd)
+	}
+	s.Call("enter the root", unix.SYS_CHROOT, root)
+	s.Call("enter the root", unix.SYS_CHDIR, "/")
+	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "/proc", "proc", inert|unix.MS_NOEXEC)
+	// Root inside is the kernel's own id 0, whose files these are.
+	for _, name := range []string{"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"} {
+		s.Call("cover "+name, unix.SYS_MOUNT, name, name, 0, unix.MS_BIND).Tolerate(unix.ENOENT)
+		s.Call("cover "+name, unix.SYS_MOUNT, 0, name, 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY).Tolerate(unix.ENOENT)
+	}
+	s.Call("set the umask", unix.SYS_UMASK, 0o022)
+	s.Inherit(inherited...)
+	s.SetLimit("turn core dumps off", unix.RLIMIT_CORE, 0)
+	s.SetLimit("allow for the workload's descriptors", unix.RLIMIT_NOFILE, MostFiles)
+	s.SetLimit("leave processes to the cgroup", unix.RLIMIT_NPROC, unix.RLIM_INFINITY)
+
+	const noSetuidFixup = 1 << 2
+	s.Prctl("keep capabilities", unix.PR_SET_SECUREBITS, noSetuidFixup)
+	s.SetID(g.AgentID, g.AgentID)
+	s.Prctl("keep capabilities", unix.PR_SET_SECUREBITS, 0)
+	s.PassCaps(g.Agent.Caps)
+	s.Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1)
+	s.Seccomp(g.Filter, 0)
+	s.Exec(AgentPath, []string{agent.Name}, g.Agent.Environ())
+
+	child, err := s.Start()
+	if err != nil {
+		return err
+	}
+	g.agent = child.Pid
+	if err := cmp.Or(child.Await(), traffic.Err(), forbidModules()); err != nil {
+		return err
+	}
+	// Its start is slow, and belongs in the snapshot.
+	if n, _ := unix.Read(g.handover, make([]byte, 1)); n != 1 {
+		return errors.New("the agent did not start")
+	}
+	return nil
+}
+
+func forbidModules() error {
+	if err := set("/proc/sys/kernel/modules_disabled", 1); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil // the kernel has no modules
+}
