@@ -40,13 +40,14 @@ func (b *bench) image() error {
 }
 
 // writeImage saves an image whose lowest layer has the host's own `true` and its
-// libraries, so that both starts run the same program.
-func writeImage(archive string) error {
+// libraries, so that both starts run the same program. more are other files of the host.
+func writeImage(archive string, more ...string) error {
 	libraries, err := exec.Command("ldd", "/usr/bin/true").Output()
 	if err != nil {
 		return err
 	}
 	base := append(regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1), "/usr/bin/true", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf")
+	base = append(base, more...)
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
 	for i := 0; i < imageLayers && err == nil; i++ {
 		var content bytes.Buffer

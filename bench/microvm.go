@@ -1,0 +1,130 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cavaliergopher/cpio"
+
+	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
+	"github.com/hotcell-sandbox/hotcell/test/harness"
+)
+
+// microVM times that tier under emulation, beside QEMU alone on the same kernel.
+func (b *bench) microVM() error {
+	home, archive := filepath.Join(os.Getenv("HOTCELL_HOME"), "microvm"), filepath.Join(b.dir, "microvm.tar")
+	err := errors.Join(os.Setenv("HOTCELL_MICROVM_ACCEL", "tcg"), harness.LinkKernel(home), writeImage(archive, "/usr/bin/cat"))
+	if err != nil {
+		return err
+	} else if output, err := exec.Command(b.hotcell, "image", "import", archive, "microvm").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	clone := []string{b.hotcell, "run", "--tier", "microvm", "--image", "microvm", "--"}
+	cold := slices.Concat([]string{"env", "HOTCELL_MICROVM_CLONES=off"}, clone)
+	var theirs []string
+	if err := whileRunning(cold, func(monitor string) error {
+		line, err := os.ReadFile(monitor + "/cmdline")
+		theirs = strings.Split(string(line), "\x00")
+		return err
+	}); err != nil {
+		return err
+	}
+	bare, err := b.bareQEMU(home, theirs)
+	if err != nil {
+		return err
+	}
+	if err := compare("A microVM, emulated", "bare QEMU", min(b.runs, 20), []command{
+		{name: "Bare QEMU, to the first byte from its guest", do: func() error { return firstByte(bare) }},
+		{name: "`hotcell run true`, with a cold boot", argv: append(cold, "true")},
+		{name: "`hotcell run true`, from the snapshot", argv: append(clone, "true")},
+	}); err != nil {
+		return err
+	}
+	return whileRunning(clone, func(monitor string) error {
+		status, err := os.ReadFile(monitor + "/status")
+		_, figure, _ := strings.Cut(string(status), "RssAnon:")
+		var kibibytes float64
+		if _, unread := fmt.Sscan(figure, &kibibytes); err != nil || unread != nil {
+			return errors.Join(err, unread)
+		}
+		fmt.Printf("A clone that runs `cat` holds %.1f MiB of private memory.\n\n", kibibytes/1024)
+		return nil
+	})
+}
+
+// whileRunning gives look the folder in /proc of a sandbox's monitor, once its `cat` has echoed.
+func whileRunning(hotcell []string, look func(monitor string) error) error {
+	run := exec.Command(hotcell[0], append(hotcell[1:], "cat")...)
+	var said bytes.Buffer
+	run.Stderr = &said
+	stdin, _ := run.StdinPipe() // Start reports a failure
+	stdout, _ := run.StdoutPipe()
+	if err := run.Start(); err != nil {
+		return err
+	}
+	_, _ = io.WriteString(stdin, ".") // the read fails too
+	_, err := stdout.Read(make([]byte, 1))
+	if tree, _ := proctree.Tree(run.Process.Pid); err == nil {
+		err = look(fmt.Sprint("/proc/", tree[len(tree)-1].Pid))
+	}
+	if err = errors.Join(err, stdin.Close(), run.Wait()); err != nil {
+		return fmt.Errorf("%w: %s", err, &said)
+	}
+	return nil
+}
+
+// bareQEMU returns a command line with the machine, the memory and the kernel's arguments of hotcell's
+// own. It has no jail and no disk, and its first process is a small one.
+func (b *bench) bareQEMU(home string, theirs []string) ([]string, error) {
+	k, err := kernel.Find(home)
+	if err != nil {
+		return nil, err
+	}
+	program, initramfs := filepath.Join(b.dir, "init"), filepath.Join(b.dir, "initramfs")
+	build := exec.Command("go", "build", "-ldflags=-s", "-o", program, "github.com/hotcell-sandbox/hotcell/bench/bareinit")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("%w: %s", err, output)
+	}
+	var packed bytes.Buffer
+	archive := cpio.NewWriter(&packed)
+	for i, file := range append(k.ModuleFiles("virtio_console", "virtio_mmio"), program) {
+		name := fmt.Sprint(i, ".ko")
+		if file == program {
+			name = "init"
+		}
+		content, unread := os.ReadFile(file)
+		err = errors.Join(err, unread, archive.WriteHeader(&cpio.Header{Name: name, Mode: cpio.TypeReg | 0o555, Size: int64(len(content))}))
+		_, _ = archive.Write(content) // Close reports a failure
+	}
+	argv := []string{
+		theirs[0], "-machine", "microvm", "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "null", "-kernel", k.Image(), "-initrd", initramfs,
+		"-chardev", "file,id=port,path=/dev/stdout", "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=port,nr=1",
+	}
+	for _, flag := range []string{"-accel", "-cpu", "-smp", "-m", "-append"} {
+		argv = append(argv, flag, theirs[slices.Index(theirs, flag)+1])
+	}
+	return argv, errors.Join(err, archive.Close(), os.WriteFile(initramfs, packed.Bytes(), 0o600))
+}
+
+// firstByte returns once a program has written one, and has been killed.
+func firstByte(argv []string) error {
+	program := exec.Command(argv[0], argv[1:]...)
+	stdout, _ := program.StdoutPipe() // Start reports a failure
+	if err := program.Start(); err != nil {
+		return err
+	}
+	_, err := stdout.Read(make([]byte, 1))
+	_, _ = program.Process.Kill(), program.Wait() // it has served its purpose
+	return err
+}
