@@ -15,6 +15,8 @@ type command struct {
 	argv []string
 	// do, if set, is timed in place of argv.
 	do func() error
+	// until, if set, is run in place of argv, and says when its timed part ended.
+	until func() (time.Time, error)
 	// undo, if set, follows each run and is not timed.
 	undo func() error
 }
@@ -56,6 +58,10 @@ func (c *command) timed() (time.Duration, error) {
 	// The kernel finishes tearing a sandbox down after its process has gone, and
 	// the next command must not pay for that.
 	time.Sleep(10 * time.Millisecond)
+	if began := time.Now(); c.until != nil {
+		ended, err := c.until()
+		return ended.Sub(began), err
+	}
 	argv, do := c.argv, c.do
 	if do == nil {
 		do = exec.Command(argv[0], argv[1:]...).Run

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,10 +13,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cavaliergopher/cpio"
 
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -29,7 +32,7 @@ func (b *bench) microVM() error {
 	} else if output, err := exec.Command(b.hotcell, "image", "import", archive, "microvm").CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
-	clone := []string{b.hotcell, "run", "--tier", "microvm", "--image", "microvm", "--"}
+	clone := []string{b.hotcell, "run", "--tier", "microvm", "--image", "microvm"}
 	cold := slices.Concat([]string{"env", "HOTCELL_MICROVM_CLONES=off"}, clone)
 	var theirs []string
 	if err := whileRunning(cold, func(monitor string) error {
@@ -44,9 +47,11 @@ func (b *bench) microVM() error {
 		return err
 	}
 	if err := compare("A microVM, emulated", "bare QEMU", min(b.runs, 20), []command{
-		{name: "Bare QEMU, to the first byte from its guest", do: func() error { return firstByte(bare) }},
-		{name: "`hotcell run true`, with a cold boot", argv: append(cold, "true")},
-		{name: "`hotcell run true`, from the snapshot", argv: append(clone, "true")},
+		{name: "Bare QEMU, to the first byte from its guest", until: func() (time.Time, error) { return firstByte(bare) }},
+		{name: "`hotcell run`, to the agent's answer, with a cold boot", until: func() (time.Time, error) { return provisioned(cold) }},
+		{name: "The same, from the snapshot", until: func() (time.Time, error) { return provisioned(clone) }},
+		{name: "All of `hotcell run true`, with a cold boot", argv: append(slices.Clone(cold), "true")},
+		{name: "The same, from the snapshot", argv: append(clone, "true")},
 	}); err != nil {
 		return err
 	}
@@ -64,7 +69,7 @@ func (b *bench) microVM() error {
 
 // whileRunning gives look the folder in /proc of a sandbox's monitor, once its `cat` has echoed.
 func whileRunning(hotcell []string, look func(monitor string) error) error {
-	run := exec.Command(hotcell[0], append(hotcell[1:], "cat")...)
+	run := exec.Command(hotcell[0], append(slices.Clone(hotcell[1:]), "cat")...)
 	var said bytes.Buffer
 	run.Stderr = &said
 	stdin, _ := run.StdinPipe() // Start reports a failure
@@ -117,14 +122,24 @@ func (b *bench) bareQEMU(home string, theirs []string) ([]string, error) {
 	return argv, errors.Join(err, archive.Close(), os.WriteFile(initramfs, packed.Bytes(), 0o600))
 }
 
-// firstByte returns once a program has written one, and has been killed.
-func firstByte(argv []string) error {
+// firstByte returns when a program wrote one, once it has been killed.
+func firstByte(argv []string) (time.Time, error) {
 	program := exec.Command(argv[0], argv[1:]...)
 	stdout, _ := program.StdoutPipe() // Start reports a failure
 	if err := program.Start(); err != nil {
-		return err
+		return time.Time{}, err
 	}
+	defer func() { _, _ = program.Process.Kill(), program.Wait() }() // it has served its purpose
 	_, err := stdout.Read(make([]byte, 1))
-	_, _ = program.Process.Kill(), program.Wait() // it has served its purpose
-	return err
+	return time.Now(), err
+}
+
+// provisioned returns when a run's sandbox was ready for its command.
+func provisioned(hotcell []string) (time.Time, error) {
+	var r receipt.Receipt
+	text, err := exec.Command(hotcell[0], append(slices.Clone(hotcell[1:]), "--receipt", "/dev/stdout", "true")...).Output()
+	if err = errors.Join(err, json.Unmarshal(text, &r)); err != nil {
+		return time.Time{}, err
+	}
+	return r.Lifecycle[slices.IndexFunc(r.Lifecycle, func(step receipt.Step) bool { return step.State == receipt.Provisioned })].Time, nil
 }

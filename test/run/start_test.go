@@ -16,7 +16,7 @@ func TestTheAgentIsEnteredEarly(t *testing.T) {
 	c := harness.New(t)
 	c.Env = []string{"GODEBUG=inittrace=1"}
 	trace := c.Start(c.Command("--version"))().Stderr
-	for _, early := range []string{"agent", "sudo", "files/helper"} {
+	for _, early := range []string{"agent", "boot", "sudo", "files/helper"} {
 		before, _, found := strings.Cut(trace, "/internal/guest/"+early+" @")
 		for _, late := range []string{"path/filepath", "net", "crypto/tls", "google.golang.org/protobuf/internal/impl"} {
 			if !found || strings.Contains(before, "init "+late+" @") || !strings.Contains(trace, "init "+late+" @") {

@@ -64,10 +64,8 @@ func (a *agent) setUp() (err error) {
 			return fmt.Errorf("mount %s: %w", name, err)
 		}
 	}
-	for i := range s.Sockets {
-		if err := a.openSocket(&s.Sockets[i]); err != nil {
-			return fmt.Errorf("capture the sandbox's traffic, at step %d: %w", i+1, err)
-		}
+	if err := a.OpenSockets(s.Sockets); err != nil {
+		return err
 	}
 	for _, filter := range s.Filters {
 		program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
@@ -118,7 +116,17 @@ func (a *agent) meterPids() error {
 	return errors.Join(err, unix.Unmount(a.Setup.Door, unix.MNT_DETACH))
 }
 
-func (a *agent) openSocket(s *Socket) error {
+// OpenSockets sets up the capture, and so Resolver and Captured.
+func (a *Config) OpenSockets(sockets []Socket) error {
+	for i := range sockets {
+		if err := a.openSocket(&sockets[i]); err != nil {
+			return fmt.Errorf("capture the sandbox's traffic, at step %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func (a *Config) openSocket(s *Socket) error {
 	fd, err := unix.Socket(s.Family, s.Kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, s.Protocol)
 	switch {
 	case err != nil:

@@ -5,12 +5,12 @@ package boot
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 )
 
@@ -25,16 +25,20 @@ func (g *guest) startAgent() error {
 	defer unix.Close(pair[1])
 	g.handover = pair[0]
 
+	if err := cmp.Or(raiseLoopback(), g.Agent.OpenSockets(g.Sockets)); err != nil {
+		return fmt.Errorf("cannot %w: network rules need a kernel with IPv6, and nftables with NAT", err)
+	}
+	inherited := []any{pair[1], pair[1], 2}
+	inherit := func(fd *int) { *fd, inherited = len(inherited), append(inherited, *fd) }
+	inherit(&g.Agent.Resolver)
+	for i := range g.Agent.Captured {
+		inherit(&g.Agent.Captured[i])
+	}
+	g.Agent.Cgroup, g.Agent.Scratch = workloadCgroup, SharedMemory
+
 	s := &spawn.Script{Flags: unix.CLONE_NEWPID}
 	s.Call("start a session", unix.SYS_SETSID)
 	s.Call("set the host name", unix.SYS_SETHOSTNAME, "hotcell", len("hotcell"))
-	capture.RaiseLoopback(s)
-	traffic := capture.Capture{Connections: g.Connections, Loopback: g.Loopback}
-	inherited := append([]any{pair[1], pair[1], 2}, traffic.Script(s)...)
-	g.Agent.Resolver, g.Agent.Cgroup, g.Agent.Scratch = 3, workloadCgroup, SharedMemory
-	for fd := g.Agent.Resolver + 1; fd < len(inherited); fd++ {
-		g.Agent.Captured = append(g.Agent.Captured, fd)
-	}
 	s.Call("enter the root", unix.SYS_CHROOT, root)
 	s.Call("enter the root", unix.SYS_CHDIR, "/")
 	s.Call("mount /proc", unix.SYS_MOUNT, "proc", "/proc", "proc", inert|unix.MS_NOEXEC)
@@ -63,12 +67,22 @@ func (g *guest) startAgent() error {
 		return err
 	}
 	g.agent = child.Pid
-	if err := cmp.Or(child.Await(), traffic.Err(), forbidModules()); err != nil {
+	if err := cmp.Or(child.Await(), forbidModules()); err != nil {
 		return err
 	}
 	// Its start is slow, and belongs in the snapshot.
 	if n, _ := unix.Read(g.handover, make([]byte, 1)); n != 1 {
 		return errors.New("the agent did not start")
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	request, _ := unix.NewIfreq("lo") // fails only on a long name
+	request.SetUint16(unix.IFF_UP)
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err = errors.Join(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request), unix.Close(socket)); err != nil {
+		return fmt.Errorf("raise the loopback interface: %w", err)
 	}
 	return nil
 }

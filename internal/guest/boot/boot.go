@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Like the agent, this is entered before the rest of the program is initialized.
+// Like the agent, this is entered before the rest of the program is initialized. Keep this
+// package's imports few.
 func init() {
 	if os.Getpid() != 1 || os.Args[0] != InitPath {
 		return

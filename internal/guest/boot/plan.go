@@ -9,7 +9,6 @@ package boot
 
 import (
 	"io/fs"
-	"net/netip"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
 )
@@ -46,9 +45,8 @@ type Plan struct {
 	Memory, Pids int64
 	Lasting      bool
 	Disk, Inodes int64
-	// Connections and Loopback are those of a capture.
-	Connections bool
-	Loopback    []netip.AddrPort
+	// Sockets capture the workload's traffic.
+	Sockets []agent.Socket
 	// The agent runs as AgentID, under Filter. Its descriptors are filled in here.
 	Agent   agent.Config
 	AgentID int

@@ -12,30 +12,11 @@ import (
 
 // gVisor's network stack has iptables and no nftables, and only a program inside can reach it.
 
-// A Socket is one to open, and what to do with it. The first that is bound is the resolver's, and
-// the others that are bound are listeners.
-type Socket struct {
-	Family, Kind, Protocol int
-	Bind                   []byte `json:",omitempty"`
-	// Send is a netlink request, which is answered only to object.
-	Send []byte `json:",omitempty"`
-	// Table replaces one of iptables, by the socket option of this Level.
-	Table []byte `json:",omitempty"`
-	Level int    `json:",omitempty"`
-}
-
 // Netstack is [Capture.Script] for a program within gVisor.
 func (c *Capture) Netstack() []Socket {
-	bound := func(kind int, at netip.AddrPort) Socket {
-		family, address := socketAddress(at)
-		return Socket{Family: family, Kind: kind, Bind: address}
-	}
 	sockets := []Socket{bound(unix.SOCK_DGRAM, netip.AddrPortFrom(localhost, resolverPort))}
 	if !c.Connections {
 		return sockets
-	}
-	route := func(request []byte) Socket {
-		return Socket{Family: unix.AF_NETLINK, Kind: unix.SOCK_RAW, Protocol: unix.NETLINK_ROUTE, Send: request}
 	}
 	sockets = append(sockets, route(secondAddress()))
 	for _, address := range []netip.Addr{localhost, netip.IPv6Loopback()} {

@@ -20,6 +20,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
@@ -29,7 +30,7 @@ import (
 func (w *wall) guestPlan() (g *boot.Plan, unique []boot.Entry) {
 	p, account := w.plan, &w.plan.Image.Account
 	g = &boot.Plan{
-		Vsock: w.monitor.Traits().Vsock, Owner: [2]int{account.UID, account.GID}, Connections: p.Connections, Loopback: p.Loopback,
+		Vsock: w.monitor.Traits().Vsock, Owner: [2]int{account.UID, account.GID},
 		Memory: int64(p.Limits.Memory), Pids: int64(p.Limits.Pids), Disk: int64(p.Limits.Disk), Inodes: int64(p.Limits.Inodes), Lasting: p.Session,
 		Agent: agent.Config{Machine: true, Sudo: p.Session, Caps: agent.RootCaps | 1<<unix.CAP_SETPCAP, OpenFiles: uint64(p.Limits.OpenFiles)},
 	}
@@ -38,6 +39,9 @@ func (w *wall) guestPlan() (g *boot.Plan, unique []boot.Entry) {
 	}
 	if account.UID != 0 {
 		g.Agent.UID, g.Agent.GID, g.Agent.Groups = account.UID, account.GID, account.Groups
+	}
+	for _, socket := range (&capture.Capture{Connections: p.Connections, Loopback: p.Loopback}).Guest() {
+		g.Sockets = append(g.Sockets, agent.Socket(socket))
 	}
 	// A container's filters. Only clone3 starts a child in a cgroup, and only the agent may use it.
 	policy := seccomp.Container()

@@ -61,7 +61,9 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 func (w *wall) bootKernel(ctx context.Context, m monitor.Machine, guest *boot.Plan) (net.Conn, error) {
 	m.Kernel, m.Initramfs = w.kernel.Image(), filepath.Join(w.plan.Folder, "initramfs")
 	defer os.Remove(m.Initramfs)
-	if err := errors.Join(formatScratch(m.Scratch, guest), w.writeInitramfs(m.Initramfs, guest)); err != nil {
+	formatted := make(chan error)
+	go func() { formatted <- formatScratch(m.Scratch, guest) }()
+	if err := errors.Join(w.writeInitramfs(m.Initramfs, guest), <-formatted); err != nil {
 		return nil, err
 	}
 	return w.run(ctx, &m)

@@ -103,7 +103,7 @@ func (m *Machine) files() []file {
 // bootArgs are the kernel's under any monitor. A panic ends the machine at once. A pause is no
 // lockup. The rest spares a boot some waiting, and what nothing uses.
 const bootArgs = "console=ttyS0 quiet panic=-1 pci=off nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 " +
-	"cryptomgr.notests rcupdate.rcu_expedited=1 initcall_blacklist=tracer_init_tracefs,trace_eval_init"
+	"rootfstype=ramfs retain_initrd cryptomgr.notests rcupdate.rcu_expedited=1 initcall_blacklist=tracer_init_tracefs,trace_eval_init"
 
 // Bound makes a connection's reads and writes fail once ctx ends, until release is called.
 func Bound(ctx context.Context, conn net.Conn) (release func()) {

@@ -95,7 +95,7 @@ func (q *QEMU) argv(m *Machine) []string {
 	for _, name := range disks {
 		// Nothing outlives the guest, so nothing is flushed. A full host is the guest's error, and no pause.
 		drive := fmt.Sprintf("if=none,id=%s,file=/%[1]s,format=raw,file.locking=off,cache=unsafe,werror=report,readonly=%t", name, name != writableDisk)
-		argv = append(argv, "-drive", drive, "-device", "virtio-blk-device,drive="+name)
+		argv = append(argv, "-drive", drive, "-device", "virtio-blk-device,queue-size=64,drive="+name)
 	}
 	return append(argv, "-name", m.ID)
 }
