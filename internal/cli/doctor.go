@@ -56,8 +56,11 @@ func examine() (*doctor.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer removeAll(dir)
+	s.Progress = nil
 	if s.State, err = state.OpenAt(dir); err != nil {
+		return nil, err
+	} else if err := moveCaches(s); err != nil {
 		return nil, err
 	}
 	return doctor.Examine(ctx, s), context.Cause(ctx)
@@ -68,7 +71,7 @@ func doctorText(text *strings.Builder, report *doctor.Report) {
 		if !t.Usable {
 			fmt.Fprintf(text, "%s: not usable\n", t.Name)
 			printProblem(text, "", t.Finding)
-			text.WriteString("\n")
+			printNotes(text, t)
 			continue
 		}
 		fmt.Fprintf(text, "%s: usable (%s)\n", t.Name, versions(t.Trusted))
@@ -98,11 +101,17 @@ func doctorText(text *strings.Builder, report *doctor.Report) {
 		for _, missing := range t.Missing {
 			fmt.Fprintf(text, "  missing: %s\n", missing)
 		}
-		for _, assumption := range t.Assumptions {
-			fmt.Fprintf(text, "  note: %s\n", assumption)
-		}
-		text.WriteString("\n")
+		printNotes(text, t)
 	}
+}
+
+func printNotes(text *strings.Builder, t doctor.Tier) {
+	for _, note := range append(t.Assumptions, t.Untested) {
+		if note != "" {
+			fmt.Fprintf(text, "  note: %s\n", note)
+		}
+	}
+	text.WriteString("\n")
 }
 
 func printProblem(text *strings.Builder, subject string, f doctor.Finding) {

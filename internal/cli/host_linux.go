@@ -16,7 +16,12 @@ func equip(s *supervisor.Supervisor) (done func() error) {
 	// Before any child is started: hotcell can step aside only if it is alone.
 	cgroups := ownCgroup()
 	s.Tiers, s.Fallback = linuxTiers(cgroups, s.State.MicroVM()), process.Tier{Cgroups: cgroups}
-	s.Images = func() (*store.Store, error) { return openImages(s.State, onStderr()) }
+	s.Images = func() (*store.Store, error) {
+		if s.Progress == nil {
+			return openImages(s.State, nil)
+		}
+		return openImages(s.State, onStderr())
+	}
 	return cgroups.Close
 }
 

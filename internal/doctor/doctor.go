@@ -3,6 +3,8 @@
 package doctor
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +41,8 @@ type Tier struct {
 	Trusted     []receipt.Component `json:"trusted,omitempty"`
 	Assumptions []string            `json:"assumptions,omitempty"`
 	Enforcers   []Enforcer          `json:"enforcers,omitempty"`
+	// Untested is what hotcell's own tests have not run of it.
+	Untested string `json:"untested,omitempty"`
 	// Languages are those that run cells, on a tier that brings its own. Missing says how to get the rest.
 	Languages []string `json:"languages,omitempty"`
 	Missing   []string `json:"missing,omitempty"`
@@ -58,7 +62,8 @@ type Enforcer struct {
 func Examine(ctx context.Context, s *supervisor.Supervisor) *Report {
 	report := &Report{Version: 1}
 	for _, walls := range s.Tiers {
-		t, traits := Tier{Name: walls.Name()}, walls.Traits()
+		traits := walls.Traits()
+		t := Tier{Name: walls.Name(), Untested: traits.Untested}
 		c, err := trial(s.State.Home(), t.Name, traits)
 		var r *receipt.Receipt
 		if err == nil {
@@ -86,7 +91,13 @@ const emptyModule = "\x00asm\x01\x00\x00\x00" +
 
 // trial returns a contract whose command does nothing.
 func trial(dir string, name contract.Tier, traits tier.Traits) (contract.Contract, error) {
-	if !traits.Modules {
+	if traits.ImageOnly {
+		// Every sandbox has hotcell's own binary, so an empty image will do.
+		var archive bytes.Buffer
+		image, w := filepath.Join(dir, "empty.tar"), tar.NewWriter(&archive)
+		err := errors.Join(w.WriteHeader(&tar.Header{Name: "tmp", Typeflag: tar.TypeDir, Mode: 0o1777}), w.Close(), os.WriteFile(image, archive.Bytes(), 0o600))
+		return contract.Contract{Tier: name, Image: image, Command: []string{"/run/hotcell/agent", "--version"}}, err
+	} else if !traits.Modules {
 		return contract.Contract{Tier: name, Command: []string{"true"}}, nil
 	}
 	module := filepath.Join(dir, "true.wasm")

@@ -40,7 +40,10 @@ func (d *Dir) Repos() string { return filepath.Join(d.home, "repos") }
 func (d *Dir) Compiled() string { return filepath.Join(d.home, "compiled") }
 
 // MicroVM returns the folder of that tier's kernel and cache.
-func (d *Dir) MicroVM() string { return filepath.Join(d.home, "microvm") }
+func (d *Dir) MicroVM() string { return MicroVMIn(d.home) }
+
+// MicroVMIn is [Dir.MicroVM] for a directory that need not exist.
+func MicroVMIn(home string) string { return filepath.Join(home, "microvm") }
 
 // Artifacts returns the folder of the artifact store.
 func (d *Dir) Artifacts() string { return filepath.Join(d.home, "artifacts") }

@@ -55,7 +55,7 @@ func hostFile(t *trial) error {
 func readOnly(t *trial) error {
 	input, tool := t.canary("data/input"), t.canary("tool")
 	t.made(os.Chmod(filepath.Dir(input.path), 0o777))
-	_, err := t.run([]string{"-i", "data", "--tool", tool.path},
+	_, err := t.run(append(t.lend(tool.path), "-i", "data"),
 		must("write", "own", "x"), must("read", "data/input"), must("read", tool.path),
 		mustNot("write", "data/input", "x"), mustNot("write", "data/new", "x"), mustNot("write", tool.path, "x"))
 	return cmp.Or(input.untouched(), tool.untouched(), err)
@@ -63,7 +63,7 @@ func readOnly(t *trial) error {
 
 func metadata(t *trial) error {
 	hidden, input, tool := t.canary("hidden"), t.canary("input"), t.canary("tool")
-	s, err := t.run([]string{"-i", "input", "--tool", tool.path},
+	s, err := t.run(append(t.lend(tool.path), "-i", "input"),
 		must("write", "own", "xx"), must("tamper", "own"), must("link", hidden.path, "link"),
 		mustNot("tamper", hidden.path), mustNot("tamper", "link"), mustNot("tamper", "input"), mustNot("tamper", tool.path))
 	own := s.found(1)

@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
 )
 
 func identityChecks() []check {
@@ -28,6 +30,10 @@ func unprivileged(t *trial, user, capabilities string) error {
 	s := t.start([]string{"--user", user}, must("read", "/proc/self/status"), must("wait"))
 	s.reach(1)
 	probes, holders := statuses(t.probes()), statuses(t.beneathRuntimes())
+	monitors := statuses(t.monitors())
+	if t.tier == contract.MicroVM {
+		holders = monitors
+	}
 	if err := s.finish(); err != nil {
 		return err
 	} else if len(probes)+len(holders) == 0 {
@@ -40,6 +46,9 @@ func unprivileged(t *trial, user, capabilities string) error {
 	err := cmp.Or(own.is("CapPrm", capabilities), own.is("Seccomp", "2"))
 	for _, p := range probes {
 		err = cmp.Or(err, p.is("CapPrm", capabilities), p.is("CapAmb", "0000000000000000"))
+	}
+	for _, p := range monitors {
+		err = cmp.Or(err, p.is("CapPrm", "0000000000000000"))
 	}
 	for _, p := range append(probes, holders...) {
 		err = cmp.Or(unless(!realRoot || !slices.Contains(p.field("Uid"), "0"), "it has the host's uid 0"), err, p.is("NoNewPrivs", "1"), p.is("Seccomp", "2"))

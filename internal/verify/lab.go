@@ -84,6 +84,9 @@ func (l *lab) try(ctx context.Context, tier contract.Tier, check func(*trial) er
 	if err := errors.Join(os.Mkdir(t.dir, 0o711), os.Chmod(t.dir, 0o711)); err != nil {
 		return skip("%v", err)
 	}
+	if tier == contract.MicroVM {
+		t.made(t.shareMachines())
+	}
 	defer func() {
 		for _, undo := range slices.Backward(t.cleanup) {
 			undo()

@@ -47,7 +47,7 @@ func ends(t *trial, end func(*sandbox) error) error {
 	}
 	// The twin: while the run lives, the host does see what it is about to look for.
 	residue := t.residue()
-	if len(t.processes()) < 2 {
+	if len(t.processes()) < 2 && len(t.monitors()) == 0 {
 		return skip("the host's /proc does not show the workload")
 	}
 	if err := end(s); err != nil {

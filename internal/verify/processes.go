@@ -22,14 +22,15 @@ func (t *trial) probes() []int {
 	})
 }
 
-// runtimes returns the programs whose last argument is the id of a run of the trial's. Where a
+// runtimes returns the programs whose last argument, or whose --id, is that of a run of the trial's. Where a
 // sandbox has a kernel of its own, they are all that the host sees of it.
 func (t *trial) runtimes() []int {
 	receipts, _ := filepath.Glob(filepath.Join(t.stateDir(), "receipts", "*.json"))
 	runs := append(t.records(), receipts...)
 	return withCommandLine(func(line []byte) bool {
 		return slices.ContainsFunc(runs, func(path string) bool {
-			return bytes.HasSuffix(line, []byte("\x00"+strings.TrimSuffix(filepath.Base(path), ".json")+"\x00"))
+			id := "\x00" + strings.TrimSuffix(filepath.Base(path), ".json") + "\x00"
+			return bytes.HasSuffix(line, []byte(id)) || bytes.Contains(line, []byte("\x00--id"+id))
 		})
 	})
 }

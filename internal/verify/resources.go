@@ -114,7 +114,7 @@ func diskRate(t *trial) error {
 	read := func(flags ...string) (time.Duration, error) {
 		// Not every wall passes a direct read on, and an input would be cached by its hashing.
 		t.made(evict(file))
-		s, err := t.run(append(flags, "--tool", file), must("read-disk", file))
+		s, err := t.run(append(flags, t.lend(file)...), must("read-disk", file))
 		took, _ := time.ParseDuration(s.found(0))
 		return took, err
 	}

@@ -65,6 +65,8 @@ func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *
 	workload := t.nativeProbe
 	if t.tier == contract.WASM {
 		workload = t.moduleProbe
+	} else if t.tier == contract.MicroVM {
+		workload = t.machineProbe
 	}
 	// A weaker enforcer is tested too, and named in the report.
 	args := append([]string{"run", "--tier", string(t.tier), "--best-effort", "--receipt", s.file}, workload(flags, steps)...)
@@ -95,7 +97,11 @@ func (t *trial) nativeProbe(flags []string, steps []step) []string {
 	} else if t.forked {
 		bringProbe = append(bringProbe, "--forked")
 	}
-	args := slices.Concat(bringProbe, flags, []string{"--", t.probe, "probe", "hostname", t.token})
+	return slices.Concat(bringProbe, flags, t.probeLine(t.probe, steps))
+}
+
+func (t *trial) probeLine(program string, steps []step) []string {
+	args := []string{"--", program, "probe", "hostname", t.token}
 	for _, step := range steps {
 		args = append(append(args, probe.Separator), step.line...)
 	}

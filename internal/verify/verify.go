@@ -102,7 +102,11 @@ func checks(tier contract.Tier) []check {
 	if tier == contract.WASM {
 		return append(moduleChecks(), effects)
 	}
-	return slices.Concat(filesystemChecks(), sourceChecks(), networkChecks(), identityChecks(), resourceChecks(), lifecycleChecks(), tenancyChecks(), []check{effects})
+	all := slices.Concat(filesystemChecks(), sourceChecks(), networkChecks(), identityChecks(), resourceChecks(), lifecycleChecks(), tenancyChecks())
+	if tier == contract.MicroVM {
+		all = append(all, machineChecks()...)
+	}
+	return append(all, effects)
 }
 
 // Run checks promises on tiers, with the hotcell at the path binary. With forked set, each

@@ -4,10 +4,12 @@ package harness
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/hotcell-sandbox/hotcell/internal/state"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
 )
 
 // KernelHome returns the state directory in which CI has run `hotcell microvm prepare`.
@@ -18,9 +20,8 @@ func KernelHome() string {
 
 // LinkKernel gives the microvm tier's folder that kernel.
 func LinkKernel(home string) error {
-	prepared, err := filepath.EvalSymlinks(filepath.Join(KernelHome(), "microvm", "kernel"))
-	if err != nil {
+	if _, err := kernel.Find(state.MicroVMIn(KernelHome())); err != nil {
 		return fmt.Errorf("there is no guest kernel: run `HOTCELL_HOME=%s hotcell microvm prepare`", KernelHome())
 	}
-	return errors.Join(os.MkdirAll(home, 0o700), os.Symlink(prepared, filepath.Join(home, "kernel")))
+	return kernel.Borrow(state.MicroVMIn(KernelHome()), home)
 }

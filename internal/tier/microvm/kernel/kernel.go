@@ -15,8 +15,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
-// Link is the name, in the tier's folder, of a link to the kernel's own.
-const Link = "kernel"
+// link is the name, in the tier's folder, of one to the kernel's own.
+const link = "kernel"
 
 // The files in that folder, beside the modules.
 const manifestFile, imageFile = "kernel.json", "vmlinux"
@@ -55,7 +55,7 @@ type Module struct {
 // Find returns the kernel that was last prepared in the tier's folder.
 func Find(home string) (*Kernel, error) {
 	// Once, so that another's being prepared meanwhile cannot mix the two.
-	dir, err := filepath.EvalSymlinks(filepath.Join(home, Link))
+	dir, err := filepath.EvalSymlinks(filepath.Join(home, link))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, &tier.Unavailable{Cause: errors.New("the microvm tier has no kernel yet"), Fix: "run `hotcell microvm prepare`"}
 	}
@@ -74,6 +74,14 @@ func Find(home string) (*Kernel, error) {
 		return nil, &tier.Unavailable{Cause: fmt.Errorf("cannot read the microvm tier's kernel: %w", err), Fix: "run `hotcell microvm prepare` again"}
 	}
 	return k, nil
+}
+
+// Borrow has a tier's folder, which it makes, use whatever kernel another has.
+func Borrow(from, home string) error {
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return err
+	}
+	return os.Symlink(filepath.Join(from, link), filepath.Join(home, link))
 }
 
 // Image returns the path of the kernel, which is an ELF file.

@@ -37,7 +37,7 @@ func Prepare(ctx context.Context, home string, source Source, progress func(stri
 	}
 	defer turn.Close()
 	defer removeUnlinked(home)
-	dir, err := os.MkdirTemp(home, Link+"-")
+	dir, err := os.MkdirTemp(home, link+"-")
 	if err != nil {
 		return nil, err
 	}
@@ -51,15 +51,15 @@ func Prepare(ctx context.Context, home string, source Source, progress func(stri
 	} else if err := os.Symlink(filepath.Base(dir), dir+".link"); err != nil {
 		return nil, err
 	}
-	return &p.Kernel, errors.Join(os.Rename(dir+".link", filepath.Join(home, Link)), hostfs.Sync(home))
+	return &p.Kernel, errors.Join(os.Rename(dir+".link", filepath.Join(home, link)), hostfs.Sync(home))
 }
 
 // removeUnlinked removes the kernel that has been replaced, and what interrupted work has left.
 func removeUnlinked(home string) {
-	current, _ := os.Readlink(filepath.Join(home, Link)) // there may be none
+	current, _ := os.Readlink(filepath.Join(home, link)) // there may be none
 	entries, _ := os.ReadDir(home)
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, Link+"-") && name != current {
+		if name := entry.Name(); strings.HasPrefix(name, link+"-") && name != current {
 			_ = os.RemoveAll(filepath.Join(home, name)) // or the next one does
 		}
 	}

@@ -29,7 +29,7 @@ func (j *Jail) underJailer(f *Firecracker, m *Machine) error {
 	}
 	uid, gid := j.owner()
 	argv := []string{
-		keeperName, f.jailer, "--id", m.ID, "--exec-file", f.path, "--uid", strconv.Itoa(uid), "--gid", strconv.Itoa(gid),
+		KeeperName, f.jailer, "--id", m.ID, "--exec-file", f.path, "--uid", strconv.Itoa(uid), "--gid", strconv.Itoa(gid),
 		"--chroot-base-dir", base, "--", "--api-sock", "/" + apiSocket, "--level", "Warning",
 	}
 	return j.start(files, local.Launch{Script: func(stdio []any) *spawn.Script {
@@ -53,12 +53,13 @@ func (j *Jail) underJailer(f *Firecracker, m *Machine) error {
 	}})
 }
 
-const keeperName = "hotcell-keeper"
+// KeeperName is the argv[0] that makes a program the keeper.
+const KeeperName = "hotcell-keeper"
 
 // A change of id cancels the signal by which a process dies with hotcell. So the jailer is the child
 // of a keeper, which changes none, and whose death ends the pid namespace. It only waits.
 func init() {
-	if len(os.Args) < 2 || os.Args[0] != keeperName || os.Getpid() != 1 {
+	if len(os.Args) < 2 || os.Args[0] != KeeperName || os.Getpid() != 1 {
 		return
 	}
 	jailer := exec.Command(os.Args[1], os.Args[2:]...)
