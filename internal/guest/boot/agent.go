@@ -34,7 +34,6 @@ func (g *guest) startAgent() error {
 	for i := range g.Agent.Captured {
 		inherit(&g.Agent.Captured[i])
 	}
-	g.Agent.Cgroup, g.Agent.Scratch = workloadCgroup, SharedMemory
 
 	s := &spawn.Script{Flags: unix.CLONE_NEWPID}
 	s.Call("start a session", unix.SYS_SETSID)

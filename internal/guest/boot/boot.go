@@ -59,8 +59,6 @@ func run(plan []byte) error {
 	}
 }
 
-const cgroups, workloadCgroup = "/sys/fs/cgroup", cgroups + "/workload"
-
 func mountKernels() error {
 	unix.Umask(0)
 	return errors.Join(mount("devtmpfs", "/dev", "devtmpfs", 0, ""), mount("proc", "/proc", "proc", 0, ""),
@@ -82,11 +80,11 @@ func (g *guest) loadModules() error {
 
 // limitWorkload leaves the agent outside the workload's cgroup, with the right to start commands in it.
 func (g *guest) limitWorkload() error {
-	err := errors.Join(set(cgroups+"/cgroup.subtree_control", "+memory +pids +io"), os.Mkdir(workloadCgroup, 0o755),
-		set(workloadCgroup+"/memory.max", g.Memory), set(workloadCgroup+"/pids.max", g.Pids),
-		os.Chown(cgroups+"/cgroup.procs", g.AgentID, 0), os.Chown(workloadCgroup+"/cgroup.procs", g.AgentID, 0))
+	err := errors.Join(set(cgroups+"/cgroup.subtree_control", "+memory +pids +io"), os.Mkdir(WorkloadCgroup, 0o755),
+		set(WorkloadCgroup+"/memory.max", g.Memory), set(WorkloadCgroup+"/pids.max", g.Pids),
+		os.Chown(cgroups+"/cgroup.procs", g.AgentID, 0), os.Chown(WorkloadCgroup+"/cgroup.procs", g.AgentID, 0))
 	if err == nil && !g.Lasting {
-		err = set(workloadCgroup+"/memory.oom.group", 1)
+		err = set(WorkloadCgroup+"/memory.oom.group", 1)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot limit the workload: %w: the kernel needs cgroup v2 with its memory, pids and io controllers", err)

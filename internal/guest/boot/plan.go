@@ -19,8 +19,15 @@ const (
 	PlanPath = "/hotcell-plan.json"
 )
 
-// AgentPath is where a sandbox has hotcell's binary, as on the other tiers.
-const AgentPath = "/run/hotcell/agent"
+// Paths in a sandbox.
+const (
+	// AgentPath is hotcell's binary, as on the other tiers.
+	AgentPath = "/run/hotcell/agent"
+	// SharedMemory is the one place that shows the scratch itself.
+	SharedMemory   = "/dev/shm"
+	WorkloadCgroup = cgroups + "/workload"
+	cgroups        = "/sys/fs/cgroup"
+)
 
 // MostFiles is the kernel's own ceiling on one process's descriptors.
 const MostFiles = 1 << 20

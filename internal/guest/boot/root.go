@@ -18,9 +18,6 @@ const image, scratch, lent, root = "/image", "/scratch", "/lent", "/sandbox"
 // inert is for a mount on which no program or device gives more than its user has.
 const inert = unix.MS_NOSUID | unix.MS_NODEV
 
-// SharedMemory is the one place through which a sandbox sees its scratch.
-const SharedMemory = "/dev/shm"
-
 // buildRoot lays the scratch over the image, and seals the folders that are the kernel's or hotcell's.
 func (g *guest) buildRoot() error {
 	// Nothing here outlives the guest, so nothing is made durable.

@@ -72,7 +72,7 @@ func (p Policy) Compile() []byte { return p.compile(Fail(unix.ENOSYS)) }
 // Withhold returns a filter that takes calls away from one already in force.
 func Withhold(numbers ...uint32) []byte { return withheld(numbers).compile(Allow) }
 
-// Lend allows a call with any arguments, and returns a filter that restores its rule.
+// Lend allows a listed call with any arguments, and returns a filter that restores its rule.
 func (p Policy) Lend(number uint32) []byte {
 	restore := Policy{number: p[number]}
 	p[number] = Rule{Otherwise: Allow}

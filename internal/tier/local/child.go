@@ -286,20 +286,25 @@ func NoCoreDumps(s *spawn.Script) {
 // policy, plus the calls that only the agent may make. The agent takes those away
 // from each command with a second filter.
 func (c *Child) Filters(policy seccomp.Policy, agentOnly ...uint32) []byte {
-	if c.Agent.Cgroup != "" {
+	return Filters(&c.Agent, c.session, policy, agentOnly...)
+}
+
+// Filters is [Child.Filters] for an agent on any kernel.
+func Filters(a *agent.Config, session bool, policy seccomp.Policy, agentOnly ...uint32) []byte {
+	if a.Cgroup != "" {
 		agentOnly = append(agentOnly, unix.SYS_CLONE3) // no other call starts a child in a cgroup
 	}
 	for _, number := range agentOnly {
 		policy[number] = seccomp.Rule{Otherwise: seccomp.Allow}
 	}
-	if c.session && c.Agent.FileSize > 0 {
+	if session && a.FileSize > 0 {
 		policy.ForbidPreallocation()
 	}
-	if c.session {
+	if session {
 		// Or a process could leave its command's tree.
-		c.Agent.Filter = seccomp.WithholdLimit(proctree.CommandLimit, agentOnly...)
+		a.Filter = seccomp.WithholdLimit(proctree.CommandLimit, agentOnly...)
 	} else if len(agentOnly) > 0 {
-		c.Agent.Filter = seccomp.Withhold(agentOnly...)
+		a.Filter = seccomp.Withhold(agentOnly...)
 	}
 	return policy.Compile()
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
-	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
 )
 
@@ -43,12 +43,8 @@ func (w *wall) guestPlan() (g *boot.Plan, unique []boot.Entry) {
 	for _, socket := range (&capture.Capture{Connections: p.Connections, Loopback: p.Loopback}).Guest() {
 		g.Sockets = append(g.Sockets, agent.Socket(socket))
 	}
-	// A container's filters. Only clone3 starts a child in a cgroup, and only the agent may use it.
-	policy := seccomp.Container()
-	if g.Agent.Filter = policy.Lend(unix.SYS_CLONE3); p.Session {
-		g.Agent.Filter = seccomp.WithholdLimit(proctree.CommandLimit, unix.SYS_CLONE3)
-	}
-	g.Filter = policy.Compile()
+	g.Agent.Cgroup, g.Agent.Scratch = boot.WorkloadCgroup, boot.SharedMemory
+	g.Filter = local.Filters(&g.Agent, p.Session, seccomp.Container())
 	for _, file := range w.modules() {
 		g.Modules = append(g.Modules, "/"+filepath.Base(file))
 	}
