@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [mutation, postgres, sdk]
+  build-tags: [microvm, mutation, postgres, sdk]
 
 linters:
   default: standard

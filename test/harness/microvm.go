@@ -4,7 +4,7 @@ package harness
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -12,7 +12,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
 )
 
-// KernelHome returns the state directory in which CI has run `hotcell microvm prepare`.
+// KernelHome returns the state directory in which test/microvm/kernel prepares one.
 func KernelHome() string {
 	cache, _ := os.UserCacheDir() // without one, there is no kernel
 	return cmp.Or(os.Getenv("HOTCELL_TEST_KERNEL"), filepath.Join(cache, "hotcell-kernel"))
@@ -21,7 +21,7 @@ func KernelHome() string {
 // LinkKernel gives the microvm tier's folder that kernel.
 func LinkKernel(home string) error {
 	if _, err := kernel.Find(state.MicroVMIn(KernelHome())); err != nil {
-		return fmt.Errorf("there is no guest kernel: run `HOTCELL_HOME=%s hotcell microvm prepare`", KernelHome())
+		return errors.New("a guest kernel: run test/microvm/kernel")
 	}
 	return kernel.Borrow(state.MicroVMIn(KernelHome()), home)
 }

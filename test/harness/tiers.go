@@ -64,7 +64,7 @@ func NeedTier(t *testing.T, tier contract.Tier) {
 
 // withTier names the caller's tier in a command line that takes one. A later flag wins.
 func (c *Caller) withTier(args []string) []string {
-	if len(args) > 0 && (args[0] == "run" && c.Tier != "" || args[0] == "serve" && c.Tier == contract.GVisor) {
+	if len(args) > 0 && (args[0] == "run" && c.Tier != "" || args[0] == "serve" && (c.Tier == contract.GVisor || c.Tier == contract.MicroVM)) {
 		return slices.Concat([]string{args[0], "--tier", string(c.Tier)}, args[1:])
 	}
 	return args

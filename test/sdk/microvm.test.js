@@ -1,0 +1,3 @@
+// What test/microvm runs, on a server whose sandboxes are emulated.
+import './commands.js'
+import './files.js'
