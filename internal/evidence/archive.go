@@ -42,12 +42,15 @@ func keepFiles(name string, r *Report, held tier.Held, since time.Time) error {
 	}
 	defer file.Close()
 	var tally audit.Tally
-	c := &copier{report: r, file: file, archive: tar.NewWriter(io.MultiWriter(file, &tally)), since: since, room: 2 * int64(r.Receipt.Contract.Limits.Disk)}
+	out := io.MultiWriter(file, &tally)
+	c := &copier{report: r, file: file, archive: tar.NewWriter(out), since: since, room: 2 * int64(r.Receipt.Contract.Limits.Disk)}
 	switch {
 	case held.Root != "":
 		err = c.copyRoot(held.Root)
 	case held.Files != nil:
 		err = c.copyFiles(held.Files)
+	case held.Disk != nil:
+		err = c.copyDisk(out, held.Disk)
 	default:
 		err = errors.New("the tier gives the host no view of them")
 	}
@@ -105,16 +108,20 @@ func (c *copier) add(at string, info fs.FileInfo, target string, open func() (fs
 }
 
 func (c *copier) admit(info fs.FileInfo) error {
-	host, unknown := hostfs.DiskOf(filepath.Dir(c.file.Name()))
-	switch size := info.Size(); {
-	case size > c.room:
+	if info.Size() > c.room {
 		return errors.New("the files come to twice the disk limit")
-	case unknown != nil || host.Free-size < spareDisk:
-		return errors.New("the host's disk is nearly full")
-	default:
-		c.room -= size
-		return nil
+	} else if err := c.hostHasRoom(info.Size()); err != nil {
+		return err
 	}
+	c.room -= info.Size()
+	return nil
+}
+
+func (c *copier) hostHasRoom(size int64) error {
+	if host, unknown := hostfs.DiskOf(filepath.Dir(c.file.Name())); unknown != nil || host.Free-size < spareDisk {
+		return errors.New("the host's disk is nearly full")
+	}
+	return nil
 }
 
 // nameless keeps package tar from looking up each owner among the host's accounts.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -98,7 +99,14 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 // Try builds a sandbox of the default tier and destroys it. It returns the limits that
 // a sandbox has by default, and a line for each control that is weaker on this host.
 func (f *Fleet) Try(ctx context.Context) (contract.Limits, []string, error) {
-	trial, err := f.supervisor.Open(ctx, &contract.Contract{Tier: f.Config().Tier, BestEffort: true}, newID(), supervisor.Results{})
+	config := f.Config()
+	c := &contract.Contract{Tier: config.Tier, BestEffort: true}
+	if config.Room.Tiers[c.Tier].ImageOnly {
+		if c.Image = config.Offer.Templates[Base].Image; c.Image == "" {
+			return contract.Limits{}, nil, fmt.Errorf("the %s tier runs only images: name one with --template %s=IMAGE", c.Tier, Base)
+		}
+	}
+	trial, err := f.supervisor.Open(ctx, c, newID(), supervisor.Results{})
 	if err != nil {
 		return contract.Limits{}, nil, err
 	}

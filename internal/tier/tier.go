@@ -163,6 +163,15 @@ type Held struct {
 	Root string
 	// Files stands in for Root where the host has no such path. It holds what the workload wrote.
 	Files fs.FS
+	// Disk stands in for both where that is on a guest's disk, which the host must never mount.
+	Disk *Disk
+}
+
+// A Disk is a file of the host.
+type Disk struct {
+	Path string
+	// Parts lists the offset and size of each that is not a hole.
+	Parts [][2]int64
 }
 
 // Facts describe a wall. Build may add to its assumptions.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -71,11 +72,15 @@ func TestAnImageIsAsInAContainer(t *testing.T) {
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
 		equip(t, c)
 		const list = `cd /odd; busybox find . ! -type d | busybox sort >/tmp/all
-			busybox tr '\n' '\0' </tmp/all | busybox xargs -0 busybox stat -c '%n %a %u:%g %s %h %Y %N'; busybox sha256sum holes shut replaced many/399`
+			busybox tr '\n' '\0' </tmp/all | busybox xargs -0 busybox stat -c '%n %a %u:%g %s %Y %N'
+			busybox stat -c %i many/* | busybox uniq | busybox wc -l; busybox sha256sum holes shut replaced many/399`
 		flags := []string{"--image", oddImage(t, c), "--user", "root"}
 		want := c.Sh(list, append(flags, "--tier", "container")...)
 		harness.Contains(t, want.Stdout, "./opaque/new", "./empty 4755", "  shut\n")
-		r := c.Sh(list, flags...).Expect(t, 0, want.Stdout)
+		r := c.Sh(list, flags...)
+		if diff := cmp.Diff(want.Stdout, r.Stdout); diff != "" || r.Code != 0 {
+			t.Fatalf("exit %d: %s%s", r.Code, r.Stderr, diff)
+		}
 		if c.UID != 0 {
 			harness.Contains(t, strings.Join(r.Receipt.Assumptions, "\n"), "the monitor has no cgroup", "belong to the account")
 		}

@@ -94,7 +94,7 @@ func TestEgressWithASecret(t *testing.T) {
 	eachMonitor(t, caller, func(t *testing.T, c *harness.Caller, _ string) {
 		const secret = "a-value-for-the-server-alone"
 		c.Env = append(c.Env, "TOKEN="+secret)
-		r := sh(c, `curl -s -H "Authorization: Bearer $TOKEN" https://public.lab.test/digest; env >&2; curl -s https://other.lab.test/ || echo " denied"`,
+		r := sh(c, `curl -s -H "Authorization: Bearer $TOKEN" https://public.lab.test/digest; env >&2; curl -sf https://other.lab.test/ || echo " denied"`,
 			"--allow", "public.lab.test", "--secret", "TOKEN@public.lab.test")
 		r.Expect(t, 0, fmt.Sprintf("%x denied\n", sha256.Sum256([]byte("Bearer "+secret))))
 		if harness.Contains(t, r.Stderr, "TOKEN=", "denied other.lab.test"); strings.Contains(r.Stderr, secret) {

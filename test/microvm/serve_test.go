@@ -21,7 +21,7 @@ import (
 
 func TestAServer(t *testing.T) {
 	c := isolated(t)
-	s := c.Serve("--template", "base="+c.Write("base.toml", "image = 'tools'\n[limits]\nmemory = '128m'\n"), "--pool", "1")
+	s := c.Serve("--template", "base="+c.Write("base.toml", "image = 'tools'\n[limits]\nmemory = '128m'\ndisk = '64m'\n"), "--pool", "1")
 	create := func(key string) (*hotcell.Client, *hotcell.Sandbox) {
 		t.Helper()
 		client, err := hotcell.New(hotcell.Config{URL: s.URL, Key: key})
@@ -41,9 +41,9 @@ func TestAServer(t *testing.T) {
 	// Each tenant has a snapshot, from which its pool is filled.
 	client, b := create(s.Key)
 	harness.Eventually(t, patience, "the pool to fill", func() bool { return len(processesOf(c)) == 2 })
-	harness.Equal(t, "one tenant's snapshots", len(snapshots(c)), 1)
+	harness.Equal(t, "the snapshots of the server's trial and of one tenant", len(snapshots(c)), 2)
 	create(s.NewKey("other"))
-	harness.Equal(t, "two tenants' snapshots", len(snapshots(c)), 2)
+	harness.Equal(t, "the snapshots with another tenant", len(snapshots(c)), 3)
 
 	// Running out of memory costs one process.
 	exit, _ := execute(b, `echo kept >file; exec perl -e '$x = "a" x shift' 300000000`)

@@ -34,7 +34,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{create, `{"envVars": {"A=B": "c"}}`, 400, "has an ="},
 		{create, `{"metadata": {"a": "` + strings.Repeat("a", 70_000) + `"}}`, 400, "64 KiB"},
 		{create, `{"metadata": {"hotcell.teir": "gvisor"}}`, 400, "hotcell.tier"},
-		{create, `{"metadata": {"hotcell.tier": "microvm"}}`, 422, "no microvm tier"},
+		{create, `{"metadata": {"hotcell.tier": "microvm"}}`, 422, "name an image"},
 		{create, `{"metadata": {"hotcell.tier": "process"}, "network": {"allowOut": ["public.lab.test"]}}`, 422, "no network of its own"},
 		{create, `{"templateID": "/etc"}`, 404, "no template"},
 		{create, `{"templateID": "private.lab.test/image"}`, 404, "no template"},
@@ -101,14 +101,14 @@ func TestAnUploadThatIsCutShortFails(t *testing.T) {
 func TestBadFlagsAreExplained(t *testing.T) {
 	c := once(t)
 	for part, flags := range map[string][]string{
-		"NAME=IMAGE":      {"--template", "base"},
-		"line 2":          {"--template", "base=" + c.Write("typo.toml", "[limits]\r\nmemroy = 1\r\n")},
-		"drop command":    {"--template", "base=" + c.Write("command.toml", "command = ['true']")},
-		"pass both":       {"--tls-cert", "cert.pem"},
-		"--resolve NAME":  {"--offer-host", "db.internal"},
-		"no such file":    {"--offer-path", "/absent"},
-		"is not set":      {"--offer-secret", "HOTCELL_ABSENT@a.test"},
-		"no microvm tier": {"--tier", "microvm"},
+		"NAME=IMAGE":     {"--template", "base"},
+		"line 2":         {"--template", "base=" + c.Write("typo.toml", "[limits]\r\nmemroy = 1\r\n")},
+		"drop command":   {"--template", "base=" + c.Write("command.toml", "command = ['true']")},
+		"pass both":      {"--tls-cert", "cert.pem"},
+		"--resolve NAME": {"--offer-host", "db.internal"},
+		"no such file":   {"--offer-path", "/absent"},
+		"is not set":     {"--offer-secret", "HOTCELL_ABSENT@a.test"},
+		"no pod tier":    {"--tier", "pod"}, "--template base=IMAGE": {"--tier", "microvm"},
 		"another address": {"--listen", "127.0.0.1:8080"},
 		"from 0 to":       {"--pool", "-1"},
 	} {

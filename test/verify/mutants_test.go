@@ -28,6 +28,8 @@ func mutations() []mutation {
 	const (
 		container, process = contract.Container, contract.Process
 		gvisor, spec       = contract.GVisor, "tier/gvisor/spec.go"
+		microVM            = contract.MicroVM
+		jail, qemu         = "tier/microvm/monitor/jail.go", "tier/microvm/monitor/qemu.go"
 		launch, root       = "tier/container/launch.go", "tier/container/root.go"
 		scratch            = "tier/container/scratch.go"
 		settings, run      = "linux/cgroup/settings.go", "supervisor/run.go"
@@ -109,6 +111,10 @@ func mutations() []mutation {
 		{gvisor, "the memory watcher", true, verify.Resources, "memory", []edit{{"tier/gvisor/memory.go", "used <= m.limit", "true"}}},
 		{gvisor, "cpus", true, verify.Resources, "CPU rate", []edit{{"tier/gvisor/gvisor.go", "w.Throttle()", "nil"}}},
 		{gvisor, "pids", true, verify.Resources, "processes", []edit{{spec, "uint64(b.plan.Limits.Pids)", "1024"}}},
+
+		{microVM, "the seed", true, verify.Tenancy, "clones", []edit{{"guest/boot/wake.go", "reseed(w.Seed)", "nil"}}},
+		{microVM, "the monitor's seccomp", true, verify.Identity, "not root, and", []edit{without(jail, "s.Seccomp(p.filter, 0)"), {qemu, `"on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"`, `"off"`}}},
+		{microVM, "the monitor's network namespace", true, verify.Identity, "the monitor sees", []edit{{jail, "|unix.CLONE_NEWNET", ""}}},
 
 		{process, "Landlock", false, verify.Filesystem, "can be read", []edit{
 			without("tier/process/launch.go", `s.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, outer.FD, 0)`),

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/verify"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -62,6 +64,12 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 	mutant := filepath.Join(temp, "mutant")
 	if err := harness.Build(mutant, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -overlay="+c.Write("overlay.json", string(overlay))); err != nil {
 		t.Fatal(err)
+	}
+	if slices.Contains(args, string(contract.MicroVM)) {
+		if err := harness.LinkKernel(state.MicroVMIn(c.State)); err != nil {
+			harness.Missing(t, err.Error())
+		}
+		c.Env = append(c.Env, "HOTCELL_MICROVM_ACCEL=tcg")
 	}
 	cmd := verifyJSON(c, args...)
 	if cmd.Path, cmd.Dir = mutant, temp; !asRoot {

@@ -96,7 +96,7 @@ func TestMatrix(t *testing.T) {
 	c.Env = []string{"HOTCELL_RUNSC=/no/runsc"}
 	r := c.Start(c.Command("verify", "--promise", "Network"))()
 	words := strings.Join(strings.Fields(r.Stdout), " ")
-	for _, want := range []string{"promise container process gvisor wasm filesystem not checked not checked not checked not checked network held held not checked held", "linux ", "landlock ABI ", "memory 2GiB by "} {
+	for _, want := range []string{"promise container process gvisor microvm wasm filesystem not checked not checked not checked not checked not checked network held held not checked not checked held", "linux ", "landlock ABI ", "memory 2GiB by "} {
 		if r.Code != 0 || !strings.Contains(words, want) {
 			t.Errorf("exit %d, with no %q in\n%s", r.Code, want, r.Stdout)
 		}
@@ -137,13 +137,17 @@ func TestDoctorAgreesWithRuns(t *testing.T) {
 		temp := ownTemp(t, c)
 		report := decode[doctor.Report](t, c.Start(c.Command("doctor", "--json"))())
 		expectEmpty(t, temp)
-		if len(report.Tiers) != 4 || len(c.Receipts()) != 0 {
+		if len(report.Tiers) != 5 || len(c.Receipts()) != 0 {
 			t.Fatalf("%d tiers, and %d receipts kept", len(report.Tiers), len(c.Receipts()))
 		}
 		values := map[contract.Limit]string{contract.LimitMemory: "64m", contract.LimitDisk: "1m", contract.LimitIO: "1g"}
 		for _, tier := range report.Tiers {
 			if _, err := exec.LookPath("runsc"); tier.Name == contract.GVisor && err != nil {
 				harness.Contains(t, tier.Fix, "go install")
+				continue
+			} else if tier.Name == contract.MicroVM { // test/microvm gives it a kernel
+				harness.Contains(t, tier.Untested, "not yet run on KVM")
+				harness.Equal(t, "whether microvm is usable", tier.Usable || tier.Fix == "", false)
 				continue
 			} else if !tier.Usable || len(tier.Enforcers) != len(contract.AllLimits()) {
 				t.Fatalf("%+v", tier)

@@ -83,7 +83,8 @@ func (g *guest) limitWorkload() error {
 	err := errors.Join(set(cgroups+"/cgroup.subtree_control", "+memory +pids +io"), os.Mkdir(WorkloadCgroup, 0o755),
 		set(WorkloadCgroup+"/memory.max", g.Memory), set(WorkloadCgroup+"/pids.max", g.Pids),
 		os.Chown(cgroups+"/cgroup.procs", g.AgentID, 0), os.Chown(WorkloadCgroup+"/cgroup.procs", g.AgentID, 0))
-	if err == nil && !g.Lasting {
+	// A program may reserve more than its limit, as it could on a large host. Only what it uses counts.
+	if err = errors.Join(err, set("/proc/sys/vm/overcommit_memory", 1)); err == nil && !g.Lasting {
 		err = set(WorkloadCgroup+"/memory.oom.group", 1)
 	}
 	if err != nil {

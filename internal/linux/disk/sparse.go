@@ -77,3 +77,29 @@ func PunchZeros(name string) error {
 		return nil
 	})
 }
+
+// Parts returns the offset and size of each part of a file that is not a hole. Those that lie close
+// together are one, so that there cannot be very many.
+func Parts(name string) (parts [][2]int64, err error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	const nearby = 1 << 20
+	for end := int64(0); ; {
+		start, err := file.Seek(end, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			return parts, nil
+		} else if err != nil {
+			return nil, err
+		} else if len(parts) == 0 || start-end >= nearby {
+			parts = append(parts, [2]int64{start, 0})
+		}
+		if end, err = file.Seek(start, unix.SEEK_HOLE); err != nil {
+			return nil, err
+		}
+		last := &parts[len(parts)-1]
+		last[1] = end - last[0]
+	}
+}

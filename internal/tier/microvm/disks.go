@@ -157,8 +157,7 @@ func interruptible(ctx context.Context, r io.Reader) io.Reader {
 	})
 }
 
-// scratchPath is alone in its folder, which is the evidence of a sandbox that is held.
-func (w *wall) scratchPath() string { return filepath.Join(w.plan.Folder, "writable", "scratch.ext4") }
+func (w *wall) scratchPath() string { return filepath.Join(w.plan.Folder, "scratch.ext4") }
 
 // formatScratch leaves room for what the guest makes before the workload runs.
 func formatScratch(name string, g *boot.Plan) error {

@@ -11,7 +11,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -24,6 +23,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/disk"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -178,10 +178,11 @@ func (w *wall) Unthrottle() {
 	}
 }
 
-// Hold gives the guest's writable disk as a file. The host never mounts that.
 func (w *wall) Hold() tier.Held {
 	held := w.Jail.Hold()
-	held.Files = os.DirFS(path.Dir(w.scratchPath()))
+	if parts, err := disk.Parts(w.scratchPath()); err == nil {
+		held.Disk = &tier.Disk{Path: w.scratchPath(), Parts: parts}
+	}
 	return held
 }
 

@@ -29,7 +29,7 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 	guest, unique := w.guestPlan()
 	p.Image.ForgetContent()
 	wake := &boot.Wake{Entries: unique}
-	if err := os.MkdirAll(filepath.Dir(w.scratchPath()), 0o700); err != nil {
+	if err := os.MkdirAll(p.Folder, 0o700); err != nil {
 		return nil, err
 	}
 	image, err := w.imageDisk(ctx)
