@@ -106,5 +106,5 @@ func TestCompiledPolicyMeansTheSame(t *testing.T) {
 }
 
 func policies() map[string]Policy {
-	return map[string]Policy{"container": Container(), "process": Process(mark, true), "process on an old Landlock": Process(mark, false)}
+	return map[string]Policy{"container": Container(), "monitor": Monitor(), "process": Process(mark, true), "process on an old Landlock": Process(mark, false)}
 }

@@ -150,6 +150,38 @@ func TestParentPolicy(t *testing.T) {
 	))
 }
 
+// preallocations lists FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE.
+func preallocations() (all []attempt) {
+	for _, request := range []uintptr{0x40305828, 0x4030582a, 0x40305839} {
+		all = append(all, try("preallocation by ioctl", unix.ENOTTY, unix.SYS_IOCTL, 0, request))
+	}
+	return all
+}
+
+func TestForbidPreallocation(t *testing.T) {
+	for _, policy := range []Policy{Container(), Process(mark, true)} {
+		policy.ForbidPreallocation()
+		check(t, policy, slices.Concat(dangerous(), ordinary(), preallocations(), []attempt{try("fallocate", unix.EOPNOTSUPP, unix.SYS_FALLOCATE)}))
+	}
+}
+
+func TestMonitorPolicy(t *testing.T) {
+	// It has fewer calls, so some of these fail in another way.
+	for _, a := range dangerous() {
+		if ask(t, Monitor(), a.call) == marker {
+			t.Errorf("%s is allowed", a.name)
+		}
+	}
+	const kvmRun, kvmSetMemory = 0xae80, 0x4020ae46
+	check(t, Monitor(), append(preallocations(),
+		try("fallocate", unix.ENOSYS, unix.SYS_FALLOCATE), try("socket", unix.ENOSYS, unix.SYS_SOCKET), try("connect", unix.ENOSYS, unix.SYS_CONNECT),
+		try("fchmod", unix.ENOSYS, unix.SYS_FCHMOD), try("ptrace", unix.ENOSYS, unix.SYS_PTRACE),
+		try("outlive hotcell", unix.EPERM, unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG), try("with high bits", unix.EPERM, unix.SYS_PRCTL, high|unix.PR_SET_PDEATHSIG),
+		try("name a thread", 0, unix.SYS_PRCTL, unix.PR_SET_NAME),
+		try("KVM_RUN", 0, unix.SYS_IOCTL, 0, kvmRun), try("KVM_SET_USER_MEMORY_REGION", 0, unix.SYS_IOCTL, 0, kvmSetMemory),
+	))
+}
+
 func TestContainerPolicy(t *testing.T) {
 	const socket, refused = unix.SYS_SOCKET, unix.EAFNOSUPPORT
 	attempts := append(append(dangerous(), ordinary()...),

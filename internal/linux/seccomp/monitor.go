@@ -15,6 +15,11 @@ func Monitor() Policy {
 	} {
 		delete(p, number)
 	}
+	// Among the other requests is that call by another name.
+	const kvm = 0xae << 8
+	p[unix.SYS_IOCTL] = Rule{[]Case{when(Allow, Masked(1, requestType, kvm))}, Fail(unix.ENOTTY)}
+	// It must die with hotcell. It has no other id to change to, and QEMU's own filter denies an exec.
+	p[unix.SYS_PRCTL] = Rule{[]Case{when(denied, Arg(0, unix.PR_SET_PDEATHSIG))}, Allow}
 	return p
 }
 

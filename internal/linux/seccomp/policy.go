@@ -88,6 +88,9 @@ func Parent() Policy {
 // ForbidPreallocation is for a scratch that is watched, and could be filled between two looks.
 func (p Policy) ForbidPreallocation() {
 	p[unix.SYS_FALLOCATE] = Rule{Otherwise: Fail(unix.EOPNOTSUPP)}
+	// Every filesystem takes XFS's requests to reserve or zero a range, as that same call.
+	ioctl := p[unix.SYS_IOCTL]
+	p[unix.SYS_IOCTL] = Rule{append(ioctl.Cases, when(Fail(unix.ENOTTY), Masked(1, requestType, 'X'<<8))), ioctl.Otherwise}
 }
 
 func (p Policy) set(rule Rule, groups ...[]uint32) {
@@ -100,6 +103,9 @@ func (p Policy) set(rule Rule, groups ...[]uint32) {
 
 // socketTypeMask leaves out SOCK_CLOEXEC and SOCK_NONBLOCK.
 const socketTypeMask = 0xf
+
+// requestType is the byte of an ioctl's request that names its subsystem.
+const requestType = 0xff00
 
 func when(then Verdict, tests ...Test) Case { return Case{tests, then} }
 

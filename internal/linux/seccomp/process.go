@@ -57,7 +57,7 @@ func (p Policy) files(refer Rule) {
 	p.set(refer, legacyNames)
 
 	// Other requests change a file's attributes through a descriptor that only reads.
-	const requestType, terminal = 0xff00, 'T' << 8
+	const terminal = 'T' << 8
 	ioctl := p[unix.SYS_IOCTL]
 	p[unix.SYS_IOCTL] = Rule{append(ioctl.Cases, when(Allow, Masked(1, requestType, terminal))), Fail(unix.ENOTTY)}
 }
