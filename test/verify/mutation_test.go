@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -22,14 +23,16 @@ import (
 // overlay, so the product needs no switch that takes a control away.
 type edit struct{ file, old, new string }
 
-// stranger is an id that no process has, since a mutant may reach all of its user's.
-const stranger = 61234
+// strangers counts the mutants. Each gets an id that no process has, since it may reach all of its user's.
+var strangers atomic.Uint32
+
+const firstStranger = 61234
 
 // onlyVariable has a mutant make only the checks whose name has its value.
 const onlyVariable = "HOTCELL_MUTANT_CHECK"
 
-// run builds a mutant and has it verify itself, as root or as a stranger.
-func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result {
+// run builds a mutant and has it make the checks that are so named, as root or as a stranger.
+func run(t *testing.T, edits []edit, asRoot bool, named string, args ...string) harness.Result {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		harness.Missing(t, "root, to run mutants under ids that own nothing")
@@ -71,10 +74,12 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 		}
 		c.Env = append(c.Env, "HOTCELL_MICROVM_ACCEL=tcg")
 	}
+	c.Env = append(c.Env, onlyVariable+"="+named)
 	cmd := verifyJSON(c, args...)
 	if cmd.Path, cmd.Dir = mutant, temp; !asRoot {
+		stranger := firstStranger + strangers.Add(1)
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: stranger, Gid: stranger}
-		if err := os.Chown(temp, stranger, stranger); err != nil {
+		if err := os.Chown(temp, int(stranger), int(stranger)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -84,8 +89,11 @@ func run(t *testing.T, edits []edit, asRoot bool, args ...string) harness.Result
 func TestVerifyNoticesEachMissingControl(t *testing.T) {
 	for _, m := range mutations() {
 		t.Run(string(m.tier)+"/"+m.control, func(t *testing.T) {
-			t.Setenv(onlyVariable, m.check)
-			r := run(t, m.edits, m.asRoot, "--tier", string(m.tier), "--promise", string(m.promise))
+			// On a busy host, a check of a rate is skipped.
+			if !strings.Contains(m.check, "rate") && m.check != "CPU time" {
+				t.Parallel()
+			}
+			r := run(t, m.edits, m.asRoot, m.check, "--tier", string(m.tier), "--promise", string(m.promise))
 			report := decode[verify.Report](t, r)
 			// The very check, and not a sandbox that fails at everything.
 			for _, check := range report.Checks {
@@ -104,8 +112,9 @@ func TestVerifyNoticesEachMissingControl(t *testing.T) {
 func TestOlderLandlock(t *testing.T) {
 	for _, abi := range []string{"1", "2", "4"} {
 		t.Run("ABI "+abi, func(t *testing.T) {
+			t.Parallel()
 			older := []edit{{"linux/landlock/landlock.go", "return ABI(abi), nil", "return min(ABI(abi), " + abi + "), nil"}}
-			expectHeld(t, run(t, older, false, "--tier", "process"), contract.Process)
+			expectHeld(t, run(t, older, false, "", "--tier", "process"), contract.Process)
 		})
 	}
 }
