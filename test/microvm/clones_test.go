@@ -98,19 +98,15 @@ func TestTheMonitorIsBounded(t *testing.T) {
 		processes := processesOf(c)
 		monitors := 0
 		for _, pid := range processes {
-			proc := func(name string) string {
-				text, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/", name))
-				return strings.Join(strings.Fields(string(text)), " ")
-			}
-			if strings.HasPrefix(proc("cmdline"), "hotcell-keeper") {
+			if strings.HasPrefix(proc(pid, "cmdline"), "hotcell-keeper") {
 				continue
 			}
 			monitors++
-			harness.Contains(t, proc("status"), "CapPrm: 0000000000000000", "NoNewPrivs: 1")
-			harness.Contains(t, proc("limits"), "Max file size 2415919104 2415919104")
-			harness.Contains(t, proc("cgroup"), "/hotcell-")
-			if strings.Contains(proc("status"), "Uid: 0 ") || strings.Count(proc("net/dev"), ":") != 1 {
-				t.Errorf("it is root, or has a network: %s %s", proc("status"), proc("net/dev"))
+			harness.Contains(t, proc(pid, "status"), "CapPrm: 0000000000000000", "NoNewPrivs: 1")
+			harness.Contains(t, proc(pid, "limits"), "Max file size 2415919104 2415919104")
+			harness.Contains(t, proc(pid, "cgroup"), "/hotcell-")
+			if strings.Contains(proc(pid, "status"), "Uid: 0 ") || strings.Count(proc(pid, "net/dev"), ":") != 1 {
+				t.Errorf("it is root, or has a network: %s %s", proc(pid, "status"), proc(pid, "net/dev"))
 			}
 			// Not even the host's root can write these by way of the jail, or of a descriptor.
 			for _, name := range []string{"memory", "state", "image", "lent"} {

@@ -82,7 +82,7 @@ func TestAnImageIsAsInAContainer(t *testing.T) {
 			t.Fatalf("exit %d: %s%s", r.Code, r.Stderr, diff)
 		}
 		if c.UID != 0 {
-			harness.Contains(t, strings.Join(r.Receipt.Assumptions, "\n"), "the monitor has no cgroup", "belong to the account")
+			harness.Contains(t, strings.Join(r.Receipt.Assumptions, "\n"), "belong to the account")
 		}
 		expectNothingLeft(t, c)
 	})

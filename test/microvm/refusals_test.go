@@ -96,6 +96,9 @@ func TestAGuestThatDoesNotBoot(t *testing.T) {
 		cmd := c.Command("run", "--image", "tools", "true")
 		wait := c.Start(cmd)
 		harness.Eventually(t, patience, "the monitor to start", func() bool { return len(processesOf(c)) > 0 })
+		// Another that wants the same snapshot does not wait for ever.
+		c.Env = append(usual[:len(usual):len(usual)], "HOTCELL_MICROVM_BOOT_TIMEOUT=500ms")
+		harness.Contains(t, sh(c, "echo ran").Expect(t, 125, "").Stderr, "gave up after 1s on another sandbox's boot")
 		harness.Must(t, cmd.Process.Signal(syscall.SIGINT))
 		if r := wait(); r.Code == 0 || strings.Contains(r.Stderr, "it took over") {
 			t.Errorf("an interrupted boot gave %+v", r)

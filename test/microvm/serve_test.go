@@ -47,7 +47,7 @@ func TestAServer(t *testing.T) {
 
 	// Running out of memory costs one process.
 	exit, _ := execute(b, `echo kept >file; exec perl -e '$x = "a" x shift' 300000000`)
-	harness.Equal(t, "the limit that ended it", exit.Limit, "memory")
+	harness.Contains(t, exit.Limit, "the memory limit of 128MiB")
 
 	// A pause keeps the files, and the clock goes on.
 	harness.Must(t, b.Pause(t.Context()))

@@ -66,6 +66,15 @@ func (c *Child) members() []int {
 	return slices.Compact(pids)
 }
 
+// Signal sends one to all that the host sees of a sandbox, unless it is held.
+func (c *Child) Signal(signal unix.Signal) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process != nil && !c.held {
+		c.signalAll(signal)
+	}
+}
+
 // signalAll returns those that it has signaled.
 func (c *Child) signalAll(signal unix.Signal) (signaled []int) {
 	handles := map[int]int{}

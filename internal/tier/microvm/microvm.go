@@ -145,17 +145,18 @@ func (w *wall) describe() {
 	if traits.Emulated {
 		f.Notice, f.Assumptions[0] = emulation, emulation
 	}
-	if missing := f.Enforcers[contract.LimitMemory].Missing; missing != nil {
-		f.Assumptions = append(f.Assumptions, fmt.Sprintf("the monitor has no cgroup, so nothing bounds its own memory and threads (%v)", missing))
-	}
 	if p.Image.Layers.Owners.Kind == owners.Flat {
 		f.Assumptions = append(f.Assumptions, "the host gives the caller one id, so all of the image's files belong to the account")
 	}
 
+	// The guest's size bounds its processes too. Only the monitor's own memory rests on the host's cgroup.
+	memory := f.Enforcers[contract.LimitMemory]
+	memory.Name = fmt.Sprintf("the guest's cgroup, its size of %s, and %s for the monitor", contract.Size(w.memory), memory.Name)
+	f.Enforcers[contract.LimitMemory] = memory
 	const onDisk = "ext4 in the guest, and the size of its disk"
 	for limit, name := range map[contract.Limit]string{
-		contract.LimitMemory: fmt.Sprintf("the guest's cgroup, and its size of %s", contract.Size(w.memory)), contract.LimitPids: "the guest's cgroup",
-		contract.LimitOpenFiles: "the guest's rlimit", contract.LimitDisk: onDisk, contract.LimitInodes: onDisk, contract.LimitIO: "the monitor",
+		contract.LimitPids: "the guest's cgroup", contract.LimitOpenFiles: "the guest's rlimit",
+		contract.LimitDisk: onDisk, contract.LimitInodes: onDisk, contract.LimitIO: "the monitor",
 	} {
 		f.Enforcers[limit] = tier.Enforcer{Name: name}
 	}

@@ -3,7 +3,6 @@
 package microvm
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
@@ -87,7 +87,7 @@ func (w *wall) clone(ctx context.Context, m monitor.Machine, guest *boot.Plan) (
 		if err = create(m.Scratch, func(file *os.File) error { return disk.CopySparse(file, saved.Scratch) }); err == nil {
 			channel, err = w.run(ctx, &m)
 		}
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || errors.Is(err, syscall.ENOSPC) {
 			snapshot.Close()
 			break
 		}
@@ -107,7 +107,10 @@ func (w *wall) snapshot(ctx context.Context, m monitor.Machine, guest *boot.Plan
 		}
 		key = append(key, hostfs.Identify(info))
 	}
-	return w.cache.Get(ctx, "snapshot", key, func(dir string) error {
+	// Those who wait take turns if it cannot be made, so the wait has a bound of its own: a boot and a save.
+	waiting, cancel := context.WithTimeoutCause(ctx, 2*w.bootPatience, fmt.Errorf("gave up after %v on another sandbox's boot of the same guest: %s", 2*w.bootPatience, slowHost))
+	defer cancel()
+	return w.cache.Get(waiting, "snapshot", key, func(dir string) error {
 		*made = true
 		return w.save(ctx, inSnapshot(m, dir), guest)
 	})
@@ -127,7 +130,7 @@ func (w *wall) save(ctx context.Context, m monitor.Machine, guest *boot.Plan) er
 	}
 	defer channel.Close()
 	if err := w.patiently(ctx, "could not be saved", w.vm.Save); err != nil {
-		return err
+		return fmt.Errorf("%w\nto do without snapshots, set HOTCELL_MICROVM_CLONES=off", err)
 	}
 	return w.stop()
 }
@@ -179,15 +182,19 @@ func ask(ctx context.Context, channel net.Conn, wake *boot.Wake) (reply wire.Rep
 	return reply, err
 }
 
+const slowHost = "on a slow host, raise HOTCELL_MICROVM_BOOT_TIMEOUT"
+
 // patiently bounds a step of the guest's. If that fails, it ends the monitor and quotes its console.
 func (w *wall) patiently(ctx context.Context, failure string, step func(context.Context) error) error {
-	bounded, cancel := context.WithTimeoutCause(ctx, w.bootPatience, fmt.Errorf("it took over %v: on a slow host, raise HOTCELL_MICROVM_BOOT_TIMEOUT", w.bootPatience))
+	bounded, cancel := context.WithTimeoutCause(ctx, w.bootPatience, fmt.Errorf("it took over %v: %s", w.bootPatience, slowHost))
 	defer cancel()
 	err := step(bounded)
 	if err == nil {
 		return nil
 	}
-	err = cmp.Or(context.Cause(bounded), err)
+	if cause := context.Cause(bounded); cause != nil && !errors.Is(err, cause) {
+		err = cause
+	}
 	undone := w.stop()
 	if console := w.Console(); ctx.Err() == nil && len(console) > 0 {
 		err = fmt.Errorf("%w; its console ends with:\n| %s", err, strings.Join(console, "\n| "))

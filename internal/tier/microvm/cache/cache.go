@@ -39,7 +39,7 @@ type Entry struct {
 }
 
 // Get returns the entry for a kind and a key, which is anything that JSON can tell apart. If there
-// is none, one caller fills an empty folder while the others wait.
+// is none, one caller fills an empty folder while the others wait, until their ctx ends.
 func (c Cache) Get(ctx context.Context, kind string, key any, fill func(dir string) error) (*Entry, error) {
 	text, err := json.Marshal([]any{version, key})
 	if err != nil {
@@ -48,8 +48,9 @@ func (c Cache) Get(ctx context.Context, kind string, key any, fill func(dir stri
 	dir := filepath.Join(c.Dir, fmt.Sprintf("%s-%x", kind, sha256.Sum256(text)))
 	for filled := false; ; {
 		e, err := hold(dir, hostfs.Shared)
-		if now := time.Now(); err == nil && os.Chtimes(filepath.Join(dir, marker), now, now) == nil {
-			if filled {
+		if err == nil && hostfs.Exists(filepath.Join(dir, marker)) {
+			now := time.Now()
+			if _ = os.Chtimes(filepath.Join(dir, marker), now, now); filled { // at worst it is removed sooner
 				_, _ = c.Trim(c.MaxBytes) // the entry is good all the same
 			}
 			return e, nil

@@ -94,6 +94,9 @@ func (j *Jail) joinCgroups(s *spawn.Script) {
 func (j *Jail) restrict(s *spawn.Script) {
 	local.NoCoreDumps(s)
 	s.SetLimit("bound the monitor's files", unix.RLIMIT_FSIZE, uint64(j.largestFile))
+	if threads := j.Agent.Processes; threads > 0 { // no cgroup counts them
+		s.SetLimit("bound the monitor's threads", unix.RLIMIT_NPROC, threads)
+	}
 	j.Agent.Pin(s)
 	s.Prctl("set no_new_privs", unix.PR_SET_NO_NEW_PRIVS, 1)
 }

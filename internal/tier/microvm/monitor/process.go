@@ -30,12 +30,16 @@ type Jail struct {
 	lease   *local.Lease
 	lent    []string
 	console *console
+
+	standIns
 }
 
 // NewJail plans one, whose limits are the plan's. It makes nothing yet.
 func NewJail(plan *tier.Plan, cgroups *cgroup.Parent) (_ *Jail, err error) {
 	j := &Jail{folder: plan.Folder}
-	j.Child, err = local.New(plan, cgroups, inside{})
+	if j.Child, err = local.New(plan, cgroups, inside{}); err == nil {
+		j.planStandIns(&plan.Limits)
+	}
 	return j, err
 }
 
@@ -74,22 +78,27 @@ func (j *Jail) start(files []file, launch local.Launch) error {
 		return fmt.Errorf("cannot confine the monitor: %w", err)
 	}
 	j.console = readConsole(output)
-	j.Unthrottle()
+	if j.Unthrottle(); j.watchedMemory > 0 {
+		go j.watchMemory(j.Pid(), j.console.ended)
+	}
 	return nil
 }
 
 // Retry repeats an attempt until it succeeds, or the monitor or ctx ends.
 func (j *Jail) Retry(ctx context.Context, attempt func() error) error {
-	for attempt() != nil {
+	for {
+		err := attempt()
+		if err == nil {
+			return nil
+		}
 		select {
 		case <-time.After(2 * time.Millisecond):
 		case <-j.console.ended:
 			return errors.New("the monitor has ended")
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return fmt.Errorf("%w (the last try: %w)", context.Cause(ctx), err)
 		}
 	}
-	return nil
 }
 
 // Destroy kills the monitor, and takes back its files and its ids. It is safe to repeat.
