@@ -63,9 +63,10 @@ func (t *trial) start(flags []string, steps ...step) *sandbox {
 func (t *trial) startWith(inherited []*os.File, flags []string, steps ...step) *sandbox {
 	s := &sandbox{steps: steps, file: filepath.Join(t.dir, fmt.Sprintf("receipt-%d.json", len(t.cleanup)))}
 	workload := t.nativeProbe
-	if t.tier == contract.WASM {
+	switch t.tier {
+	case contract.WASM:
 		workload = t.moduleProbe
-	} else if t.tier == contract.MicroVM {
+	case contract.MicroVM:
 		workload = t.machineProbe
 	}
 	// A weaker enforcer is tested too, and named in the report.

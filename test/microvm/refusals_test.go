@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,7 +23,7 @@ func TestWhatIsMissingIsARefusal(t *testing.T) {
 		image, usual := oddImage(t, c), c.Env
 		refused := func(flags, env string, words ...string) {
 			t.Helper()
-			c.Env = append(usual[:len(usual):len(usual)], strings.Fields(env)...)
+			c.Env = slices.Concat(usual, strings.Fields(env))
 			r := c.Sh("echo ran", strings.Fields(flags)...).Expect(t, 125, "")
 			harness.Contains(t, r.Stderr, words...)
 			expectNothingLeft(t, c)
@@ -53,7 +54,7 @@ func TestWhatIsMissingIsARefusal(t *testing.T) {
 func TestDoctor(t *testing.T) {
 	c := isolated(t)
 	_, report, _ := strings.Cut(c.Do("doctor").Stdout, "\nmicrovm: ")
-	if !strings.HasPrefix(report, "usable") || strings.Contains(report[:strings.Index(report, "\n\n")], "why:") {
+	if report, _, _ = strings.Cut(report, "\n\n"); !strings.HasPrefix(report, "usable") || strings.Contains(report, "why:") {
 		t.Errorf("it says: %s", report)
 	}
 	harness.Contains(t, report, "guest linux", "not yet run on KVM")
@@ -88,7 +89,7 @@ func TestAGuestThatDoesNotBoot(t *testing.T) {
 		// One that does not know to restart after a panic hangs there.
 		prepareAltered(t, c, "/init\x00", "/none\x00", "panic\x00", "pause\x00")
 		usual := c.Env
-		c.Env = append(usual[:len(usual):len(usual)], "HOTCELL_MICROVM_BOOT_TIMEOUT=15s")
+		c.Env = slices.Concat(usual, []string{"HOTCELL_MICROVM_BOOT_TIMEOUT=15s"})
 		harness.Contains(t, sh(c, "echo ran").Expect(t, 125, "").Stderr, "it took over 15s", "its console ends with")
 		expectNothingLeft(t, c)
 
@@ -97,7 +98,7 @@ func TestAGuestThatDoesNotBoot(t *testing.T) {
 		wait := c.Start(cmd)
 		harness.Eventually(t, patience, "the monitor to start", func() bool { return len(processesOf(c)) > 0 })
 		// Another that wants the same snapshot does not wait for ever.
-		c.Env = append(usual[:len(usual):len(usual)], "HOTCELL_MICROVM_BOOT_TIMEOUT=500ms")
+		c.Env = slices.Concat(usual, []string{"HOTCELL_MICROVM_BOOT_TIMEOUT=500ms"})
 		harness.Contains(t, sh(c, "echo ran").Expect(t, 125, "").Stderr, "gave up after 1s on another sandbox's boot")
 		harness.Must(t, cmd.Process.Signal(syscall.SIGINT))
 		if r := wait(); r.Code == 0 || strings.Contains(r.Stderr, "it took over") {

@@ -30,6 +30,7 @@ func mutations() []mutation {
 		gvisor, spec       = contract.GVisor, "tier/gvisor/spec.go"
 		microVM            = contract.MicroVM
 		jail, qemu         = "tier/microvm/monitor/jail.go", "tier/microvm/monitor/qemu.go"
+		wake               = "guest/boot/wake.go"
 		launch, root       = "tier/container/launch.go", "tier/container/root.go"
 		scratch            = "tier/container/scratch.go"
 		settings, run      = "linux/cgroup/settings.go", "supervisor/run.go"
@@ -112,8 +113,16 @@ func mutations() []mutation {
 		{gvisor, "cpus", true, verify.Resources, "CPU rate", []edit{{"tier/gvisor/gvisor.go", "w.Throttle()", "nil"}}},
 		{gvisor, "pids", true, verify.Resources, "processes", []edit{{spec, "uint64(b.plan.Limits.Pids)", "1024"}}},
 
-		{microVM, "the seed", true, verify.Tenancy, "clones", []edit{{"guest/boot/wake.go", "reseed(w.Seed)", "nil"}}},
-		{microVM, "the monitor's seccomp", true, verify.Identity, "not root, and", []edit{without(jail, "s.Seccomp(p.filter, 0)"), {qemu, `"on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"`, `"off"`}}},
+		// Within seconds the kernel would reseed by itself. So it does that just before the snapshot, and
+		// draws the boot id as early as a workload could.
+		{microVM, "the seed", true, verify.Tenancy, "clones", []edit{
+			{wake, "accept := openPort", "accept := openPort\n_ = reseed(make([]byte, 64))"},
+			{wake, "reseed(w.Seed)", `func() error { _, err := os.ReadFile("/proc/sys/kernel/random/boot_id"); return err }()`},
+		}},
+		{microVM, "the monitor's seccomp", true, verify.Identity, "not root, and", []edit{
+			without(jail, "s.Seccomp(p.filter, 0)"), {qemu, `"on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"`, `"off"`},
+			{"tier/microvm/start.go", "if w.clones {", "if false {"}, // a clone needs the filter to start
+		}},
 		{microVM, "the monitor's network namespace", true, verify.Identity, "the monitor sees", []edit{{jail, "|unix.CLONE_NEWNET", ""}}},
 
 		{process, "Landlock", false, verify.Filesystem, "can be read", []edit{
@@ -133,7 +142,7 @@ func mutations() []mutation {
 		{process, "seccomp on IPC", false, verify.Tenancy, "shared memory", []edit{{policy, "p := common()", "p := common()\np.set(Rule{Otherwise: Allow}, ipc)"}}},
 		{process, "the mediator's check", false, verify.Filesystem, "mode, times", []edit{{"tier/process/mediate_files.go", "err = m.check(target, handle); err == nil", "true"}}},
 		{process, "root's own id", true, verify.Identity, "not root", []edit{{"tier/process/process.go", "w.lease.First+image.UserID, w.lease.First+image.UserID", "0, 0"}}},
-		{process, "leaving out what is excluded", false, verify.Filesystem, "excluded", []edit{{"workspace/copy.go", "!c.hidden[name]", "true"}}},
+		{process, "leaving out what is excluded", false, verify.Filesystem, "excluded", []edit{{"workspace/walk.go", "!w.hidden[name]", "true"}}},
 		{process, "the disk watcher", false, verify.Resources, "blocks", []edit{{"tier/local/watch.go", "w.used.Bytes > int64(w.Limits.Disk)", "false"}}},
 		{process, "the agent's last act", false, verify.Lifecycle, "crash", []edit{carelessAgent}},
 	}

@@ -93,7 +93,8 @@ func Parts(name string) (parts [][2]int64, err error) {
 			return parts, nil
 		} else if err != nil {
 			return nil, err
-		} else if len(parts) == 0 || start-end >= nearby {
+		}
+		if len(parts) == 0 || start-end >= nearby {
 			parts = append(parts, [2]int64{start, 0})
 		}
 		if end, err = file.Seek(start, unix.SEEK_HOLE); err != nil {

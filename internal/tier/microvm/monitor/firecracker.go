@@ -123,7 +123,7 @@ func (vm *firecrackerVM) Dial(ctx context.Context) (net.Conn, error) {
 		line, err = bufio.NewReader(io.LimitReader(conn, 32)).ReadString('\n')
 	}
 	if _, unknown := fmt.Sscanf(line, "OK %d\n", new(uint32)); err == nil && unknown != nil {
-		err = fmt.Errorf("Firecracker's vsock answered %q", line)
+		err = fmt.Errorf("the vsock of Firecracker answered %q", line)
 	}
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
@@ -138,7 +138,7 @@ func (vm *firecrackerVM) call(ctx context.Context, calls ...call) error {
 	defer Bound(ctx, vm.api)()
 	for _, c := range calls {
 		if err := c.exchange(vm.api); err != nil {
-			return fmt.Errorf("Firecracker's %s %s: %w", c.method, c.path, err)
+			return fmt.Errorf("%s %s to Firecracker: %w", c.method, c.path, err)
 		}
 	}
 	return nil
