@@ -46,7 +46,7 @@ func TestTrustMakesOneBundleOfCertificatesAlone(t *testing.T) {
 			l.Trust([]byte(gateway))
 			if diff := cmp.Diff([]Entry{
 				other, {Kind: Link, Path: alpine, From: bundlePath}, {Kind: Link, Path: debian, From: bundlePath},
-				{Kind: File, Path: bundlePath, From: gateway + c.want},
+				{Kind: File, Path: bundlePath, From: gateway + c.want, Unique: true},
 			}, l.Entries); diff != "" {
 				t.Error(diff)
 			}
