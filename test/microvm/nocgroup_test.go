@@ -23,7 +23,7 @@ func TestWithNoCgroup(t *testing.T) {
 	isolated(t)
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
 		if c.UID == 0 {
-			return
+			t.Skip("this needs a caller with no cgroup, and root has them")
 		}
 		equip(t, c)
 		image := oddImage(t, c)
@@ -31,10 +31,7 @@ func TestWithNoCgroup(t *testing.T) {
 
 		harness.Equal(t, "the import", c.Do("image", "import", image, "odd").Code, 0)
 		s := c.Serve("--template", "base=odd", "--pool", "0")
-		client, err := hotcell.New(hotcell.Config{URL: s.URL, Key: s.Key})
-		harness.Must(t, err)
-		b, err := client.Create(t.Context(), hotcell.Options{Timeout: 10 * time.Minute})
-		harness.Must(t, err)
+		client, b := create(t, s, s.Key)
 		harness.Contains(t, s.Stderr(), "best effort", "a watcher for the monitor")
 		monitor := processesOf(c)[0]
 		harness.Contains(t, proc(monitor, "limits"), "Max processes 256 256")
@@ -42,7 +39,7 @@ func TestWithNoCgroup(t *testing.T) {
 		// A pause does not rest on the guest.
 		harness.Must(t, b.Pause(t.Context()))
 		harness.Eventually(t, patience, "the monitor to stop", func() bool { return strings.Contains(proc(monitor, "status"), "State: T") })
-		b, err = client.Connect(t.Context(), b.ID, 10*time.Minute)
+		b, err := client.Connect(t.Context(), b.ID, 10*time.Minute)
 		harness.Must(t, err)
 		exit, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"/bin/sh", "-c", "exit 7"}})
 		harness.Must(t, err)

@@ -19,17 +19,19 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
+// create makes a sandbox that outlasts any test.
+func create(t *testing.T, s *harness.Server, key string) (*hotcell.Client, *hotcell.Sandbox) {
+	t.Helper()
+	client, err := hotcell.New(hotcell.Config{URL: s.URL, Key: key})
+	harness.Must(t, err)
+	b, err := client.Create(t.Context(), hotcell.Options{Timeout: 10 * time.Minute})
+	harness.Must(t, err)
+	return client, b
+}
+
 func TestAServer(t *testing.T) {
 	c := isolated(t)
 	s := c.Serve("--template", "base="+c.Write("base.toml", "image = 'tools'\n[limits]\nmemory = '128m'\ndisk = '64m'\n"), "--pool", "1")
-	create := func(key string) (*hotcell.Client, *hotcell.Sandbox) {
-		t.Helper()
-		client, err := hotcell.New(hotcell.Config{URL: s.URL, Key: key})
-		harness.Must(t, err)
-		b, err := client.Create(t.Context(), hotcell.Options{Timeout: 10 * time.Minute})
-		harness.Must(t, err)
-		return client, b
-	}
 	execute := func(b *hotcell.Sandbox, script string) (hotcell.Exit, string) {
 		t.Helper()
 		var out strings.Builder
@@ -39,10 +41,10 @@ func TestAServer(t *testing.T) {
 	}
 
 	// Each tenant has a snapshot, from which its pool is filled.
-	client, b := create(s.Key)
+	client, b := create(t, s, s.Key)
 	harness.Eventually(t, patience, "the pool to fill", func() bool { return len(processesOf(c)) == 2 })
 	harness.Equal(t, "the snapshots of the server's trial and of one tenant", len(snapshots(c)), 2)
-	create(s.NewKey("other"))
+	create(t, s, s.NewKey("other"))
 	harness.Equal(t, "the snapshots with another tenant", len(snapshots(c)), 3)
 
 	// Running out of memory costs one process.

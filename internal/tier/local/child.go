@@ -269,9 +269,6 @@ func (c *Child) Nudge() {
 	}
 }
 
-// Freeze is that of [tier.Wall].
-func (c *Child) Freeze(frozen bool) error { return c.group.Freeze(frozen) }
-
 // LastWords is that of [tier.Wall].
 func (c *Child) LastWords() string { return c.lastWords }
 

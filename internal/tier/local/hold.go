@@ -9,12 +9,30 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
 // stopPatience is short, since a workload that keeps continuing itself uses all of it.
 const stopPatience = 2 * time.Second
+
+// Freeze is that of [tier.Wall]. With no cgroup for it, it signals all that the host sees, the agent too.
+func (c *Child) Freeze(frozen bool) error {
+	if c.group.Has(cgroup.Freezer) {
+		return c.group.Freeze(frozen)
+	}
+	signal := unix.SIGCONT
+	if frozen {
+		signal = unix.SIGSTOP
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.process != nil && !c.held {
+		c.signalAll(signal)
+	}
+	return nil
+}
 
 // Hold is that of [tier.Wall].
 func (c *Child) Hold() tier.Held {
@@ -64,15 +82,6 @@ func (c *Child) members() []int {
 	}
 	slices.Sort(pids)
 	return slices.Compact(pids)
-}
-
-// Signal sends one to all that the host sees of a sandbox, unless it is held.
-func (c *Child) Signal(signal unix.Signal) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.process != nil && !c.held {
-		c.signalAll(signal)
-	}
 }
 
 // signalAll returns those that it has signaled.

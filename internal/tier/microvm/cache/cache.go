@@ -50,7 +50,8 @@ func (c Cache) Get(ctx context.Context, kind string, key any, fill func(dir stri
 		e, err := hold(dir, hostfs.Shared)
 		if err == nil && hostfs.Exists(filepath.Join(dir, marker)) {
 			now := time.Now()
-			if _ = os.Chtimes(filepath.Join(dir, marker), now, now); filled { // at worst it is removed sooner
+			_ = os.Chtimes(filepath.Join(dir, marker), now, now) // at worst it is removed sooner
+			if filled {
 				_, _ = c.Trim(c.MaxBytes) // the entry is good all the same
 			}
 			return e, nil

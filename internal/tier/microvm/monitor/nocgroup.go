@@ -3,31 +3,20 @@
 package monitor
 
 import (
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
-// standIns do the work of the cgroups that a host lacks. None needs the guest's help.
-type standIns struct {
-	// watchedMemory, if set, is the most that the monitor may be seen to hold.
-	watchedMemory int64
-	overgrown     atomic.Bool
-	// stops is set if a pause is a signal to the monitor.
-	stops bool
-}
-
+// planStandIns chooses what does the work of the cgroups that a host lacks. None needs the guest's help.
 func (j *Jail) planStandIns(limits *contract.Limits) {
 	facts := j.Facts()
 	if facts.Enforcers[contract.LimitMemory].Missing != nil {
 		j.watchedMemory = int64(limits.Memory)
 	}
-	if j.stops = facts.Freezer.Missing != nil; j.stops {
+	if facts.Freezer.Missing != nil {
 		facts.Freezer = tier.Enforcer{Name: "SIGSTOP to the monitor"}
 	}
 }
@@ -58,17 +47,4 @@ func (j *Jail) Usage() tier.Usage {
 	u := j.Child.Usage()
 	u.OutOfMemory = u.OutOfMemory || j.overgrown.Load()
 	return u
-}
-
-// Freeze is that of [tier.Wall].
-func (j *Jail) Freeze(frozen bool) error {
-	switch {
-	case !j.stops:
-		return j.Child.Freeze(frozen)
-	case frozen:
-		j.Signal(unix.SIGSTOP)
-	default:
-		j.Signal(unix.SIGCONT)
-	}
-	return nil
 }

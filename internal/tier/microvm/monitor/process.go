@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +32,9 @@ type Jail struct {
 	lent    []string
 	console *console
 
-	standIns
+	// watchedMemory, if set, is the most that the monitor may be seen to hold. overgrown records that it held more.
+	watchedMemory int64
+	overgrown     atomic.Bool
 }
 
 // NewJail plans one, whose limits are the plan's. It makes nothing yet.
@@ -78,7 +81,8 @@ func (j *Jail) start(files []file, launch local.Launch) error {
 		return fmt.Errorf("cannot confine the monitor: %w", err)
 	}
 	j.console = readConsole(output)
-	if j.Unthrottle(); j.watchedMemory > 0 {
+	j.Unthrottle()
+	if j.watchedMemory > 0 {
 		go j.watchMemory(j.Pid(), j.console.ended)
 	}
 	return nil
