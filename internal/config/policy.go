@@ -33,7 +33,8 @@ func policySettings() []setting {
 			return err
 		}),
 		row("quota.disk", quantity, "the sum of their disk limits", func(p *fleet.Policy, t string) error { return sum(&p.Quota.Disk, contract.LimitDisk, t) }),
-		row("quota.storage", quantity, "the size of the artifacts kept", func(p *fleet.Policy, t string) error { return size(&p.Storage, t) }),
+		row("quota.storage", quantity, "the size of the artifacts, snapshots, templates and volumes kept", func(p *fleet.Policy, t string) error { return size(&p.Storage, t) }),
+		row("quota.volume-size", quantity, "what one volume may hold (default 10GiB)", func(p *fleet.Policy, t string) error { return size(&p.VolumeSize, t) }),
 		row("quota.create-rate", quantity, "creates and runs a second", func(p *fleet.Policy, t string) error { return ratio(&p.Quota.Rate, t) }),
 		row("quota.log-rate", quantity, "bytes of the audit log a second (default 1MiB)", func(p *fleet.Policy, t string) error { return size(&p.LogRate, t) }),
 		row("min-tier", word, "the weakest wall", setMinTier),
@@ -100,7 +101,7 @@ func buildPolicies(values []value) (fleet.Policies, error) {
 		if v.tenant == "" || policies[v.tenant] != nil {
 			continue
 		}
-		p, name := &fleet.Policy{LogRate: 1 << 20}, strings.TrimSuffix(v.tenant, "*")
+		p, name := &fleet.Policy{LogRate: 1 << 20, VolumeSize: 10 << 30}, strings.TrimSuffix(v.tenant, "*")
 		for end := range len(name) + 1 {
 			first = cmp.Or(first, apply(p, own[name[:end]+"*"]))
 		}

@@ -84,6 +84,7 @@ func settings() []setting {
 		row("audit.sync", boolean, "", "a command waits until its event is on disk, and not just with the kernel", func(s *Server, t string) error { return flag(&s.Fleet.SyncLog, t) }),
 		row("retention.log", quantity, "none", "how long events are kept", func(s *Server, t string) error { return span(&s.Fleet.Retention.Log, t) }),
 		row("retention.receipts", quantity, "none", "how long receipts and the list of runs are kept", func(s *Server, t string) error { return span(&s.Fleet.Retention.Receipts, t) }),
+		row("retention.snapshots", quantity, "30d", "how long a snapshot or a paused sandbox is kept after its last use", func(s *Server, t string) error { return span(&s.Fleet.Retention.Snapshots, t) }),
 		row("retention.artifacts", quantity, "none", "the most that a contract's retention can be", func(s *Server, t string) error { return span(&s.Fleet.Retention.Artifacts, t) }),
 		row("log.format", word, "text", "text or json", func(s *Server, t string) error { return either(&s.LogJSON, t, "text", "json") }),
 		row("log.level", word, "info", "debug, info, warn or error", setLevel),

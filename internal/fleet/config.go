@@ -76,7 +76,7 @@ func (r *Room) Fit(on contract.Tier) (sandboxes int, bound string) {
 
 // Retention says how long things are kept. Zero is for ever, and for artifacts as long as
 // their contract says.
-type Retention struct{ Log, Receipts, Artifacts time.Duration }
+type Retention struct{ Log, Receipts, Artifacts, Snapshots time.Duration }
 
 // Config returns the one in force.
 func (f *Fleet) Config() *Config { return f.config.Load() }

@@ -40,6 +40,7 @@ type Fleet struct {
 	log        *audit.Log
 	queue      admission.Queue
 	activity   activity
+	volumes    volumes
 	// admitting ends when the fleet begins to close. stopping ends when it has waited long
 	// enough, and with it every download and run.
 	admitting, stopping context.Context

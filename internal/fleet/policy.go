@@ -23,7 +23,9 @@ type Policy struct {
 	// Storage bounds the artifacts kept, in bytes, and LogRate those logged a second.
 	Storage, LogRate int64
 
-	MinTier contract.Tier
+	// VolumeSize bounds what one volume holds.
+	VolumeSize int64
+	MinTier    contract.Tier
 	// Images holds globs of templates and images, and Network all that a rule may name.
 	Images  []string
 	Network []contract.Target

@@ -34,10 +34,7 @@ func (l *Layout) Trust(authority []byte) {
 		rest = l.linkImageBundles(rest)
 	}
 	// First, since some libraries give up at a certificate that they cannot parse.
-	before := len(l.Entries)
-	if l.replace(File, bundlePath, string(authority)+certificatesIn(rest)); len(l.Entries) > before {
-		l.Entries[before].Unique = true
-	}
+	l.addUnique(bundlePath, string(authority)+certificatesIn(rest))
 	for _, name := range trustVariables {
 		l.Env[name] = bundlePath
 	}

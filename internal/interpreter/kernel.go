@@ -39,7 +39,7 @@ type kernel struct {
 	lastWords []byte
 
 	// These go with the context's turn. mourned is set once a caller has been told of its end.
-	count   int
+	count   atomic.Int64
 	mourned bool
 }
 
@@ -69,22 +69,10 @@ func (in *Interpreter) start(ctx context.Context, s *slot) (*kernel, error) {
 	} else if process.Preloaded || process.Builtin {
 		program.source = nil
 	}
-	var random [16]byte
-	_, _ = rand.Read(random[:]) // it never fails
-	mark := hex.EncodeToString(random[:])
+	mark := newMark()
 	greeting := slices.Concat(program.source, kernels.Encode(s.Language, kernels.Request{Mark: mark, Environ: process.Environ, Dir: s.Dir}))
 
-	k := &kernel{Process: process, language: s.Language, greeted: make(chan struct{}), settled: make(chan struct{})}
-	k.settle, k.Environ = sync.OnceFunc(func() { close(k.settled) }), nil
-	life, end := context.WithCancel(context.Background())
-	k.life = life
-	for i := range k.outputs {
-		k.outputs[i].init(k, i+1, mark, &in.assembling)
-	}
-	go func() {
-		defer end()
-		k.read(in.sandbox)
-	}()
+	k := in.follow(process, s.Language, mark)
 	go func() {
 		if in.sandbox.Sleep(in.startPatience, k.settled) {
 			k.kill(fmt.Sprint("it did not start within ", in.startPatience))
@@ -104,6 +92,28 @@ func (in *Interpreter) start(ctx context.Context, s *slot) (*kernel, error) {
 		return nil, noContext(s.ID)
 	}
 	return k, nil
+}
+
+func newMark() string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return hex.EncodeToString(random[:])
+}
+
+// follow reads a process as a kernel whose frames have a mark.
+func (in *Interpreter) follow(process *Process, language kernels.Language, mark string) *kernel {
+	k := &kernel{Process: process, language: language, greeted: make(chan struct{}), settled: make(chan struct{})}
+	k.settle, k.Environ = sync.OnceFunc(func() { close(k.settled) }), nil
+	life, end := context.WithCancel(context.Background())
+	k.life = life
+	for i := range k.outputs {
+		k.outputs[i].init(k, i+1, mark, &in.assembling)
+	}
+	go func() {
+		defer end()
+		k.read(in.sandbox)
+	}()
+	return k
 }
 
 // read passes the kernel's outputs on until it has ended.

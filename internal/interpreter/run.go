@@ -16,6 +16,8 @@ type run struct {
 	in   *Interpreter
 	slot *slot
 	cell Cell
+	// errand, if set, is sent in place of the cell.
+	errand *kernels.Request
 	// halted ends, with a *halt as its cause, when the cell is to be interrupted.
 	halted context.Context
 	stop   context.CancelCauseFunc
@@ -68,8 +70,7 @@ func (in *Interpreter) Run(ctx context.Context, cell Cell, emit func(Event) erro
 	}
 
 	over := make(chan struct{})
-	k.count++
-	count := k.count
+	count := int(k.count.Add(1))
 	// The kernel works while the caller is told that it has begun.
 	r.mu.Lock()
 	go func() {
@@ -167,7 +168,7 @@ func (r *run) prepare(ctx context.Context) (k *kernel, loss string, err error) {
 		return nil, "", context.Cause(ctx)
 	}
 	if k == nil || k.life.Err() != nil {
-		if k != nil && k.count > 0 && k.ready.Load() && !k.mourned {
+		if k != nil && k.count.Load() > 0 && k.ready.Load() && !k.mourned {
 			s.loss = k.obituary() + ". This cell runs in a new one, without the state of those before it."
 		}
 		if k, err = in.start(ctx, s); err != nil {
@@ -187,7 +188,8 @@ func (r *run) carryOut(ctx context.Context, k *kernel) {
 	if !finished && k.isDud() && r.halted.Err() == nil {
 		// If there is no other to be had, the first one's end is the news.
 		if cold, err := r.in.start(ctx, r.slot); err == nil {
-			k, cold.count = cold, 1
+			k = cold
+			k.count.Store(1)
 			finished = r.execute(k)
 		}
 	}
@@ -207,9 +209,9 @@ func (r *run) execute(k *kernel) (finished bool) {
 	}}
 	k.outputs[0].listener.Store(l)
 	k.outputs[1].listener.Store(l)
-	count := k.count
+	count := int(k.count.Load())
 	go func() {
-		request := kernels.Encode(k.language, kernels.Request{Count: count, Code: r.code(k.language), Env: r.cell.Env})
+		request := kernels.Encode(k.language, r.request(k.language, count))
 		<-k.greeted
 		_, _ = k.Stdin.Write(request) // a failure shows as its end
 		l.done()
@@ -234,6 +236,13 @@ func (r *run) execute(k *kernel) (finished bool) {
 	}
 	<-k.life.Done()
 	return false
+}
+
+func (r *run) request(language kernels.Language, count int) kernels.Request {
+	if r.errand != nil {
+		return *r.errand
+	}
+	return kernels.Request{Count: count, Code: r.code(language), Env: r.cell.Env}
 }
 
 // code returns the cell as its kernel takes it.

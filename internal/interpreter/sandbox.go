@@ -38,6 +38,8 @@ type Sandbox interface {
 // A Process is a kernel that has been started.
 type Process struct {
 	Control
+	// ID finds it again after a restore.
+	ID int
 	// Its outputs end, and a write fails, once it has.
 	Stdin          io.Writer
 	Stdout, Stderr io.WriterTo

@@ -83,6 +83,7 @@ type Receipt struct {
 	Patch     *Patch     `json:"patch,omitempty"`
 	Mounts    []Mount    `json:"mounts"`
 	Preload   *Preload   `json:"preload,omitempty"`
+	Restored  *Restored  `json:"restored,omitempty"`
 	// Artifacts are the plots and files that a session kept while it ran.
 	Artifacts []File `json:"artifacts,omitempty"`
 
@@ -95,6 +96,15 @@ type Receipt struct {
 	Assumptions []string    `json:"assumptions"`
 
 	Signature *Signature `json:"signature,omitempty"`
+}
+
+// Restored names the snapshot from which a sandbox started.
+type Restored struct {
+	Snapshot string `json:"snapshot"`
+	// Receipt is the id of that of the sandbox that was saved.
+	Receipt string `json:"receipt"`
+	// Memory is set if it had its processes, and not only its files.
+	Memory bool `json:"memory"`
 }
 
 // NoImage is the name of the image on a tier that has none.

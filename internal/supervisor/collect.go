@@ -25,7 +25,7 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 	defer b.letGo()
 	var made *madePatch
 	var patchErr error
-	patching := b.entered(receipt.Running) && b.plan.Workspace != nil
+	patching := b.entered(receipt.Running) && !b.cut && b.plan.Workspace != nil
 	if patching && b.lost != nil {
 		patchErr = errors.New("the changes were lost with the agent")
 	} else if patching {
@@ -36,7 +36,7 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 	defer context.AfterFunc(ctx, func() { b.agent.Close(); b.stopHashing() })()
 	var exports export.Result
 	var exportErr error
-	exporting := b.entered(receipt.Running) && b.lost == nil && len(b.contract.Export) > 0
+	exporting := b.entered(receipt.Running) && !b.cut && b.lost == nil && len(b.contract.Export) > 0
 	if exporting {
 		<-b.hashed // an export may replace an input
 		exports, exportErr = b.receiveExports()

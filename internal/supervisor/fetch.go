@@ -28,7 +28,11 @@ func (s *Supervisor) imageLayout(ctx context.Context, b *Sandbox, walls tier.Tie
 	if err != nil {
 		return nil, err
 	}
-	images, err := s.Images()
+	open := s.Images
+	if b.results.Images != nil {
+		open = b.results.Images
+	}
+	images, err := open()
 	if err != nil {
 		return nil, err
 	}

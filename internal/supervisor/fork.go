@@ -60,7 +60,7 @@ func (s *Supervisor) parentFor(ctx context.Context, b *Sandbox, walls tier.Tier,
 	if err != nil {
 		return nil, err
 	}
-	results := Results{Tenant: b.results.Tenant, Turn: b.results.Turn}
+	results := Results{Tenant: b.results.Tenant, Turn: b.results.Turn, Images: b.results.Images}
 	o := &order{asked: parentContract(&b.contract), results: results, forked: execute}
 	if execute {
 		o.asked.Tool = nil // they are for the command, and any Python can execute that

@@ -57,6 +57,26 @@ func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err
 	return nil
 }
 
+// planSession adds what only a session may have.
+func (b *Sandbox) planSession() (err error) {
+	p := b.plan
+	if p.Volumes = slices.Clone(b.results.Volumes); len(p.Volumes) > 0 && !b.traits.Volumes {
+		return fmt.Errorf("the %s tier cannot mount volumes: use the container or gvisor tier", b.contract.Tier)
+	}
+	for i, v := range p.Volumes {
+		if p.Volumes[i].Path, err = p.Image.Place(v.Path); err != nil {
+			return fmt.Errorf("the volume %s: %w", v.Name, err)
+		}
+	}
+	if p.Session && b.traits.SavesMemory {
+		p.Image.Identify(p.ID)
+	}
+	if b.results.Restore != nil {
+		return b.planRestore(b.results.Restore)
+	}
+	return nil
+}
+
 // place settles where an input lies inside.
 func place(p *tier.Plan, in *input.Input, absolute bool) (err error) {
 	name, inWorkspace := strings.CutPrefix(in.Path, contract.Workspace+"/")

@@ -14,6 +14,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -35,6 +36,12 @@ type Sandbox struct {
 	output   *output
 	meters   meters
 	forked   forked
+	// saved is set from a restore with memory until the session begins. agentSum is then the
+	// digest of its agent, if that is another hotcell's.
+	saved    *savedSession
+	agentSum string
+	// made is set for a step of a build.
+	made map[string]image.Entry
 	// held is what must stay until the end: a cached image or checkout, the patch.
 	held []io.Closer
 
@@ -57,6 +64,8 @@ type Sandbox struct {
 	receipt receipt.Receipt
 	// lost is why the agent can no longer be used, if it cannot.
 	lost error
+	// cut is set if it ended as it stood, with no exports and no patch.
+	cut bool
 	// told counts the messages that Messages has returned.
 	told int
 	// hurriedBy is set by [Sandbox.Hurry].

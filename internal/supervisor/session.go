@@ -49,6 +49,10 @@ type Session struct {
 	// gate is read-locked to start a process, and locked to change the state. A start
 	// in a frozen cgroup would never return.
 	gate sync.RWMutex
+	// stopped goes with the gate, and is set during a pause that was saved. retired is set if the
+	// session is to end as that found it.
+	stopped *stop
+	retired atomic.Bool
 	// done is closed once the sandbox has been collected.
 	done chan struct{}
 
@@ -110,7 +114,7 @@ func (s *Supervisor) Open(ctx context.Context, asked *contract.Contract, name st
 	if err != nil {
 		return nil, err
 	}
-	b, err := s.provisionPreloaded(ctx, walls, &order{asked: asked, results: results, session: name, preload: len(asked.Preload) > 0})
+	b, err := s.provisionPreloaded(ctx, walls, &order{asked: asked, results: results, session: name, preload: len(asked.Preload) > 0 && !walls.Traits().SavesMemory})
 	if err != nil {
 		return nil, err
 	}
@@ -166,6 +170,11 @@ func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r
 	for _, notice := range s.b.receipt.Messages {
 		s.note(Warn, "%s", notice)
 	}
+	if s.b.saved != nil {
+		s.takeOver(caller)
+	} else if s.b.plan.Restore != nil {
+		s.keepWatch()
+	}
 	go func() {
 		<-s.b.agent.Done()
 		s.End(receipt.Failed, guest.ErrLost.Error())
@@ -206,6 +215,10 @@ func (s *Session) Pause() error {
 	if err := s.freeze(true); err != nil {
 		return errors.Join(fmt.Errorf("cannot freeze the sandbox: %w", err), s.freeze(false))
 	}
+	return s.enterPause()
+}
+
+func (s *Session) enterPause() error {
 	return s.change(receipt.Paused, func() {
 		s.state, s.resumed = ErrPaused, make(chan struct{})
 		s.cut()
@@ -219,7 +232,10 @@ func (s *Session) Resume() (bool, error) {
 	if err := s.State(); !errors.Is(err, ErrPaused) {
 		return false, err
 	}
-	if err := s.freeze(false); err != nil {
+	if stop := s.stopped; stop != nil {
+		s.stopped = nil
+		s.goOn(stop)
+	} else if err := s.freeze(false); err != nil {
 		return false, fmt.Errorf("cannot thaw the sandbox: %w", err)
 	}
 	return true, s.change(receipt.Running, func() {
@@ -340,7 +356,9 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 	unheard := s.running == s.kernels && len(s.cells) == 0
 	s.mu.Unlock()
 	// Without cgroups, only what the agent has reaped is counted.
-	if unheard && b.lost == nil && !b.hasResults() && !s.needsWatch() && !s.watched(contract.LimitCPUTime) {
+	if s.stopped != nil && (s.stopped.isWhole || s.retired.Load()) {
+		s.cutShort()
+	} else if unheard && b.lost == nil && !b.hasResults() && !s.needsWatch() && !s.watched(contract.LimitCPUTime) {
 		b.abort()
 	} else {
 		b.terminate(nil)

@@ -84,18 +84,21 @@ func (c codeSandbox) Start(ctx context.Context, language kernels.Language, argv 
 	if err != nil {
 		return nil, explainKernel(err, language, argv[0], dir)
 	}
-	s.mu.Lock()
-	s.kernels++
-	s.mu.Unlock()
 	s.note(Info, "process %d started as the %s kernel", inside.Pid, language)
-	p := &interpreter.Process{
-		Control: kernelProcess{s, inside}, Preloaded: preloaded, Builtin: builtin != nil,
-		Stdin: inside.Stdin, Stdout: paced{s.b, inside.Stdout}, Stderr: paced{s.b, inside.Stderr},
-	}
+	p := s.kernelOf(inside)
+	p.Preloaded, p.Builtin = preloaded, builtin != nil
 	for _, variable := range command.Env {
 		p.Environ = append(p.Environ, string(variable))
 	}
 	return p, nil
+}
+
+// kernelOf counts a process that is running as a kernel.
+func (s *Session) kernelOf(inside *guest.Process) *interpreter.Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kernels++
+	return &interpreter.Process{Control: kernelProcess{s, inside}, ID: inside.ID, Stdin: inside.Stdin, Stdout: paced{s.b, inside.Stdout}, Stderr: paced{s.b, inside.Stderr}}
 }
 
 // builtinKernel returns the command of the tier's own kernel, if the tier has its own.

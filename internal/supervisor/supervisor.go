@@ -66,6 +66,13 @@ type Results struct {
 	Pending *atomic.Int64
 	// Erased, if set, is that of the tenant's [audit.Trail].
 	Erased *atomic.Bool
+	// Images, if set, is in place of the supervisor's own.
+	Images Images
+	// Building readies a session for [Session.Layer].
+	Building bool
+	// Volumes are mounted in a session, and Restore is what it starts from.
+	Volumes []tier.Volume
+	Restore *Restoring
 }
 
 // Provision checks a contract and builds its sandbox. No workload code has run when
@@ -132,6 +139,9 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 		return nil, err
 	}
 	b.plan.Session, b.plan.Tenant, b.plan.Parent = o.session != "", o.results.Tenant, o.socket
+	if err := b.planSession(); err != nil {
+		return nil, err
+	}
 	if o.preload && (o.forked || len(b.contract.Preload) > 0) {
 		if err := s.planFork(ctx, b, walls, o); err != nil {
 			return nil, err
@@ -149,7 +159,13 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	if b.wall, err = walls.Prepare(b.plan); err != nil {
 		return nil, err
 	}
-	if err := s.build(ctx, b, o); err != nil {
+	if b.results.Building {
+		b.made = madeBy(b.plan.Image)
+	}
+	if err = b.checkRuntime(b.results.Restore); err == nil {
+		err = s.build(ctx, b, o)
+	}
+	if err != nil {
 		return nil, errors.Join(err, b.discard())
 	}
 	b.hashInputs()
@@ -215,7 +231,10 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error
 		b.agent.Inform = wall.Inform
 	}
 	b.agent.Serve(b.gateway)
-	return nil
+	if err = b.restoreFiles(ctx); err != nil {
+		b.agent.Close()
+	}
+	return err
 }
 
 func (s *Supervisor) tier(name contract.Tier) (tier.Tier, error) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
@@ -50,6 +51,10 @@ type Traits struct {
 	// Footprint, if set, is the host's memory that a wall takes with no workload, in bytes. It is
 	// for one so large that this bounds how many fit.
 	Footprint int64
+	// SavesFiles is set if a session's can be saved, and SavesMemory if its walls are [Saving].
+	SavesFiles, SavesMemory bool
+	// Volumes is set if it can mount them.
+	Volumes bool
 	// Kernels, if set, returns the only languages that run cells.
 	Kernels func() map[kernels.Language]Kernel
 }
@@ -96,6 +101,9 @@ type Plan struct {
 	Inputs []*input.Input
 	// Workspace, if set, is what the working directory starts as. It never changes.
 	Workspace *workspace.Folder
+	Volumes   []Volume
+	// Restore, if set, is what a session starts from.
+	Restore *Restore
 	// Connections asks that the workload's TCP connections be handed to the agent,
 	// for the gateway. Of those to loopback, only the ones to Loopback are.
 	Connections bool
@@ -107,6 +115,16 @@ type Plan struct {
 	// sandboxes that are built Beneath this one. Both are for a tier that is Forking.
 	Parent  *os.File
 	Beneath Parent
+}
+
+// Own returns the paths of the files that each sandbox is given anew.
+func (p *Plan) Own() (paths []string) {
+	for _, e := range p.Image.Entries {
+		if e.Unique {
+			paths = append(paths, e.Path)
+		}
+	}
+	return paths
 }
 
 // Unavailable means that a tier cannot work on this host, whatever the contract.
@@ -180,6 +198,8 @@ type Facts struct {
 	Workspace string
 	// Copy is set if a workspace is a copy. For a view of a copy, only its folders are.
 	Copy workspace.Copy
+	// Areas is all that a snapshot of the files takes in.
+	Areas wire.Areas
 	// Env holds the variables that go with the wall's own paths.
 	Env map[string]string
 	// Enforcers has an entry for each limit that the wall bounds or meters. The

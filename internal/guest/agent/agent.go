@@ -78,6 +78,7 @@ type agent struct {
 	lingering atomic.Int64
 	// withRules counts the commands that have added to the Landlock ruleset.
 	withRules atomic.Int64
+	machine
 
 	mu        sync.Mutex
 	processes map[int]*process
@@ -148,6 +149,8 @@ func (a *agent) handle(stream *mux.Stream) {
 		_ = export(stream, request.Export, awaitGlob())
 	case request.Op == wire.Changes && request.Survey != nil:
 		_ = a.survey(stream, request.Survey)
+	case request.Op == wire.Pack && request.Areas != nil:
+		_ = a.pack(stream, request.Areas)
 	case request.Op == wire.Fetch && request.Survey != nil:
 		_ = a.fetch(stream, request.Survey)
 	default:
@@ -191,6 +194,12 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 	case op == wire.Measure:
 		reply.Usage = a.scratchUsage()
 		reply.Usage.OpenFiles, reply.Usage.Pids = a.mostOpenFiles(), a.countPids()
+	case (op == wire.Freeze || op == wire.Thaw) && a.Machine:
+		err = a.askInit(wire.InitRequest{Freeze: new(op == wire.Freeze)})
+	case op == wire.Renew:
+		err = a.renew(request.Wake)
+	case op == wire.Keep:
+		a.keep(request.Processes)
 	case op == wire.Flush:
 		a.flush(stream)
 	case op == wire.Terminate:

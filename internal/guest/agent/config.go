@@ -38,6 +38,8 @@ type Config struct {
 	Scratch string
 	// Changes, if set, is the inherited descriptor of the workspace's upper layer.
 	Changes int
+	// ImageChanges is the same for the image's, in a sandbox whose files can be saved.
+	ImageChanges int `json:",omitempty"`
 
 	// OpenFiles, Processes and FileSize are rlimits. Zero leaves one alone.
 	OpenFiles, Processes, FileSize uint64
@@ -69,6 +71,8 @@ type Config struct {
 	Machine bool `json:",omitempty"`
 	// Setup, if set, gives the agent what it would otherwise inherit.
 	Setup *Setup `json:",omitempty"`
+
+	configurers []configurer
 }
 
 // Environ returns the whole environment to execute the agent with.

@@ -31,6 +31,9 @@ type Setup struct {
 	// Renaming is set where the sandbox's one id is root to its kernel, and a command is to know
 	// it by other numbers. It is the filter that takes from a command the means to do the same.
 	Renaming []byte
+	// Restorable keeps the sockets that set the capture up, for after a restore. By then the agent's
+	// filter lets it make none of their kind.
+	Restorable bool `json:",omitempty"`
 }
 
 // SetupCaps are the capabilities that a [Setup] takes.
@@ -131,11 +134,11 @@ func (a *Config) openSocket(s *Socket) error {
 	switch {
 	case err != nil:
 		return err
-	case s.Table != nil:
-		const replaceTable = 64 // IPT_SO_SET_REPLACE
-		return errors.Join(unix.SetsockoptString(fd, s.Level, replaceTable, string(s.Table)), unix.Close(fd))
-	case s.Send != nil:
-		return errors.Join(askNetlink(fd, s.Send), unix.Close(fd))
+	case s.Bind == nil && a.Setup != nil && a.Setup.Restorable:
+		a.configurers = append(a.configurers, configurer{s, fd})
+		return s.configure(fd)
+	case s.Bind == nil:
+		return errors.Join(s.configure(fd), unix.Close(fd))
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&s.Bind[0])), uintptr(len(s.Bind))); errno != 0 {
 		return errno
@@ -145,6 +148,20 @@ func (a *Config) openSocket(s *Socket) error {
 	}
 	a.Captured = append(a.Captured, fd)
 	return errors.Join(unix.SetsockoptInt(fd, unix.SOL_TCP, unix.TCP_NODELAY, 1), unix.Listen(fd, 4096))
+}
+
+// A configurer is a socket that has set a route or a table.
+type configurer struct {
+	*Socket
+	fd int
+}
+
+func (s *Socket) configure(fd int) error {
+	if s.Table == nil {
+		return askNetlink(fd, s.Send)
+	}
+	const replaceTable = 64 // IPT_SO_SET_REPLACE
+	return unix.SetsockoptString(fd, s.Level, replaceTable, string(s.Table))
 }
 
 func askNetlink(fd int, request []byte) error {

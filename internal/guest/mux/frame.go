@@ -7,7 +7,7 @@
 // A session begins with a hello from the host, which the guest echoes. A later
 // hello drops every stream and begins a new session on the same bytes: that is
 // how a host takes over a guest that saw no end of stream, as after a restore.
-// The earlier host must have stopped between two frames.
+// The earlier host must have stopped between two frames, as it does with [Session.Hush].
 package mux
 
 import (
@@ -48,6 +48,7 @@ const (
 	kindCredit      // four bytes: how many more may be sent
 	kindEnd         // the sender will write no more
 	kindClose       // the sender will neither write nor read any more
+	kindHush        // the guest echoes it, and writes nothing until the next frame comes
 )
 
 var (
@@ -85,7 +86,7 @@ func parseHeader(b []byte) (header, error) {
 		valid = h.length > 0 && h.length <= MaxFrame
 	case kindCredit:
 		valid = h.length == 4
-	case kindOpen, kindEnd, kindClose:
+	case kindOpen, kindEnd, kindClose, kindHush:
 		valid = h.length == 0
 	}
 	if !valid {

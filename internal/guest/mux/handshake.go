@@ -24,7 +24,7 @@ func Dial(conn io.ReadWriter) (*Session, error) {
 		return nil, err
 	}
 	s := newSession(l, firstOfHost, nil)
-	s.Version = version
+	s.Version, s.quiet = version, make(chan struct{}, 1)
 	go func() { s.fail(s.receive()) }()
 	return s, nil
 }

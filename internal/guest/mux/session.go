@@ -24,6 +24,8 @@ type Session struct {
 
 	link *link
 	done chan struct{}
+	// quiet is the host's, and gets the echo of a hush.
+	quiet chan struct{}
 
 	mu      sync.Mutex
 	streams map[uint32]*Stream
@@ -154,7 +156,7 @@ func (s *Session) forget(id uint32) {
 }
 
 // receive reads frames until the link fails or a hello comes, whose payload it
-// leaves unread. It never writes and never waits for a stream's reader.
+// leaves unread. It never waits for a stream's reader, and on the host it never writes.
 func (s *Session) receive() error {
 	var raw [headerSize]byte
 	for {
@@ -174,6 +176,8 @@ func (s *Session) receive() error {
 func (s *Session) dispatch(h header) error {
 	if h.kind == kindHello {
 		return ErrReset
+	} else if h.kind == kindHush {
+		return s.hushed()
 	}
 	s.mu.Lock()
 	st := s.streams[h.stream]

@@ -59,21 +59,42 @@ const (
 	Changes Op = "changes"
 	// Fetch is answered by an [Entry], and its bytes, for each of Survey's files.
 	Fetch Op = "fetch"
+	// Pack is answered by a bundle of Areas.
+	Pack Op = "pack"
+	// Freeze and Thaw stop and restart the workload of a virtual machine, and not its agent.
+	Freeze Op = "freeze"
+	Thaw   Op = "thaw"
+	// Renew is the first request to a sandbox that has been restored with its memory. Wake is for
+	// the first process of a virtual machine, whose workload is then thawed.
+	Renew Op = "renew"
+	// Keep kills and forgets every process of the host's but those of Processes.
+	Keep Op = "keep"
 )
 
 // A Request opens a stream.
 type Request struct {
 	Op Op `json:"op"`
 	// Process is an id that the host chose, above zero. It outlives the session.
-	Process int        `json:"process,omitempty"`
-	Command *Command   `json:"command,omitempty"`
-	Pid     int        `json:"pid,omitempty"`
-	Fd      int        `json:"fd,omitempty"`
-	Signal  int        `json:"signal,omitempty"`
-	Port    uint16     `json:"port,omitempty"`
-	Size    *Size      `json:"size,omitempty"`
-	Export  *Selection `json:"export,omitempty"`
-	Survey  *Survey    `json:"survey,omitempty"`
+	Process   int             `json:"process,omitempty"`
+	Command   *Command        `json:"command,omitempty"`
+	Pid       int             `json:"pid,omitempty"`
+	Fd        int             `json:"fd,omitempty"`
+	Signal    int             `json:"signal,omitempty"`
+	Port      uint16          `json:"port,omitempty"`
+	Size      *Size           `json:"size,omitempty"`
+	Export    *Selection      `json:"export,omitempty"`
+	Survey    *Survey         `json:"survey,omitempty"`
+	Processes []int           `json:"processes,omitempty"`
+	Areas     *Areas          `json:"areas,omitempty"`
+	Wake      json.RawMessage `json:"wake,omitempty"`
+}
+
+// An InitRequest is from the agent of a virtual machine to its first process, and gets a [Reply].
+type InitRequest struct {
+	Wake   json.RawMessage `json:"wake,omitempty"`
+	Freeze *bool           `json:"freeze,omitempty"`
+	// Channel asks for the host's next connection, which comes after the reply.
+	Channel bool `json:"channel,omitempty"`
 }
 
 // A Command is a program to start.

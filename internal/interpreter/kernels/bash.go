@@ -13,7 +13,12 @@ const refuseNUL = `echo 'bash cannot hold a NUL byte: take it out of the cell an
 // encodeForBash returns a request as a call of one of the kernel's functions, since bash reads no JSON.
 func encodeForBash(r Request) []byte {
 	words := append([]string{"__hotcell_greet", r.Mark, r.Dir}, r.Environ...)
-	if r.Mark == "" {
+	if r.Renew {
+		words = []string{"__hotcell_renew", r.Mark, fmt.Sprint(r.Reseed)}
+		for name, value := range r.Env {
+			words = append(words, name+"="+value)
+		}
+	} else if r.Mark == "" {
 		words = []string{"__hotcell_cell", strings.ReplaceAll(strings.TrimPrefix(r.Code, "\ufeff"), "\r\n", "\n")}
 		for _, name := range slices.Sorted(maps.Keys(r.Env)) {
 			words = append(words, name+"="+r.Env[name])

@@ -94,6 +94,13 @@ type Request struct {
 	Code  string `json:"code"`
 	// Env holds for this cell only.
 	Env map[string]string `json:"env,omitempty"`
+
+	// Renew makes it neither, but a request of the host's own that ends as a cell does. Its Mark, if
+	// it has one, and its Env hold from then on. Reseed is for the generators of random numbers,
+	// and Import lists modules for Python to load.
+	Renew  bool     `json:"renew,omitempty"`
+	Reseed bool     `json:"reseed,omitempty"`
+	Import []string `json:"import,omitempty"`
 }
 
 //go:embed python/*.py python/hotcell_kernel/*.py javascript/*.js bash/kernel.bash

@@ -21,6 +21,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/sudo"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
@@ -92,7 +93,7 @@ func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
 }
 
 func (t Tier) prepare(plan *tier.Plan, runtime *Runtime) (_ *wall, err error) {
-	w := &wall{plan: plan, runtime: runtime, root: &root{dir: plan.Image.Dir}}
+	w := &wall{plan: plan, runtime: runtime, root: &root{dir: plan.Image.Dir, saves: plan.Session}}
 	w.capture = capture.Capture{Connections: plan.Connections, Loopback: plan.Loopback}
 	bounded := *plan
 	if runtime != nil {
@@ -128,6 +129,10 @@ func (t Tier) prepare(plan *tier.Plan, runtime *Runtime) (_ *wall, err error) {
 	}
 	w.root.ids = w.ids
 	w.planOverlays()
+	if err := w.planVolumes(); err != nil {
+		w.ids.lease.Release()
+		return nil, err
+	}
 	w.describe(w.planScratch())
 	if plan.Parent != nil {
 		w.planParent()
@@ -142,18 +147,23 @@ func (w *wall) describe(quota tier.Enforcer) {
 	if w.watcher != nil || w.plan.Workspace != nil {
 		f.Residue = append(f.Residue, tier.Residue{Kind: tier.Folder, Path: w.plan.Folder})
 	}
-	if w.root.image != nil {
+	if f.Areas.Own = w.plan.Own(); w.root.image != nil {
 		f.Mounts = append(f.Mounts, receipt.Mount{Path: "/", Source: "scratch over the image", Writable: true})
+		f.Areas.List = append(f.Areas.List, wire.Area{Name: wire.RootArea, Path: "/", Overlay: true})
 	}
 	for _, place := range w.root.places() {
 		mount := receipt.Mount{Path: place.path, Source: "scratch", Writable: true}
-		if place.path == contract.Workspace && w.plan.Workspace != nil {
+		overlay := place.path == contract.Workspace && w.plan.Workspace != nil
+		if overlay {
 			mount.Source += " over " + w.plan.Workspace.Dir
 		}
-		f.Mounts = append(f.Mounts, mount)
+		f.Mounts, f.Areas.List = append(f.Mounts, mount), append(f.Areas.List, wire.Area{Name: place.name(), Path: place.path, Overlay: overlay})
+	}
+	for _, v := range w.plan.Volumes {
+		f.Mounts = append(f.Mounts, receipt.Mount{Path: v.Path, Source: "the volume " + v.Name, Writable: true})
 	}
 	for _, e := range w.root.entries {
-		if e.isBind() && !e.device {
+		if e.isBind() && !e.device && !e.volume {
 			f.Mounts = append(f.Mounts, receipt.Mount{Path: e.Path, Source: e.From})
 		}
 	}

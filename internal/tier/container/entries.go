@@ -17,6 +17,10 @@ import (
 type entry struct {
 	image.Entry
 	device bool
+	// volume is set for the one kind of bind that can be written.
+	volume bool
+	// public is set for a private one that keeps its owner, if others may read it.
+	public bool
 	// unreadable is set for a bind that needs its owner's rights to be read.
 	unreadable bool
 	// hide lists paths beneath a bound folder to cover.
@@ -41,6 +45,8 @@ func (e *entry) attributes() *unix.MountAttr {
 	set := uint64(unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV)
 	if e.device {
 		set ^= unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
+	} else if e.volume {
+		set ^= unix.MOUNT_ATTR_RDONLY
 	}
 	return &unix.MountAttr{Attr_set: set, Propagation: unix.MS_PRIVATE}
 }
@@ -53,10 +59,7 @@ func (r *root) sources() []*entry {
 			all = append(all, o.lower)
 		}
 	}
-	if r.runtime != nil {
-		all = append(all, r.runtime)
-	}
-	return all
+	return append(all, r.jailed...)
 }
 
 // devices are the only ones inside, with the numbers that they must have.
@@ -99,6 +102,9 @@ func listEntries(plan *tier.Plan, cpus int) ([]*entry, error) {
 	// The agent runs from a read-only mount, so that nothing inside can write to
 	// the host's binary through /proc.
 	self, err := os.Executable()
+	if from := plan.Restore; from != nil && from.Agent != "" {
+		self = from.Agent
+	}
 	var info os.FileInfo
 	if err == nil {
 		info, err = os.Stat(self)
@@ -107,7 +113,7 @@ func listEntries(plan *tier.Plan, cpus int) ([]*entry, error) {
 		return nil, fmt.Errorf("cannot find hotcell's own binary, which is also the sandbox's agent: %w", err)
 	}
 	binary := add(image.BindFile, agentPath, self)
-	binary.Private, binary.unreadable = true, info.Mode()&0o005 != 0o005
+	binary.Private, binary.public, binary.unreadable = true, true, info.Mode()&0o005 != 0o005
 
 	for _, e := range plan.Image.Entries {
 		entries = append(entries, &entry{Entry: e})

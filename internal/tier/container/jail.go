@@ -12,6 +12,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/bundle"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -29,8 +30,12 @@ const (
 	// JailChanges is the upper layer of the workspace, if there is one.
 	JailChanges = "/changes"
 	// JailConfig is the file that the runtime is given.
-	JailConfig  = "/config.json"
-	jailRuntime = "/runtime"
+	JailConfig = "/config.json"
+	// JailSnapshot is the folder of the plan's snapshot, if it has one.
+	JailSnapshot = "/snapshot"
+	jailRuntime  = "/runtime"
+	jailImage    = "/image-changes"
+	jailHotcell  = "/hotcell"
 )
 
 // Paths in the root that the runtime serves.
@@ -74,8 +79,13 @@ func (t Tier) Jail(plan *tier.Plan, runtime *Runtime) (*Jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.root.runtime = &entry{Entry: image.Entry{Kind: image.BindFile, Path: jailRuntime, From: runtime.Path, Private: true}}
+	w.root.runtime = &entry{Entry: image.Entry{Kind: image.BindFile, Path: jailRuntime, From: runtime.Path, Private: true}, public: true}
 	w.root.runtime.unreadable, w.ids.jail = info.Mode()&0o005 != 0o005, true
+	if w.root.jailed = []*entry{w.root.runtime}; plan.Restore != nil {
+		own := *w.root.entries[slices.IndexFunc(w.root.entries, func(e *entry) bool { return e.Path == agentPath })]
+		own.Path = jailHotcell
+		w.root.jailed = append(w.root.jailed, &own, &entry{Entry: image.Entry{Kind: image.BindDir, Path: JailSnapshot, From: plan.Restore.Dir, Private: true}, public: true})
+	}
 	// The runtime's kernel has devices and processors of its own.
 	w.root.entries = slices.DeleteFunc(w.root.entries, func(e *entry) bool {
 		return e.Path != os.DevNull && (path.Dir(e.Path) == "/dev" || path.Dir(e.Path) == cpuFolder)
@@ -94,6 +104,9 @@ func (j *Jail) Usage() tier.Usage { return j.wall.Usage() }
 
 // FilesInMemory returns the bytes of scratch files that count toward memory.
 func (j *Jail) FilesInMemory() int64 { return j.wall.FilesInMemory(j.Pid()) }
+
+// OneID reports whether the sandbox has only the caller's id.
+func (j *Jail) OneID() bool { return j.wall.ids.single() }
 
 // Destroy is that of [tier.Wall].
 func (j *Jail) Destroy() error { return j.wall.Destroy() }
@@ -126,7 +139,13 @@ func (w *wall) jailScript(stdio []any) *spawn.Script {
 	if w.runtime.Filter != nil {
 		s.Seccomp(w.runtime.Filter, 0)
 	}
-	s.Exec(jailRuntime, w.runtime.Argv, nil)
+	if w.plan.Restore == nil {
+		s.Exec(jailRuntime, w.runtime.Argv, nil)
+	} else {
+		// The files come first, since a kernel that is restored opens them again.
+		first := bundle.Job{Areas: w.Facts().Areas, Root: JailRoot, From: JailSnapshot + "/" + tier.FilesPart, Then: append([]string{jailRuntime}, w.runtime.Argv...)}
+		s.Exec(jailHotcell, first.Argv(), nil)
+	}
 	return s
 }
 
@@ -136,7 +155,7 @@ func (r *root) movable() (paths []string) {
 		paths = append(paths, path.Dir(agentPath))
 	}
 	for _, e := range r.entries {
-		if e.isBind() && (r.inPlace(e.Path) || r.image != nil && !isSealed(e.Path)) {
+		if e.isBind() && !e.volume && (r.inPlace(e.Path) || r.image != nil && !isSealed(e.Path)) {
 			paths = append(paths, e.Path)
 		}
 	}
@@ -160,17 +179,22 @@ func (r *root) enclose(s *spawn.Script, config string) {
 	// Room for the configuration, and for the runtime's copies of it.
 	s.Call(what, unix.SYS_MOUNT, "tmpfs", top, "tmpfs", noSetuidOrDevices|unix.MS_NOEXEC, fmt.Sprintf("mode=755,nr_inodes=64,size=%d", 1<<20+4*len(config)))
 	s.Call(what, unix.SYS_CHDIR, top)
-	for _, dir := range []string{JailRoot, JailChanges, "/proc", "/dev", "/tmp"} {
+	for _, dir := range []string{JailRoot, JailChanges, jailImage, JailSnapshot, "/proc", "/dev", "/tmp"} {
 		s.Call(what, unix.SYS_MKDIRAT, unix.AT_FDCWD, dir[1:], 0o755)
 	}
-	for name, content := range map[string]string{JailConfig: config, jailRuntime: "", os.DevNull: ""} {
+	for name, content := range map[string]string{JailConfig: config, jailRuntime: "", jailHotcell: "", os.DevNull: ""} {
 		s.WriteFile(what, name[1:], content, unix.O_CREAT)
 	}
 	place(whole, JailRoot)
 	place(proc, "/proc")
 	place(null, os.DevNull)
-	if place(r.runtime.mount, jailRuntime); r.changes != nil {
-		place(r.changes, JailChanges)
+	for _, e := range r.jailed {
+		place(e.mount, e.Path)
+	}
+	for at, upper := range map[string]*spawn.Step{JailChanges: r.changes, jailImage: r.imageChanges} {
+		if upper != nil {
+			place(upper, at)
+		}
 	}
 	changeRoot(s)
 }

@@ -58,6 +58,9 @@ func (w *wall) script(stdio []any) *spawn.Script {
 	if w.root.changes != nil {
 		w.Agent.Changes, inherited = len(inherited), append(inherited, w.root.changes)
 	}
+	if w.root.imageChanges != nil {
+		w.Agent.ImageChanges, inherited = len(inherited), append(inherited, w.root.imageChanges)
+	}
 	for _, end := range w.forkedEnds {
 		w.Agent.Forked, inherited = append(w.Agent.Forked, len(inherited)), append(inherited, end)
 	}

@@ -4,6 +4,7 @@ package container
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -27,12 +28,12 @@ func newLender(uid, gid int) *lender {
 	return &lender{uid: uid, gid: gid, mappings: map[[2]uint32]int{}}
 }
 
-// lendAll opens the image's layers and the private entries. One that fails is left
+// lendAll opens the image's layers, the volumes and the private entries. One that fails is left
 // for the launcher to open, if others may read it.
 func (l *lender) lendAll(r *root) error {
-	if r.image != nil {
-		if err := l.open(r.image.lower); err != nil {
-			return fmt.Errorf("cannot open the image's layers: %w", err)
+	for _, e := range r.literal() {
+		if err := l.open(e); err != nil {
+			return fmt.Errorf("cannot open %s: %w", e.From, err)
 		}
 	}
 	for _, e := range r.sources() {
@@ -40,7 +41,7 @@ func (l *lender) lendAll(r *root) error {
 			continue
 		}
 		lend := l.lendAsOwner
-		if (e.Path == agentPath || e == r.runtime) && !e.unreadable {
+		if e.public && !e.unreadable {
 			lend = l.open
 		}
 		if err := lend(e); err != nil && e.unreadable {
@@ -72,17 +73,25 @@ func (l *lender) lendAsOwner(e *entry) error {
 	return l.mapOwner(e.mount.(int))
 }
 
-// mapLayers shows the owners of the image's files as those of a new sandbox.
+// literal returns the folders whose files have the very owners that a sandbox is to see.
+func (r *root) literal() []*entry {
+	all := slices.DeleteFunc(slices.Clone(r.entries), func(e *entry) bool { return !e.volume })
+	if r.image != nil {
+		all = append(all, r.image.lower)
+	}
+	return all
+}
+
+// mapLayers shows the owners of those as the ids of a new sandbox.
 func (l *lender) mapLayers(r *root, pid int) error {
-	if r.image == nil {
-		return nil
-	}
-	namespace, err := openUserNamespace(pid)
-	if err == nil {
-		l.opened, err = append(l.opened, namespace), mapIDs(r.image.lower.mount.(int), namespace)
-	}
-	if err != nil {
-		return fmt.Errorf("%s gives no id-mapped mount, which root needs to run an image (%w): set HOTCELL_HOME to a folder on ext4, XFS or Btrfs, or run hotcell as another user", r.image.lower.From, err)
+	for _, e := range r.literal() {
+		namespace, err := openUserNamespace(pid)
+		if err == nil {
+			l.opened, err = append(l.opened, namespace), mapIDs(e.mount.(int), namespace)
+		}
+		if err != nil {
+			return fmt.Errorf("%s gives no id-mapped mount, which root needs for an image or a volume (%w): set HOTCELL_HOME to a folder on ext4, XFS or Btrfs, or run hotcell as another user", e.From, err)
+		}
 	}
 	return nil
 }

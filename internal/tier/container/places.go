@@ -23,6 +23,9 @@ type place struct {
 	uid, gid int
 }
 
+// name is that of its folder in the scratch, and of its area in a snapshot.
+func (p *place) name() string { return strings.ReplaceAll(p.path[1:], "/", "-") }
+
 // places lists all that can be written, apart from an image's own root.
 func (r *root) places() []place {
 	all := []place{{path: sharedMemory, mode: 0o1777}}
@@ -39,7 +42,7 @@ func (r *root) places() []place {
 // makePlaces makes each place, and returns the entries that put them in the root.
 func (r *root) makePlaces(s *spawn.Script) (entries []*entry) {
 	for _, p := range r.places() {
-		source := strings.ReplaceAll(p.path[1:], "/", "-")
+		source := p.name()
 		r.makeAs(s, p.uid, p.gid)
 		if r.scratch.mkdir(s, source, p.mode); p.path == contract.Workspace && r.workspace != nil {
 			r.workspace.mount(s, r.scratch, source)

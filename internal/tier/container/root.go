@@ -38,13 +38,18 @@ type root struct {
 	dir string
 	// parent is set if other sandboxes are built beneath this one.
 	parent bool
-	// runtime is set if the root is to be served from a jail.
+	// saves is set if its files may be saved.
+	saves bool
+	// runtime is set if the root is to be served from a jail, and jailed is all that lies beside it there.
 	runtime *entry
+	jailed  []*entry
 	// entries are made after the writable places, so they may lie within those.
 	entries []*entry
 
 	// changes is the step that opens the workspace's upper layer, for the agent.
 	changes *spawn.Step
+	// imageChanges is the same for the image's, if its files may be saved.
+	imageChanges *spawn.Step
 	// made holds the paths that exist so far.
 	made map[string]bool
 	// maker is the user and group that new files get.
@@ -77,7 +82,9 @@ func (r *root) build(s *spawn.Script) {
 		s.Call("mount the root", unix.SYS_MOUNT, "tmpfs", "new", "tmpfs", noSetuidOrDevices, "mode=755")
 	} else {
 		r.image.mount(s, r.scratch, "new")
-		readOnlyParts = sealed
+		if readOnlyParts = sealed; r.saves {
+			r.imageChanges = r.image.upper(s, "new")
+		}
 	}
 	s.Call("enter the root", unix.SYS_CHDIR, "new")
 	// The kernel grants a new /proc only while the host's is still in view.

@@ -44,7 +44,7 @@ func (w *wall) planScratch() tier.Enforcer {
 			return tier.Enforcer{Name: "ext4"}
 		}
 	}
-	c.folder, w.Agent.FileSize = filepath.Join(w.plan.Folder, "scratch"), local.MaxFileSize(limits)
+	c.folder, w.Agent.FileSize = filepath.Join(w.plan.Folder, "scratch"), max(w.Agent.FileSize, local.MaxFileSize(limits))
 	w.watcher = &local.Watcher{Limits: limits}
 	return tier.Enforcer{Name: "a watcher", Missing: fmt.Errorf("%s, and %w", why, err), Fix: fix + ", or " + cure}
 }

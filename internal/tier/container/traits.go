@@ -5,4 +5,4 @@ package container
 import "github.com/hotcell-sandbox/hotcell/internal/tier"
 
 // Traits implements [tier.Tier].
-func (Tier) Traits() tier.Traits { return tier.Traits{Network: true} }
+func (Tier) Traits() tier.Traits { return tier.Traits{Network: true, SavesFiles: true, Volumes: true} }

@@ -11,10 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
@@ -35,7 +37,9 @@ func (t Tier) jails() container.Tier { return container.Tier(t) }
 func (Tier) Name() contract.Tier { return contract.GVisor }
 
 // Traits implements [tier.Tier].
-func (Tier) Traits() tier.Traits { return tier.Traits{Network: true, Footprint: footprint} }
+func (Tier) Traits() tier.Traits {
+	return tier.Traits{Network: true, Footprint: footprint, SavesFiles: true, SavesMemory: true, Volumes: true}
+}
 
 // Account implements [tier.Tier].
 func (t Tier) Account(id string, user contract.User) image.Account {
@@ -47,9 +51,12 @@ func (t Tier) Owners(uid int) (owners.Scheme, error) { return t.jails().Owners(u
 
 type wall struct {
 	*container.Jail
-	runsc  *runsc
-	memory watch
-	kernel kernel
+	plan  *tier.Plan
+	runsc *runsc
+	// control is set while the sandbox is stopped.
+	control *control
+	memory  watch
+	kernel  kernel
 	// boot is the CPU time that gVisor and the agent had used when they were ready.
 	boot time.Duration
 }
@@ -61,12 +68,12 @@ func (t Tier) Prepare(plan *tier.Plan) (tier.Wall, error) {
 		return nil, err
 	}
 	jail, err := t.jails().Jail(plan, &container.Runtime{
-		Path: runsc.path, Argv: argv(plan.ID), Filter: bundle{plan}.hostFilter(), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits),
+		Path: runsc.path, Argv: argv(plan), Filter: bundle{plan}.hostFilter(), Config: bundle{plan}.config, Limits: hostLimits(plan.Limits),
 	})
 	if err != nil {
 		return nil, err
 	}
-	w := &wall{Jail: jail, runsc: runsc}
+	w := &wall{Jail: jail, plan: plan, runsc: runsc}
 	w.memory.limit, w.memory.kill = int64(plan.Limits.Memory), w.Nudge
 	w.describe()
 	return w, nil
@@ -108,7 +115,7 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 		return nil, err
 	}
 	w.Unthrottle()
-	if err := awaitAgent(channel); err != nil {
+	if err := w.awaitStart(channel); err != nil {
 		undone := errors.Join(channel.Close(), w.Destroy())
 		return nil, errors.Join(w.runsc.explain(err, w.LastWords()), undone)
 	}
@@ -117,12 +124,23 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 		return nil, errors.Join(err, channel.Close())
 	}
 	w.boot = w.Jail.Now().CPUTime
-	w.memory.start(meter)
+	// What has been restored is the workload's.
+	most := int64(math.MaxInt64)
+	if w.plan.Restore != nil {
+		most = footprint
+	}
+	w.memory.start(meter, most)
 	return channel, nil
 }
 
-// awaitAgent takes the byte with which the agent ends its set-up.
-func awaitAgent(channel *os.File) error {
+// awaitStart takes the byte with which the agent ends its set-up. One that was restored is past
+// that, and is made to speak. The next session passes over the rest of what it says.
+func (w *wall) awaitStart(channel *os.File) error {
+	if restoresMemory(w.plan) {
+		if _, err := channel.Write(mux.Probe()); err != nil {
+			return err
+		}
+	}
 	if err := channel.SetReadDeadline(time.Now().Add(bootPatience)); err != nil {
 		return err
 	} else if _, err := channel.Read(make([]byte, 1)); err != nil {
@@ -173,6 +191,7 @@ func (w *wall) Settle() error {
 
 func (w *wall) Destroy() error {
 	w.memory.stop()
+	w.control.close()
 	_ = w.kernel.file.Close() // nil and closed files are fine
 	return w.Jail.Destroy()
 }

@@ -46,7 +46,7 @@ type watch struct {
 	kill, killAll func()
 	// peak is the most that was seen in use, and kills counts the requests.
 	peak, kills atomic.Int64
-	// killedAll is set by a call of killAll, and settled once there is no process left to kill.
+	// killedAll is set by a call of killAll, and settled while there is no process to kill, or none runs.
 	killedAll, settled atomic.Bool
 
 	mu sync.Mutex
@@ -60,10 +60,11 @@ type watch struct {
 	patience time.Duration
 }
 
-func (m *watch) start(meter func() int64) {
+// start takes what is in use, up to mostIdle, for gVisor's own.
+func (m *watch) start(meter func() int64, mostIdle int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.meter, m.idle = meter, meter()
+	m.meter, m.idle = meter, min(meter(), mostIdle)
 	m.timer = time.AfterFunc(shortestRest, func() { m.look() })
 }
 

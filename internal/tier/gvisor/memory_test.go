@@ -3,6 +3,7 @@
 package gvisor
 
 import (
+	"math"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -34,7 +35,7 @@ func TestTheWatch(t *testing.T) {
 						return idle
 					}
 					return idle + test.use(m.kills.Load())
-				})
+				}, math.MaxInt64)
 				time.Sleep(time.Minute)
 				if m.stop(); m.kills.Load() != test.kills || m.killedAll.Load() != test.whole {
 					t.Errorf("%d kills, and of the whole %v; want %d and %v", m.kills.Load(), m.killedAll.Load(), test.kills, test.whole)

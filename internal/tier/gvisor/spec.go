@@ -5,6 +5,7 @@ package gvisor
 import (
 	"encoding/json"
 	"path"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -18,8 +19,12 @@ import (
 )
 
 // argv names even the settings that are the default, since a later release may have others.
-func argv(id string) []string {
-	return []string{
+func argv(plan *tier.Plan) []string {
+	command := []string{"run"}
+	if restoresMemory(plan) {
+		command = []string{"restore", "--image-path=" + container.JailSnapshot}
+	}
+	return slices.Concat([]string{
 		"runsc",
 		"--platform=systrap",
 		// Only a loopback, within gVisor's own stack. The agent needs a raw socket to set its
@@ -33,9 +38,11 @@ func argv(id string) []string {
 		"--file-access-mounts=shared",
 		// The jail is in its cgroups already, and has nothing of the host's to tune.
 		"--ignore-cgroups", "--host-settings=ignore",
-		"--root=/state", "run", "--bundle=" + path.Dir(container.JailConfig), id,
-	}
+		"--root=" + stateFolder,
+	}, command, []string{"--bundle=" + path.Dir(container.JailConfig), plan.ID})
 }
+
+const stateFolder = "/state"
 
 // A bundle is the OCI description of one sandbox.
 type bundle struct{ plan *tier.Plan }
@@ -93,6 +100,10 @@ func (b bundle) mounts() []specs.Mount {
 		// for a type that it does not know.
 		{Destination: "/tmp", Type: "as-it-is"},
 	}
+	// Others write there too, so each is a mount that gVisor does not cache.
+	for _, v := range b.plan.Volumes {
+		mounts = append(mounts, specs.Mount{Destination: v.Path, Type: "bind", Source: container.JailRoot + v.Path})
+	}
 	if b.plan.Workspace != nil {
 		mounts = append(mounts, specs.Mount{Destination: container.Door, Type: "bind", Source: container.JailChanges, Options: []string{"ro"}})
 	}
@@ -101,7 +112,7 @@ func (b bundle) mounts() []specs.Mount {
 
 // setup has the agent do what a container's launcher would have.
 func (b bundle) setup(a *agent.Config) *agent.Setup {
-	s := &agent.Setup{Door: container.Door, Changes: b.plan.Workspace != nil}
+	s := &agent.Setup{Door: container.Door, Changes: b.plan.Workspace != nil, Restorable: b.plan.Session}
 	for _, socket := range (&capture.Capture{Connections: b.plan.Connections, Loopback: b.plan.Loopback}).Netstack() {
 		s.Sockets = append(s.Sockets, agent.Socket(socket))
 	}

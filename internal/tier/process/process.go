@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/landlock"
@@ -127,6 +128,12 @@ func procHides() bool {
 func (w *wall) describe() {
 	f, base := w.Facts(), w.folder.base
 	f.Workspace = filepath.Join(base, workspaceDir)
+	for _, name := range []string{workspaceDir, homeDir, tempDir} {
+		f.Areas.List = append(f.Areas.List, wire.Area{Name: name, Path: filepath.Join(base, name)})
+	}
+	for _, in := range w.plan.Inputs {
+		f.Areas.Own = append(f.Areas.Own, filepath.Join(f.Workspace, strings.TrimPrefix(in.Path, contract.Workspace)))
+	}
 	f.Env = map[string]string{
 		"TMPDIR": filepath.Join(base, tempDir),
 		"PATH":   strings.Replace(strings.Join(w.plan.Image.Path, ":"), image.PinDir, filepath.Join(base, pinDir), 1),

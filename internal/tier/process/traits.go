@@ -5,4 +5,4 @@ package process
 import "github.com/hotcell-sandbox/hotcell/internal/tier"
 
 // Traits implements [tier.Tier].
-func (Tier) Traits() tier.Traits { return tier.Traits{} }
+func (Tier) Traits() tier.Traits { return tier.Traits{SavesFiles: true} }

@@ -28,6 +28,14 @@ __hotcell_greet() {
 	__hotcell_send '{"type":"ready"}'
 }
 
+# __hotcell_renew MARK RESEED [K=V...] ends as an empty cell.
+__hotcell_renew() {
+	__hotcell_mark=$1
+	[[ $2 != true ]] || RANDOM=$((16#${1:0:7}))
+	(($# < 3)) || export -- "${@:3}" 2>/dev/null
+	__hotcell_cell ''
+}
+
 # __hotcell_cell CODE [K=V...]
 __hotcell_cell() {
 	local __hotcell_entry __hotcell_name

@@ -47,7 +47,8 @@ async function serve(language, watcher) {
     for (const rest of parts.slice(0, -1)) {
       const request = JSON.parse(line + rest);
       line = "";
-      if (request.mark) greet(request, language);
+      if (request.renew) renew(request);
+      else if (request.mark) greet(request, language);
       else await run(request);
     }
     line += parts.at(-1);
@@ -74,6 +75,18 @@ function setVariables(variables) {
     if (value === undefined) delete process.env[name];
     else process.env[name] = value;
   }
+}
+
+/**
+ * Makes a kernel that has been restored from a snapshot a new sandbox's own.
+ * @param {{mark: string, env?: Record<string, string>, reseed?: boolean}} request
+ */
+function renew({ mark, env = {}, reseed }) {
+  streams.setMark(mark);
+  setVariables(Object.entries(env));
+  if (reseed) require("./random.js").reseed();
+  streams.send({ type: "done" }, 2);
+  streams.send({ type: "done" });
 }
 
 /**

@@ -22,7 +22,8 @@ def serve() -> NoReturn:
         if greeting:
             greet(json.loads(greeting.decode()))
             for line in requests:
-                run(json.loads(line.decode()))
+                request = json.loads(line.decode())
+                (renew if "renew" in request else run)(request)
     # Not sys.exit, which would wait for the cells' threads.
     channel.flush()
     os._exit(0)
@@ -44,6 +45,12 @@ def greet(greeting: dict[str, Any]) -> None:
     hooks.install()
     hooks.enter_sandbox()
     host.send({"type": "ready"})
+
+
+def renew(request: dict[str, Any]) -> None:
+    from . import renewal
+
+    renewal.renew(request)
 
 
 def run(cell: dict[str, Any]) -> None:

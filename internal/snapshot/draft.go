@@ -1,0 +1,85 @@
+package snapshot
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
+)
+
+// Begin returns an empty snapshot, whose manifest and folder are to be filled. Until it is
+// committed a crash removes it. That suits the one from which a fork is made.
+func (s *Store) Begin(tenant string) (*Snapshot, error) {
+	if !isName(tenant) {
+		return nil, fmt.Errorf("%q is not a tenant's name", tenant)
+	}
+	n := &Snapshot{Manifest: &Manifest{ID: "snap" + strings.ToLower(rand.Text()[:20]), Tenant: tenant, Created: time.Now().UTC()}, store: s}
+	n.Dir = n.hidden()
+	if err := os.MkdirAll(n.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	// It is lent to a jail that has ids of its own. The folders above keep all others out.
+	return n, os.Chmod(n.Dir, 0o755)
+}
+
+// Close lists the files that have been written. It can then be restored.
+func (n *Snapshot) Close() error {
+	names, err := namesIn(n.Dir)
+	for _, name := range names {
+		path := filepath.Join(n.Dir, name)
+		info, unseen := os.Stat(path)
+		if err = cmp.Or(err, unseen, os.Chmod(path, 0o444)); err == nil {
+			n.Parts = append(n.Parts, Part{Name: name, Size: info.Size()})
+		}
+	}
+	return err
+}
+
+// Commit returns once a snapshot that has been closed is on the disk, with its checksums.
+func (n *Snapshot) Commit() error {
+	var work errgroup.Group
+	for i, part := range n.Parts {
+		path := filepath.Join(n.Dir, part.Name)
+		work.Go(func() error { return durable.Sync(path) })
+		work.Go(func() (err error) {
+			n.Parts[i], err = n.store.sum(path)
+			return err
+		})
+	}
+	if n.Memory != nil && n.Memory.Agent == OwnAgent {
+		work.Go(func() (err error) {
+			n.Memory.Agent, err = n.store.keepAgent()
+			return err
+		})
+	}
+	err := work.Wait()
+	text, unencoded := n.encode()
+	if err = cmp.Or(err, unencoded); err == nil {
+		err = durable.Create(filepath.Join(n.Dir, manifestFile), text)
+	}
+	shelf := n.store.shelf(n.Tenant)
+	if err == nil {
+		err = os.Rename(n.Dir, filepath.Join(shelf, n.ID))
+	}
+	if err != nil {
+		return err
+	}
+	for _, part := range n.Parts {
+		if known, ok := n.store.sums.LoadAndDelete(filepath.Join(n.Dir, part.Name)); ok {
+			n.store.sums.Store(filepath.Join(shelf, n.ID, part.Name), known)
+		}
+	}
+	n.Dir, n.committed = filepath.Join(shelf, n.ID), true
+	// A tenant's first may have made each of the folders above it.
+	for dir := shelf; err == nil && dir != filepath.Dir(filepath.Dir(n.store.dir)); dir = filepath.Dir(dir) {
+		err = durable.Sync(dir)
+	}
+	return err
+}
