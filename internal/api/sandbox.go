@@ -67,8 +67,8 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 		h.serveCode(w, r, b)
 	default:
 		// Apart from its commands, which a flood of visitors must not crowd out.
-		h.enter(w, r, b, "ports of sandbox ", func() {
-			ports.Serve(w, r, b.Session, ports.Target{
+		h.enter(w, r, b, "ports of sandbox ", func(session *supervisor.Session) {
+			ports.Serve(w, r, session, ports.Target{
 				Sandbox: b.ID, Port: to.port, Tokens: []string{b.AccessToken, b.TrafficToken},
 				TLS:  slices.Contains(b.Inbound.TLSPorts, to.port),
 				Host: strings.ReplaceAll(b.Inbound.Host, "${PORT}", strconv.Itoa(int(to.port))),
@@ -96,8 +96,8 @@ func (h *handler) serveCommands(w http.ResponseWriter, r *http.Request, b *fleet
 	if !envd.PassesOn(r) {
 		defer h.kept.charge(b.Tenant, r).release()
 	}
-	h.enter(w, r, b, "sandbox ", func() {
-		h.envd.Serve(w, r, b.Session, func(status int, err error) { h.record(r, suspect{b.Tenant, b.ID}, status, err) })
+	h.enter(w, r, b, "sandbox ", func(session *supervisor.Session) {
+		h.envd.Serve(w, r, session, func(status int, err error) { h.record(r, suspect{b.Tenant, b.ID}, status, err) })
 	})
 }
 
@@ -121,8 +121,8 @@ func (h *handler) serveCode(w http.ResponseWriter, r *http.Request, b *fleet.San
 		// A visitor must crowd out neither its commands nor its tenant.
 		kind, r.Body = "contexts of sandbox ", http.MaxBytesReader(w, r.Body, code.MaxContextBody)
 	}
-	h.enter(w, r, b, kind, func() {
-		if err := h.code.Serve(w, r, b.Session); err != nil {
+	h.enter(w, r, b, kind, func(session *supervisor.Session) {
+		if err := h.code.Serve(w, r, session); err != nil {
 			err = cmp.Or(body.refusal, err)
 			h.record(r, suspect{b.Tenant, b.ID}, rest.Status(err), err)
 			code.Fail(w, err)
@@ -131,15 +131,15 @@ func (h *handler) serveCode(w http.ResponseWriter, r *http.Request, b *fleet.San
 }
 
 // enter serves a request that has a right to the sandbox, waking it if need be.
-func (h *handler) enter(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox, kind string, serve func()) {
+func (h *handler) enter(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox, kind string, serve func(*supervisor.Session)) {
 	done, err := h.pace.admit(kind+b.ID, maxInFlight)
 	if err != nil {
 		h.refuse(w, r, suspect{b.Tenant, b.ID}, err)
 		return
 	}
 	defer done()
-	if b.Wake(r.Context()) {
-		serve()
+	if session := b.Wake(r.Context()); session != nil {
+		serve(session)
 	} else {
 		h.record(r, suspect{b.Tenant, b.ID}, http.StatusBadGateway, supervisor.ErrPaused)
 		ports.Fail(w, http.StatusBadGateway, b.ID, ports.NotFound)

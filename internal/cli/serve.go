@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -189,7 +190,7 @@ func (s *server) run(front *api.Server, signals interrupts, reloads <-chan os.Si
 			}
 		}
 	}
-	if left := len(s.fleet.All()); left > 0 && drain > 0 {
+	if left := len(slices.DeleteFunc(s.fleet.All(), func(b *fleet.Sandbox) bool { return b.Session() == nil })); left > 0 && drain > 0 {
 		s.fleet.Logger.Info("draining: another signal ends the sandboxes at once", "sandboxes", left, "wait", drain.String())
 	}
 	ctx, stop := signals.next()

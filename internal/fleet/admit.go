@@ -37,15 +37,7 @@ func (f *Fleet) admit(ctx context.Context, t *tenant, judge func(*Config) (*cont
 // await waits for a tenant's turn, and takes what a contract needs until the result is called.
 func (f *Fleet) await(ctx context.Context, t *tenant, c *contract.Contract, need admission.Amount) (_ func(), err error) {
 	var release func()
-	f.mu.Lock()
-	t.active++
-	f.mu.Unlock()
-	leave := func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		t.active--
-		f.changed.Broadcast()
-	}
+	leave := f.busy(t)
 	ctx, cancel := until(ctx, f.admitting)
 	defer cancel()
 	if err = cmp.Or(context.Cause(t.ctx), context.Cause(ctx), f.Health()); err == nil && (len(c.Export) > 0 || c.Workspace != "" || c.Repo != "") {

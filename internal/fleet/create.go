@@ -1,18 +1,17 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"strings"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
-	"github.com/hotcell-sandbox/hotcell/internal/admission"
-	"github.com/hotcell-sandbox/hotcell/internal/audit"
-	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
-	"github.com/hotcell-sandbox/hotcell/internal/store"
+	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
@@ -39,27 +38,33 @@ const (
 	InterpreterPort = 49999
 )
 
-// An Order asks for a sandbox.
+// An Order asks for a sandbox. That of one that is paused is stored.
 type Order struct {
-	Template string
+	// Template is the tenant's own template or snapshot, or else the operator's template or an image.
+	Template string `json:"template"`
 	// Tier, if set, must agree with a template that names one.
-	Tier     contract.Tier
-	Timeout  time.Duration
-	Metadata map[string]string
-	Env      map[string]string
-	Network  Network
-	Inbound  Inbound
-	// AutoPause pauses it at its deadline, and AutoResume wakes it for a request.
-	AutoPause, AutoResume bool
+	Tier     contract.Tier     `json:"tier"`
+	Timeout  time.Duration     `json:"timeout"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Env      map[string]string `json:"-"`
+	Network  Network           `json:"network"`
+	Inbound  Inbound           `json:"inbound"`
+	Volumes  []VolumeMount     `json:"volumes,omitempty"`
+	// FilesOnly leaves out the memory of a snapshot.
+	FilesOnly bool `json:"-"`
+	// AutoPause pauses it at its deadline, with only its files if AutoPauseFiles is set. AutoResume wakes it for a request.
+	AutoPause      bool `json:"auto_pause,omitempty"`
+	AutoPauseFiles bool `json:"auto_pause_files,omitempty"`
+	AutoResume     bool `json:"auto_resume,omitempty"`
 }
 
 // Inbound says how requests reach a sandbox's ports.
 type Inbound struct {
 	// Private demands the traffic token on loopback too.
-	Private bool
+	Private bool `json:"private,omitempty"`
 	// Host, if set, replaces the request's. ${PORT} stands for the port.
-	Host     string
-	TLSPorts []uint16
+	Host     string   `json:"host,omitempty"`
+	TLSPorts []uint16 `json:"tls_ports,omitempty"`
 }
 
 func (o *Order) check() error {
@@ -78,78 +83,61 @@ func (o *Order) check() error {
 
 // Create makes a sandbox for a tenant, once there is room for it.
 func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbox, error) {
-	asked := time.Now()
 	if err := order.check(); err != nil {
 		return nil, err
 	}
 	t := f.tenant(tenant)
-	ctx, cancel := until(ctx, t.ctx)
-	defer cancel()
-	var of shape
-	var c contract.Contract
-	var grant egress.Grant
-	release, err := f.admit(ctx, t, func(config *Config) (_ *contract.Contract, need admission.Amount, err error) {
-		if of, c, need, err = config.shape(tenant, order.Template, order.Tier); err == nil {
-			grant, err = f.grant(config, tenant, of.tier, &order.Network)
-		}
-		return &c, need, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	session, err := f.obtain(ctx, of, &c)
-	if err != nil {
-		release()
-		return nil, err
-	}
 	b := &Sandbox{
-		Session: session, ID: session.Name(), Tenant: tenant, Started: time.Now(), AccessToken: rand.Text(), TrafficToken: rand.Text(),
-		Order: order, fleet: f, owner: t, network: order.Network, internet: grant.Internet,
+		Order: order, Tenant: tenant, AccessToken: rand.Text(), TrafficToken: rand.Text(),
+		fleet: f, owner: t, lineage: lineage{Template: order.Template}, env: order.Env, network: order.Network,
 	}
-	b.Template, b.Tier, b.Env = of.template, of.tier, nil
-	caller := audit.CallerOf(ctx)
-	if err = session.Grant(grant); err != nil {
-		err = &Refusal{Unenforceable, err}
+	b.Env = nil
+	k, done := f.use(t, order.Template)
+	defer done()
+	var err error
+	if k == nil {
+		b.Template = "" // it is known by the name that the operator gave it
+		err = b.start(ctx, nil, order.Timeout)
 	} else {
-		err = f.Store.BeginRun(context.WithoutCancel(ctx), store.Run{ID: session.ID(), Tenant: tenant, Sandbox: b.ID, Template: b.Template, RunID: caller.Run, Started: b.Started})
+		err = b.startFrom(ctx, k)
 	}
 	if err != nil {
-		f.drop(session)
-		release()
 		return nil, err
 	}
-	b.begin(caller, order.Env, release)
-	if grant.Internet || len(grant.Allow) > 0 {
-		b.recordGrant(ctx, &grant)
-	}
-	f.Metrics.Started(time.Since(asked))
 	return b, nil
 }
 
-// begin puts the sandbox in the fleet, until it ends.
-func (b *Sandbox) begin(caller audit.Caller, callers map[string]string, release func()) {
-	f, t, env := b.fleet, b.owner, map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
-	maps.Copy(env, callers)
-	// Held so that the end, however soon, finds all of this done.
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var unhook func() bool
-	b.Begin(caller, env, func(r *receipt.Receipt, reason string) {
-		b.mu.Lock()
-		b.timer.Stop()
-		unhook()
-		b.mu.Unlock()
-		f.record(r, reason)
-		f.mu.Lock()
-		delete(f.sandboxes, b.ID)
-		f.mu.Unlock()
-		f.leave(b.Tier)
-		release()
-	})
-	b.timer = time.AfterFunc(time.Hour, b.expire)
-	b.setDeadline(b.Timeout)
-	unhook = context.AfterFunc(t.ctx, func() { b.End(receipt.Canceled, context.Cause(t.ctx).Error()) })
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.sandboxes[b.ID] = b
+// startFrom starts from one of the tenant's own snapshots or builds.
+func (b *Sandbox) startFrom(ctx context.Context, k *kept) error {
+	if k.Err != nil {
+		return &Refusal{Unenforceable, k.Err}
+	}
+	k.Touch()
+	env := map[string]string{}
+	maps.Copy(env, k.Env)
+	maps.Copy(env, b.env)
+	b.lineage, b.env = k.Lineage, env
+	b.Template, _ = splitName(b.Tenant, b.Template)
+	from := &supervisor.Restoring{From: k.Snapshot, Memory: !b.FilesOnly}
+	if k.Kind != OfBuild {
+		return withoutMemory(b.start(ctx, from, b.Timeout), "create the sandbox with the metadata hotcell.memory set to false")
+	}
+	// A build's memory only saves time.
+	if k.Memory != nil && from.Memory && cmp.Or(b.Tier, k.Tier) == k.Tier {
+		if err := b.start(ctx, from, b.Timeout); !errors.Is(err, snapshot.ErrStale) && !errors.Is(err, snapshot.ErrBound) {
+			return err
+		}
+	}
+	if err := b.start(ctx, nil, max(b.Timeout, readyInCreate)); err != nil {
+		return err
+	}
+	session, err := b.running()
+	if err == nil {
+		err = b.lineage.bringUp(ctx, session, readyInCreate, func(supervisor.Event) {})
+	}
+	if err != nil {
+		b.end(receipt.Canceled, "its template did not become ready")
+		return refuse(Unenforceable, "the template %s did not become ready: %w", b.Template, err)
+	}
+	return b.SetTimeout(b.Timeout)
 }

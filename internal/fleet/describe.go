@@ -26,7 +26,7 @@ func (f *Fleet) Describe(tenant, template string, on contract.Tier) (*Descriptio
 		return nil, err
 	}
 	config := f.Config()
-	of, c, _, err := config.shape(tenant, template, on)
+	of, c, _, err := config.shape(tenant, f.lineage(tenant, template), on, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,11 @@ func (f *Fleet) Patch(ctx context.Context, tenant, id string) (io.ReadCloser, er
 	if b == nil {
 		return nil, refuse(Conflict, "%s is not a sandbox that is running: once it has ended, its patch is among its artifacts", id)
 	}
-	switch patch, err := b.Patch(ctx); {
+	session, err := b.running()
+	if err != nil {
+		return nil, err
+	}
+	switch patch, err := session.Patch(ctx); {
 	case errors.Is(err, supervisor.ErrNoWorkspace):
 		return nil, &Refusal{Conflict, err}
 	case errors.Is(err, supervisor.ErrBusy):

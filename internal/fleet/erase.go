@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 )
 
 // Erase ends all of a tenant's work, and removes all that is kept of it. If it is cut
@@ -26,19 +28,20 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	}
 	t := f.tenant(name)
 	t.cancel(refuse(Unavailable, "the tenant was erased"))
-	f.mu.Lock()
-	for t.active > 0 {
-		f.changed.Wait()
-	}
-	f.mu.Unlock()
+	f.awaitIdle(t)
 	f.clearShelves(func(of shape) bool { return of.tenant == name })
 	f.supervisor.RetireParents(name)
 	if dir.Contained() {
 		return errEvidence
 	}
 	t.erased.Store(true)
+	for _, b := range f.List(name) {
+		b.Kill() // it is paused
+	}
+	f.coolAll(t)
 	// The sweep is first, since it may write a receipt.
-	err := errors.Join(dir.SweepTenant(name), f.log.Flush(), f.Artifacts.Erase(ctx, name), dir.EraseReceipts(name), dir.ClearTemp())
+	err := errors.Join(dir.SweepTenant(name), f.log.Flush(), f.Artifacts.Erase(ctx, name), f.eraseVolumes(name), owners.Remove(f.workshop(name)),
+		dir.EraseReceipts(name), dir.ClearTemp())
 	if err == nil {
 		err = f.Store.Erase(ctx, name)
 	}

@@ -22,7 +22,7 @@ func (f *Fleet) Find(id string) *Sandbox {
 
 // Get returns one of a tenant's sandboxes.
 func (f *Fleet) Get(tenant, id string) (*Sandbox, error) {
-	if b := f.Find(id); b != nil && b.Tenant == tenant {
+	if b := f.Find(id); b != nil && b.Tenant == tenant && b.building == nil {
 		return b, nil
 	}
 	return nil, notFound(id)
@@ -42,5 +42,5 @@ func (f *Fleet) All() []*Sandbox {
 
 // List returns a tenant's sandboxes, in no order.
 func (f *Fleet) List(tenant string) []*Sandbox {
-	return slices.DeleteFunc(f.All(), func(b *Sandbox) bool { return b.Tenant != tenant })
+	return slices.DeleteFunc(f.All(), func(b *Sandbox) bool { return b.Tenant != tenant || b.building != nil })
 }

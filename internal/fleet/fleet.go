@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,6 +18,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -41,6 +41,7 @@ type Fleet struct {
 	queue      admission.Queue
 	activity   activity
 	volumes    volumes
+	snapshots  *snapshot.Store
 	// admitting ends when the fleet begins to close. stopping ends when it has waited long
 	// enough, and with it every download and run.
 	admitting, stopping context.Context
@@ -71,7 +72,7 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 		Store: records, Artifacts: artifact.InFolder(s.State.Artifacts()), Logger: logger, Opened: time.Now(), supervisor: s,
 		reconfigured: make(chan struct{}, 1), tenants: map[string]*tenant{}, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{},
 	}
-	f.changed.L = &f.mu
+	f.changed.L, f.snapshots = &f.mu, snapshot.InFolder(s.State.Artifacts())
 	f.stopping, f.stop = context.WithCancelCause(context.Background())
 	f.admitting, f.drain = context.WithCancelCause(f.stopping)
 	f.log = &audit.Log{
@@ -89,7 +90,7 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 		logger.Error("the audit log is not whole", "action", e.Action, "reason", e.Reason)
 	}
 	f.Configure(config)
-	if err := cmp.Or(s.State.Keys.Prepare(), f.recover(ctx)); err != nil {
+	if err := cmp.Or(s.State.Keys.Prepare(), f.recover(ctx), f.openVolumes(), f.openCatalogs()); err != nil {
 		return nil, err
 	}
 	f.upkeep.Go(f.keepUp)
@@ -183,6 +184,9 @@ func (f *Fleet) Close(ctx context.Context) {
 	f.drain(errDraining())
 	f.supervisor.Abandon()
 	f.clearShelves(func(shape) bool { return true })
+	for _, b := range f.All() {
+		go b.retireIfSaved()
+	}
 	stop := func() { f.stop(errors.New("the server was shut down")) }
 	defer context.AfterFunc(ctx, stop)()
 	f.mu.Lock()
@@ -192,6 +196,10 @@ func (f *Fleet) Close(ctx context.Context) {
 	f.mu.Unlock()
 	stop()
 	f.upkeep.Wait()
+	for _, t := range f.tenantsNow() {
+		f.awaitIdle(t)
+		f.coolAll(t)
+	}
 	if err := f.supervisor.Close(); err != nil {
 		f.Logger.Error("cannot clean up", "error", err)
 	}
@@ -201,10 +209,7 @@ func (f *Fleet) Close(ctx context.Context) {
 func (f *Fleet) Finish() error {
 	f.erasing.Lock()
 	defer f.erasing.Unlock()
-	f.mu.Lock()
-	tenants := slices.Collect(maps.Values(f.tenants))
-	f.mu.Unlock()
-	for _, t := range tenants {
+	for _, t := range f.tenantsNow() {
 		t.refusals.Settle()
 		t.strangers.Settle()
 	}

@@ -14,13 +14,13 @@ import (
 // Network is what a caller asks that a sandbox may reach, besides its template's rules.
 type Network struct {
 	// Allow holds names, *.names, addresses and ranges, each for every port.
-	Allow []string
+	Allow []string `json:"allow,omitempty"`
 	// Internet, unless it is false, asks for every public address but those of Deny. It
 	// gets them only if the operator offers that.
-	Internet *bool
-	Deny     []string
+	Internet *bool    `json:"internet,omitempty"`
+	Deny     []string `json:"deny,omitempty"`
 	// Headers are set on HTTPS requests, by host and then by name.
-	Headers map[string]map[string]string
+	Headers map[string]map[string]string `json:"headers,omitempty"`
 }
 
 func (f *Fleet) grant(config *Config, tenant string, tier contract.Tier, n *Network) (egress.Grant, error) {
@@ -56,12 +56,18 @@ func (b *Sandbox) SetNetwork(ctx context.Context, n Network) error {
 	if err != nil {
 		return err
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.Grant(grant); err != nil {
+	// A pause stores what it finds, and a resume would bring that back.
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	session, err := b.running()
+	if err != nil {
+		return err
+	} else if err := session.Grant(grant); err != nil {
 		return &Refusal{Unenforceable, err}
 	}
+	b.mu.Lock()
 	b.network, b.internet = n, grant.Internet
+	b.mu.Unlock()
 	b.recordGrant(ctx, &grant)
 	return nil
 }

@@ -21,9 +21,10 @@ const (
 
 // A shape is all that is fixed when a sandbox is provisioned.
 type shape struct {
-	config           *Config
-	tenant, template string
-	tier             contract.Tier
+	config *Config
+	tenant string
+	lineage
+	tier contract.Tier
 }
 
 // A shelf holds unused sandboxes of one shape. Each is handed out once.
@@ -48,16 +49,24 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 	if err := f.makeRoom(of.tier); err != nil {
 		return nil, err
 	}
-	session, err := f.build(ctx, of, c)
+	session, err := f.openWarm(ctx, of, c)
 	if err == nil {
 		f.grow(of, c)
 	}
 	return session, err
 }
 
-// build is called with room taken, which it gives back if it fails.
-func (f *Fleet) build(ctx context.Context, of shape, c *contract.Contract) (*supervisor.Session, error) {
-	session, err := f.supervisor.Open(ctx, c, newID(), f.results(of.config, f.tenant(of.tenant)))
+func (f *Fleet) resultsOf(of shape) supervisor.Results {
+	results := f.results(of.config, f.tenant(of.tenant))
+	if of.Built != "" {
+		results.Images = f.imagesOf(of.tenant)
+	}
+	return results
+}
+
+// open is called with room taken, which it gives back if it fails.
+func (f *Fleet) open(ctx context.Context, of shape, c *contract.Contract, id string, results supervisor.Results) (*supervisor.Session, error) {
+	session, err := f.supervisor.Open(ctx, c, id, results)
 	if err != nil {
 		f.leave(of.tier)
 		return nil, f.unbuilt(ctx, err)
@@ -87,15 +96,17 @@ func (s *shelf) pop() *supervisor.Session {
 
 // Warm has the pool keep a sandbox of a template for a tenant, as a create would.
 func (f *Fleet) Warm(tenant, template string) {
-	if of, c, _, err := f.Config().shape(tenant, template, ""); err == nil {
+	if of, c, _, err := f.Config().shape(tenant, lineage{Template: template}, "", nil); err == nil {
 		f.grow(of, &c)
 	}
 }
 
+func isLent(c *contract.Contract) bool { return len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" }
+
 func (f *Fleet) grow(of shape, c *contract.Contract) {
 	// What is lent from the host is looked at when the sandbox is asked for. One in this process
 	// is built as soon as it could be taken off a shelf.
-	if of.config.Pool == 0 || f.isInProcess(of.tier) || len(c.Input) > 0 || c.Workspace != "" || c.Repo != "" {
+	if of.config.Pool == 0 || f.isInProcess(of.tier) || isLent(c) {
 		return
 	}
 	f.mu.Lock()
@@ -121,9 +132,9 @@ func (f *Fleet) refill(of shape, s *shelf) {
 	s.filling = true
 	time.AfterFunc(refillDelay, func() {
 		for f.needs(of, s) {
-			session, err := f.build(f.stopping, of, &s.contract)
+			session, err := f.openWarm(f.stopping, of, &s.contract)
 			if err != nil && f.Health() == nil {
-				f.Logger.Warn("cannot fill the pool", "template", of.template, "error", err)
+				f.Logger.Warn("cannot fill the pool", "template", of.Template, "error", err)
 			}
 			f.mu.Lock()
 			f.transit--

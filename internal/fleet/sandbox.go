@@ -1,21 +1,19 @@
 package fleet
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
-// wakeFor is the least time that a sandbox has once a request has woken it.
-const wakeFor = 5 * time.Minute
-
-// A Sandbox is a tenant's session, with a deadline. Its fields never change.
+// A Sandbox is a tenant's, from its create to its end. While it runs it has a session, and after a
+// pause that may be another. Its exported fields never change.
 type Sandbox struct {
-	*supervisor.Session
 	// Order is as it was carried out, less the variables.
 	Order
 	ID, Tenant string
@@ -23,18 +21,85 @@ type Sandbox struct {
 	// AccessToken opens its commands and files, and TrafficToken its ports.
 	AccessToken, TrafficToken string
 
-	fleet *Fleet
-	owner *tenant
+	fleet   *Fleet
+	owner   *tenant
+	lineage lineage
+	env     map[string]string
+	limits  contract.Limits
+	runID   string
+	// building is set for one of a build's, which its tenant does not see.
+	building *buildStep
 
-	mu       sync.Mutex
+	// turn is held to pause or resume it, and copying to take a snapshot or a fork.
+	turn, copying sync.Mutex
+
+	mu sync.Mutex
+	// saved is set while it is paused and on disk. session may then be nil.
+	session  *supervisor.Session
+	saved    *kept
+	gone     bool
 	deadline time.Time
 	timer    *time.Timer
 	network  Network
 	internet bool
 }
 
-// last is when the sandbox ends, however its deadline is moved and even if it is paused.
-func (b *Sandbox) last() time.Time { return b.Started.Add(time.Duration(b.Limits().Timeout)) }
+// Session returns its latest, or nil while it is only on disk.
+func (b *Sandbox) Session() *supervisor.Session {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.session
+}
+
+// Limits returns those that it was made with.
+func (b *Sandbox) Limits() contract.Limits { return b.limits }
+
+// State is that of a [supervisor.Session].
+func (b *Sandbox) State() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.state()
+}
+
+func (b *Sandbox) state() error {
+	switch {
+	case b.gone:
+		return supervisor.ErrGone
+	case b.saved != nil:
+		return supervisor.ErrPaused
+	default:
+		return b.session.State()
+	}
+}
+
+// running returns the session, or why there is none that runs.
+func (b *Sandbox) running() (*supervisor.Session, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.state(); err != nil {
+		return nil, b.explain(err)
+	}
+	return b.session, nil
+}
+
+// Trail returns its part of the audit log.
+func (b *Sandbox) Trail() audit.Trail {
+	if session := b.Session(); session != nil {
+		return session.Trail()
+	}
+	trail := b.fleet.trail(b.owner)
+	trail.Sandbox, trail.Run = b.ID, b.runID
+	return trail
+}
+
+// last is when the sandbox ends, however its deadline is moved and even if it is paused. The lock is held.
+func (b *Sandbox) last() time.Time {
+	last := b.Started.Add(time.Duration(b.limits.Timeout))
+	if retention := b.fleet.Config().Retention.Snapshots; b.saved != nil && retention > 0 && b.saved.Created.Add(retention).Before(last) {
+		return b.saved.Created.Add(retention)
+	}
+	return last
+}
 
 // setDeadline is called with the lock held.
 func (b *Sandbox) setDeadline(timeout time.Duration) {
@@ -52,23 +117,34 @@ func (b *Sandbox) Deadline() time.Time {
 }
 
 func (b *Sandbox) expire() {
+	b.turn.Lock()
+	defer b.turn.Unlock()
 	b.mu.Lock()
 	// The timer may have been reset just as it fired.
-	due, spent := b.State() == nil && !time.Now().Before(b.deadline), !time.Now().Before(b.last())
-	if due && b.AutoPause && !spent {
-		due = b.pause() != nil
+	due, spent := b.state() == nil && !time.Now().Before(b.deadline), !time.Now().Before(b.last())
+	if !due && !spent && errors.Is(b.state(), supervisor.ErrPaused) {
+		b.timer.Reset(time.Until(b.last())) // its retention may have been made longer
 	}
 	b.mu.Unlock()
+	if due && b.AutoPause && !spent {
+		due = b.autoPause() != nil
+	}
 	if due || spent {
-		b.End(receipt.Timeout, "the sandbox reached its timeout")
+		b.end(receipt.Timeout, "the sandbox reached its timeout")
 	}
 }
 
 // SetTimeout moves the deadline to that long from now.
 func (b *Sandbox) SetTimeout(timeout time.Duration) error {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	return b.setTimeout(timeout)
+}
+
+func (b *Sandbox) setTimeout(timeout time.Duration) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.State(); err != nil {
+	if err := b.state(); err != nil {
 		return b.explain(err)
 	}
 	b.setDeadline(timeout)
@@ -77,51 +153,46 @@ func (b *Sandbox) SetTimeout(timeout time.Duration) error {
 
 // Extend is SetTimeout, but never brings the deadline nearer.
 func (b *Sandbox) Extend(timeout time.Duration) error {
-	return b.SetTimeout(max(timeout, time.Until(b.Deadline())))
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	return b.extend(timeout)
 }
 
-// Connect resumes the sandbox if it is paused, which it reports, and sees that it has at
-// least timeout left.
-func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration) (resumed bool, err error) {
-	if errors.Is(b.State(), supervisor.ErrPaused) {
-		if err := b.Trail().Ready(ctx); err != nil {
-			return false, err
-		}
-	}
+func (b *Sandbox) extend(timeout time.Duration) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if resumed, err = b.Resume(); err == nil && (resumed || timeout > time.Until(b.deadline)) {
+	err := b.state()
+	if err == nil && timeout > time.Until(b.deadline) {
 		b.setDeadline(timeout)
 	}
-	return resumed, b.explain(err)
+	return b.explain(err)
 }
 
-// Wake readies the sandbox for a request, and reports whether it is running.
-func (b *Sandbox) Wake(ctx context.Context) bool {
-	if errors.Is(b.State(), supervisor.ErrPaused) && b.AutoResume {
-		_, _ = b.Connect(ctx, max(b.Timeout, wakeFor)) // the state tells
-	}
-	return b.State() == nil
-}
+// Kill returns once the sandbox is gone, with the snapshot of its pause.
+func (b *Sandbox) Kill() { b.end(receipt.Canceled, "the sandbox was killed by its tenant") }
 
-// Pause freezes the sandbox, and lifts its deadline.
-func (b *Sandbox) Pause() error {
+func (b *Sandbox) end(outcome receipt.Outcome, reason string) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.explain(b.pause())
-}
-
-func (b *Sandbox) pause() error {
-	if err := b.Session.Pause(); err != nil {
-		return err
+	session, first := b.session, !b.gone
+	b.gone = true
+	b.timer.Stop()
+	b.mu.Unlock()
+	if err := b.dropSaved(); err != nil {
+		b.fleet.Logger.Error("cannot remove a paused sandbox", "sandbox", b.ID, "error", err)
 	}
-	b.deadline = time.Now()
-	b.timer.Reset(time.Until(b.last()))
-	return nil
+	if session != nil {
+		session.End(outcome, reason)
+	} else if first {
+		b.Trail().Record(audit.Event{Kind: audit.KindLifecycle, Action: "removed", Reason: reason})
+	}
+	b.forget()
 }
 
-// Kill returns once the sandbox is gone.
-func (b *Sandbox) Kill() { b.End(receipt.Canceled, "the sandbox was killed by its tenant") }
+func (b *Sandbox) forget() {
+	b.fleet.mu.Lock()
+	defer b.fleet.mu.Unlock()
+	delete(b.fleet.sandboxes, b.ID)
+}
 
 func (b *Sandbox) explain(err error) error {
 	switch {

@@ -19,6 +19,13 @@ type storage struct {
 	counted       time.Time
 }
 
+// forget has the next count come at once, since something has been removed.
+func (s *storage) forget() {
+	s.Lock()
+	defer s.Unlock()
+	s.counted = time.Time{}
+}
+
 // checkStorage refuses a tenant that has no room for any artifact.
 func (f *Fleet) checkStorage(t *tenant) error {
 	done, err := f.store(t, 0)
@@ -43,10 +50,10 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		if f.pruneArtifacts(t.name) {
 			s.used = 0
 		}
-		s.used, s.counted = max(s.used, kept+s.writing), time.Now()
+		s.used, s.counted = max(s.used, kept+t.catalog.bytes()+f.volumeBytes(t.name)+f.workshopBytes(t.name)+s.writing), time.Now()
 	}
 	if quota > 0 && full() {
-		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and its artifacts take %d bytes: wait for some to expire, and give runs a shorter retention", contract.Size(quota), s.used)
+		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and it has %d bytes of artifacts, snapshots, templates and volumes: delete some, or wait for some to expire", contract.Size(quota), s.used)
 	}
 	s.used, s.writing = s.used+more, s.writing+more
 	return func() {

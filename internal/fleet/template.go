@@ -25,9 +25,13 @@ func (config *Config) Template(tenant, asked string) (string, contract.Contract,
 	return "", contract.Contract{}, refuse(NotFound, "this server has no template %.100q: choose from %q, or have its operator map it with --template NAME=IMAGE", asked, usable)
 }
 
-// shape returns the contract for a template on a tier, and what it will take.
-func (config *Config) shape(tenant, template string, tier contract.Tier) (shape, contract.Contract, admission.Amount, error) {
-	template, c, err := config.Template(tenant, template)
+// shape returns the contract for a lineage on a tier, and what it will take. adjust, if set, comes before the tenant's policy.
+func (config *Config) shape(tenant string, l lineage, tier contract.Tier, adjust func(*contract.Contract)) (shape, contract.Contract, admission.Amount, error) {
+	template, c, err := config.Template(tenant, l.Template)
+	c.Limits.CPUs, c.Limits.Memory = cmp.Or(l.CPUs, c.Limits.CPUs), cmp.Or(l.Memory, c.Limits.Memory)
+	if l.Template = template; adjust != nil {
+		adjust(&c)
+	}
 	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
 		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
 	} else if withheld := config.Offer.admitTier(tier); err == nil && c.Tier == "" && withheld != nil {
@@ -37,7 +41,8 @@ func (config *Config) shape(tenant, template string, tier contract.Tier) (shape,
 	if c.Tier = cmp.Or(c.Tier, tier); err == nil {
 		need, err = config.settle(tenant, template, &c, config.withSessionDefaults)
 	}
-	return shape{config, tenant, template, c.Tier}, c, need, err
+	c.Image = cmp.Or(l.Built, c.Image)
+	return shape{config, tenant, l, c.Tier}, c, need, err
 }
 
 func (config *Config) withSessionDefaults(c contract.Contract) contract.Contract {
@@ -46,6 +51,15 @@ func (config *Config) withSessionDefaults(c contract.Contract) contract.Contract
 
 // Limits returns those that a tenant's sandbox of a template would have, or why it may have none.
 func (config *Config) Limits(tenant, template string) (contract.Limits, error) {
-	_, c, _, err := config.shape(tenant, template, "")
+	_, c, _, err := config.shape(tenant, lineage{Template: template}, "", nil)
 	return config.withSessionDefaults(c).Limits, err
+}
+
+// lineage returns what a name stands for, among the tenant's own first.
+func (f *Fleet) lineage(tenant, template string) lineage {
+	k, done := f.use(f.tenant(tenant), template)
+	if done(); k != nil {
+		return k.Lineage
+	}
+	return lineage{Template: template}
 }

@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
@@ -30,6 +32,9 @@ type tenant struct {
 	// strangers has the refusals of callers who named a sandbox of its, and showed no right to it.
 	refusals, strangers audit.Sieve
 	storage             storage
+	catalog             catalog
+	// warm is under the catalog's lock.
+	warm map[shape]*warmth
 	// erased is set once its work has ended for that.
 	erased atomic.Bool
 	// pending is that of [supervisor.Results].
@@ -42,12 +47,43 @@ func (f *Fleet) tenant(name string) *tenant {
 	if f.tenants[name] == nil {
 		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace()}
 		t.searching, t.changing = make(chan struct{}, 1), make(chan struct{}, 1)
+		t.catalog.init(f.snapshots.Folder(name))
+		t.warm = map[shape]*warmth{}
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
 		// Anyone can be refused without a key, for as long as they like.
 		t.strangers.Fine = true
 		f.tenants[name] = t
 	}
 	return f.tenants[name]
+}
+
+// tenantsNow returns those that the server has met.
+func (f *Fleet) tenantsNow() []*tenant {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Values(f.tenants))
+}
+
+// busy counts work of a tenant's that an erasure must wait for, until done is called.
+func (f *Fleet) busy(t *tenant) (done func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t.active++
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		t.active--
+		f.changed.Broadcast()
+	}
+}
+
+// awaitIdle returns once a tenant has no such work.
+func (f *Fleet) awaitIdle(t *tenant) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for t.active > 0 {
+		f.changed.Wait()
+	}
 }
 
 // Within returns the context of a tenant's request, which ends if the tenant is erased. A slow

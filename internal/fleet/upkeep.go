@@ -50,7 +50,7 @@ func (f *Fleet) tidy() {
 		default:
 		}
 		keep, period := f.Config().Retention, tidyPeriod
-		for _, d := range [...]time.Duration{keep.Log, keep.Receipts, keep.Artifacts} {
+		for _, d := range [...]time.Duration{keep.Log, keep.Receipts, keep.Artifacts, keep.Snapshots} {
 			if d > 0 {
 				period = min(period, max(d/10, time.Second))
 			}
@@ -72,6 +72,9 @@ func (f *Fleet) tidyOnce(keep Retention) error {
 	_, err := Expire(f.stopping, f.supervisor.State, f.Store, keep)
 	if errors.Is(err, state.ErrContained) {
 		return nil
+	}
+	for _, t := range f.tenantsNow() {
+		f.expireSnapshots(t, keep.Snapshots)
 	}
 	return errors.Join(err, f.finishErasures())
 }

@@ -71,11 +71,11 @@ func (s *Store) deleteRuns(ctx context.Context, where string, arg any) (err erro
 	return err
 }
 
-// Run returns one of a tenant's, by its own id or its sandbox's.
+// Run returns one of a tenant's, by its own id or its sandbox's. A sandbox that has been resumed has several, and this is its latest.
 func (s *Store) Run(ctx context.Context, tenant, idOrSandbox string) (Run, error) {
 	key := storable(idOrSandbox)
 	found, err := all(ctx, s.reads, scanRun, `SELECT `+runColumns+` FROM runs WHERE id = $1
-		UNION ALL SELECT `+runColumns+` FROM runs WHERE sandbox = $2 AND sandbox <> ''`, key, key)
+		UNION ALL SELECT `+runColumns+` FROM runs WHERE sandbox = $2 AND sandbox <> '' ORDER BY started DESC LIMIT 1`, key, key)
 	if err != nil {
 		return Run{}, err
 	} else if len(found) == 0 || found[0].Tenant != tenant {

@@ -131,6 +131,9 @@ func (b *Sandbox) describe(facts *tier.Facts, version string) {
 	if len(b.contract.Network.Allow) > 0 {
 		r.Assumptions = append(r.Assumptions, "whatever a rule allows can be sent anything that the sandbox has, and used with any secret that is bound to it")
 	}
+	if r.Restored != nil && r.Restored.Memory {
+		r.Assumptions = append(r.Assumptions, "the processes that were restored share their address layout, hash seeds and own generators with every other copy of the snapshot")
+	}
 	if len(b.plan.Inputs) > 0 {
 		r.Assumptions = append(r.Assumptions, InputsUnchanged)
 	}

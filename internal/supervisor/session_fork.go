@@ -30,15 +30,26 @@ func (s *Session) forkedKernel() *guest.Process {
 		return nil
 	}
 	s.keepWatch()
-	for name := range s.env {
-		if name != "PYTHONUNBUFFERED" && slices.ContainsFunc(readAtStart, func(prefix string) bool { return strings.HasPrefix(name+"=", prefix) }) {
-			s.note(Info, "Python starts cold, since the preloaded one started without %.100s: set that in the template", name)
-			_ = kernel.SignalTree(int(syscall.SIGKILL)) // as above
-			s.release(kernel)
-			return nil
-		}
+	if name := firstReadAtStart(s.env); name != "" {
+		s.noteCold(name)
+		_ = kernel.SignalTree(int(syscall.SIGKILL)) // as above
+		s.release(kernel)
+		return nil
 	}
 	return kernel
+}
+
+func firstReadAtStart(env map[string]string) string {
+	for name := range env {
+		if name != "PYTHONUNBUFFERED" && slices.ContainsFunc(readAtStart, func(prefix string) bool { return strings.HasPrefix(name+"=", prefix) }) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (s *Session) noteCold(variable string) {
+	s.note(Info, "Python starts cold, since the preloaded one started without %.100s: set that in the template", variable)
 }
 
 // importHint says how to get a module that the image lacks, if it is one for data or one that

@@ -76,6 +76,13 @@ func (s *Session) takeOver(caller audit.Caller) {
 	}
 	changed := s.kernelEnv()
 	maps.DeleteFunc(changed, func(name, value string) bool { return saved.Env[name] == value })
+	for i, c := range saved.Contexts {
+		// One that has run no cell has only its imports to lose.
+		if name := firstReadAtStart(changed); name != "" && c.Count == 0 && c.Process != 0 {
+			s.noteCold(name)
+			saved.Contexts[i].Process = 0
+		}
+	}
 	s.Interpreter().Restore(saved.Contexts, func(id int) *interpreter.Process {
 		inside := s.attach(id)
 		if known = append(known, id); inside == nil {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +19,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 )
 
-// The keys of the metadata that pick the wall, and give the caller's run id.
-const tierKey, runKey = "hotcell.tier", "hotcell.run_id"
+// The keys of the metadata that pick the wall, give the caller's run id, and leave out a snapshot's memory.
+const tierKey, runKey, memoryKey = "hotcell.tier", "hotcell.run_id", "hotcell.memory"
 
 // The timeout of a caller who gives none, in the API's first generation and since.
 const (
@@ -41,13 +42,18 @@ type newSandbox struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
 
+	AutoPauseMemory *bool         `json:"autoPauseMemory"`
+	VolumeMounts    []volumeMount `json:"volumeMounts"`
 	// What follows is refused, since to overlook it would not be what was asked for.
-	AutoPauseMemory *bool                      `json:"autoPauseMemory"`
-	VolumeMounts    []json.RawMessage          `json:"volumeMounts"`
-	MCP             map[string]json.RawMessage `json:"mcp"`
-	IAM             struct {
+	MCP map[string]json.RawMessage `json:"mcp"`
+	IAM struct {
 		Tokens map[string]json.RawMessage `json:"tokens"`
 	} `json:"iam"`
+}
+
+type volumeMount struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
 }
 
 // seconds is a length of time as it is sent. Python may well write 60.0.
@@ -72,10 +78,6 @@ func (s *seconds) or(otherwise time.Duration) time.Duration {
 
 func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error) {
 	switch {
-	case n.AutoPause && n.AutoPauseMemory != nil && !*n.AutoPauseMemory:
-		return order, errDiskOnly()
-	case len(n.VolumeMounts) > 0:
-		return order, malformed("this hotcell keeps no volumes: drop volumeMounts")
 	case n.MCP != nil:
 		return order, malformed("this hotcell has no MCP gateway: drop mcp")
 	case len(n.IAM.Tokens) > 0:
@@ -84,23 +86,28 @@ func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error)
 	order = fleet.Order{
 		Template: cmp.Or(n.TemplateID, fleet.Base), Timeout: n.Timeout.or(timeout),
 		Metadata: n.Metadata, Env: n.EnvVars, AutoPause: n.AutoPause, AutoResume: n.AutoResume.Enabled,
+		AutoPauseFiles: !unlessFalse(n.AutoPauseMemory),
+	}
+	for _, mount := range n.VolumeMounts {
+		order.Volumes = append(order.Volumes, fleet.VolumeMount{Name: mount.Name, Path: mount.Path})
 	}
 	for key, value := range n.Metadata {
 		// A slip of the pen must not give a weaker wall than was meant.
 		if key == tierKey {
 			order.Tier = contract.Tier(value)
+		} else if key == memoryKey {
+			memory, err := strconv.ParseBool(value)
+			if order.FilesOnly = !memory; err != nil {
+				return order, malformed("the metadata %s is true or false", memoryKey)
+			}
 		} else if key != runKey && strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell.") {
-			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s and %s", key, tierKey, runKey)
+			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s, %s and %s", key, tierKey, runKey, memoryKey)
 		}
 	}
 	if order.Inbound, err = n.Network.inbound(); err == nil {
 		order.Network, err = n.Network.outbound(cmp.Or(n.Internet, n.AlsoInternet))
 	}
 	return order, err
-}
-
-func errDiskOnly() error {
-	return malformed("this hotcell pauses a sandbox by freezing it, so its memory is always kept: drop the memory option")
 }
 
 func (a *api) create(timeout time.Duration) handler {

@@ -59,10 +59,15 @@ func Routes(f *fleet.Fleet, privatePorts bool) []rest.Route {
 	add(a.updateSecret, "POST /secrets/{secret}")
 	add(a.deleteSecret, "DELETE /secrets/{secret}")
 
-	add(unsupported("fork a sandbox"), "POST /sandboxes/{id}/fork")
-	add(unsupported("take snapshots"), "POST /sandboxes/{id}/snapshots", "/snapshots")
-	add(unsupported("build or change templates: its operator maps them with --template"), "/templates/", "/v2/templates/", "/v3/templates")
-	add(unsupported("keep volumes"), "/volumes", "/volumes/")
+	add(a.on(fork), "POST /sandboxes/{id}/fork")
+	add(a.on(takeSnapshot), "POST /sandboxes/{id}/snapshots")
+	add(a.snapshots, "GET /snapshots")
+	add(a.deleteTemplate, "DELETE /templates/{name...}")
+	add(a.tag, "POST /templates/tags")
+	add(a.untag, "DELETE /templates/tags")
+	add(a.publish, "PATCH /v2/templates/{name...}", "PATCH /templates/{name...}")
+	// One pattern for all, since their own would conflict with that of an alias.
+	add(a.beneathTemplate, "GET /templates/{name}/{rest...}")
 	return routes
 }
 
@@ -74,12 +79,6 @@ func (a *api) on(handle func(http.ResponseWriter, *http.Request, *fleet.Sandbox)
 			return err
 		}
 		return handle(w, r, b)
-	}
-}
-
-func unsupported(what string) handler {
-	return func(http.ResponseWriter, *http.Request, string) error {
-		return rest.Errorf(http.StatusNotImplemented, "this hotcell cannot %s", what)
 	}
 }
 

@@ -17,11 +17,11 @@ type change struct {
 }
 
 func readChange(r *http.Request) (c change, err error) {
-	if err = rest.Decode(r, &c); err == nil && c.Memory != nil && !*c.Memory {
-		err = errDiskOnly()
-	}
+	err = rest.Decode(r, &c)
 	return c, err
 }
+
+func unlessFalse(flag *bool) bool { return flag == nil || *flag }
 
 func done(w http.ResponseWriter, err error) error {
 	if err != nil {
@@ -40,7 +40,7 @@ func connect(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	resumed, err := b.Connect(r.Context(), c.Timeout.or(defaultTimeout))
+	resumed, err := b.Connect(r.Context(), c.Timeout.or(defaultTimeout), unlessFalse(c.Memory))
 	if err != nil {
 		return err
 	} else if resumed {
@@ -57,10 +57,11 @@ func resume(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
 }
 
 func pause(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
-	if _, err := readChange(r); err != nil {
+	c, err := readChange(r)
+	if err != nil {
 		return err
 	}
-	return done(w, b.Pause())
+	return done(w, b.Pause(r.Context(), unlessFalse(c.Memory)))
 }
 
 func setTimeout(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {

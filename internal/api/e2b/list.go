@@ -29,6 +29,7 @@ type listed struct {
 	MemoryMB   int64             `json:"memoryMB"`
 	DiskSizeMB int64             `json:"diskSizeMB"`
 	Metadata   map[string]string `json:"metadata,omitempty"`
+	Volumes    []volumeMount     `json:"volumeMounts,omitempty"`
 }
 
 func stateOf(b *fleet.Sandbox) string {
@@ -43,7 +44,11 @@ func instant(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) 
 
 func listedOf(b *fleet.Sandbox) listed {
 	limits := b.Limits()
-	return listed{identityOf(b), instant(b.Started), instant(b.Deadline()), stateOf(b), supervisor.Processors(limits), int64(limits.Memory >> 20), int64(limits.Disk >> 20), b.Metadata}
+	var volumes []volumeMount
+	for _, mount := range b.Volumes {
+		volumes = append(volumes, volumeMount{mount.Name, mount.Path})
+	}
+	return listed{identityOf(b), instant(b.Started), instant(b.Deadline()), stateOf(b), supervisor.Processors(limits), int64(limits.Memory >> 20), int64(limits.Disk >> 20), b.Metadata, volumes}
 }
 
 func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
@@ -133,7 +138,9 @@ func (a *api) find(r *http.Request, tenant string) ([]*fleet.Sandbox, filter, er
 		return nil, f, err
 	}
 	if f.template != "" {
-		if name, _, err := a.fleet.Config().Template(tenant, f.template); err == nil {
+		if name, _, err := a.fleet.Tags(tenant, f.template); err == nil {
+			f.template = name
+		} else if name, _, err := a.fleet.Config().Template(tenant, f.template); err == nil {
 			f.template = name
 		}
 	}

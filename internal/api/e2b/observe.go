@@ -31,7 +31,11 @@ type metric struct {
 
 func metricsOf(b *fleet.Sandbox) []metric {
 	all, limits := []metric{}, b.Limits()
-	for _, s := range b.Samples() {
+	session := b.Session()
+	if session == nil {
+		return all
+	}
+	for _, s := range session.Samples() {
 		all = append(all, metric{
 			instant(s.Time), s.Time.Unix(), supervisor.Processors(limits), math.Round(s.CPU*1e4) / 100,
 			s.Memory, int64(limits.Memory), s.Cache, s.Disk, int64(limits.Disk),
@@ -90,7 +94,11 @@ func entriesOf(r *http.Request, b *fleet.Sandbox, parameter string) ([]logEntry,
 	start, startErr := number(r, parameter, 0)
 	limit, limitErr := number(r, "limit", math.MaxInt64)
 	entries := []logEntry{}
-	for _, e := range b.Log() {
+	var log []supervisor.Entry
+	if session := b.Session(); session != nil {
+		log = session.Log()
+	}
+	for _, e := range log {
 		if e.Time.UnixMilli() >= start && int64(len(entries)) < limit {
 			entries = append(entries, logEntry{instant(e.Time), e.Level, e.Message, map[string]string{"logger": clientID}})
 		}

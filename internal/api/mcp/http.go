@@ -128,7 +128,11 @@ func (f *front) open(ctx context.Context, tenant string, order fleet.Order) (San
 	if err != nil {
 		return nil, err
 	}
-	s := newSession(b.Session)
+	running := b.Session()
+	if running == nil {
+		return nil, supervisor.ErrGone
+	}
+	s := newSession(running)
 	var saving sync.Mutex
 	taken := map[string]bool{}
 	s.save = func(ctx context.Context, name string, content io.Reader) (string, error) {
@@ -137,7 +141,7 @@ func (f *front) open(ctx context.Context, tenant string, order fleet.Order) (San
 		if taken[name] {
 			return "", fmt.Errorf("%.200q has been saved, and nothing is replaced: give another name", name)
 		}
-		where, err := f.keep(ctx, b, name, content)
+		where, err := f.keep(ctx, running, name, content)
 		if err == nil {
 			taken[name] = true
 		}
@@ -151,7 +155,7 @@ func (f *front) open(ctx context.Context, tenant string, order fleet.Order) (San
 }
 
 // keep saves a file as an artifact, by way of the disk: the store wants its hash first.
-func (f *front) keep(ctx context.Context, b *fleet.Sandbox, name string, content io.Reader) (string, error) {
+func (f *front) keep(ctx context.Context, b *supervisor.Session, name string, content io.Reader) (string, error) {
 	dir, remove, err := f.fleet.Uploads()
 	if err != nil {
 		return "", err
@@ -169,5 +173,5 @@ func (f *front) keep(ctx context.Context, b *fleet.Sandbox, name string, content
 		return "", fmt.Errorf("a file may be saved up to %s: compress it, or split it", most)
 	}
 	item, err := b.Keep(ctx, name, file)
-	return fmt.Sprintf("%d bytes as an artifact. With their key, the user gets it from the server at /hotcell/v1/runs/%s/artifacts/%s", item.Size, b.ID, item.SHA256), err
+	return fmt.Sprintf("%d bytes as an artifact. With their key, the user gets it from the server at /hotcell/v1/runs/%s/artifacts/%s", item.Size, b.Name(), item.SHA256), err
 }

@@ -34,6 +34,7 @@ func Routes(f *fleet.Fleet) []rest.Route {
 		{Pattern: "GET /hotcell/v1/runs/{id}/artifacts/{sha256}", Handle: a.artifact},
 		{Pattern: "GET /hotcell/v1/runs/{id}/patch", Handle: a.patch},
 		{Pattern: "GET /hotcell/v1/templates/{name...}", Handle: a.template},
+		{Pattern: "GET /hotcell/v1/snapshots", Handle: a.snapshots},
 		{Pattern: "GET /hotcell/v1/audit", Handle: Audit(f)},
 		{Pattern: "GET /hotcell/v1/signing-keys", Handle: a.keys},
 	}

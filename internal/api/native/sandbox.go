@@ -30,3 +30,11 @@ func (a api) patch(w http.ResponseWriter, r *http.Request, tenant string) error 
 	}
 	return nil
 }
+
+func (a api) snapshots(w http.ResponseWriter, r *http.Request, tenant string) error {
+	page, next, err := rest.PageOfSnapshots(r, a.Snapshots(tenant))
+	if err != nil {
+		return err
+	}
+	return rest.ReplyPage(w, page, next)
+}

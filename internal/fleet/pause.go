@@ -1,0 +1,193 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// paused is all of a sandbox that its snapshot does not otherwise hold. It is stored, so fields are only added.
+type paused struct {
+	Order        Order     `json:"order"`
+	Started      time.Time `json:"started"`
+	AccessToken  string    `json:"access_token"`
+	TrafficToken string    `json:"traffic_token"`
+	RunID        string    `json:"run_id,omitempty"`
+	Internet     bool      `json:"internet,omitempty"`
+}
+
+// revive puts in the fleet a sandbox that an earlier server paused.
+func (f *Fleet) revive(t *tenant, k *kept) {
+	p := k.Paused
+	b := &Sandbox{
+		Order: p.Order, ID: k.Sandbox, Tenant: t.name, Started: p.Started, AccessToken: p.AccessToken, TrafficToken: p.TrafficToken,
+		fleet: f, owner: t, lineage: k.Lineage, env: k.Env, limits: k.Policy.Limits, runID: p.RunID,
+		saved: k, deadline: k.Created, network: p.Order.Network, internet: p.Internet,
+	}
+	f.mu.Lock()
+	f.sandboxes[b.ID] = b
+	f.mu.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.timer = time.AfterFunc(time.Until(b.last()), b.expire)
+}
+
+// Pause stops the sandbox and lifts its deadline. It returns once a snapshot that outlasts the server
+// is on disk. Where that has the memory, or none is wanted, the sandbox gives up all else that it holds.
+func (b *Sandbox) Pause(ctx context.Context, memory bool) error {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	return b.pause(ctx, memory)
+}
+
+func (b *Sandbox) pause(ctx context.Context, memory bool) error {
+	f, t := b.fleet, b.owner
+	session, err := b.running()
+	if err != nil {
+		return err
+	} else if !session.Traits().SavesFiles && memory {
+		return b.freeze(session)
+	}
+	defer f.busy(t)()
+	p := &paused{Order: b.Order, Started: b.Started, AccessToken: b.AccessToken, TrafficToken: b.TrafficToken, RunID: b.runID}
+	p.Order.Network, p.Internet = b.NetworkNow()
+	k, err := f.draft(t, record{Kind: OfPause, Lineage: b.lineage, Env: b.env, Paused: p})
+	if err != nil {
+		return err
+	}
+	err = session.Save(ctx, k.Snapshot, supervisor.Saving{Memory: memory, Pause: func() error { return f.keep(t, k) }})
+	b.mu.Lock()
+	if err == nil && b.gone {
+		err = supervisor.ErrGone
+	} else if err == nil {
+		b.saved = k
+		b.liftDeadline()
+	}
+	if b.mu.Unlock(); err != nil {
+		f.dropAll(t, []*kept{k})
+		return b.explain(f.unsaved(err))
+	} else if !memory || k.Memory != nil || f.admitting.Err() != nil {
+		session.Retire()
+	}
+	return nil
+}
+
+// freeze is a pause that lasts only as long as the server does.
+func (b *Sandbox) freeze(session *supervisor.Session) error {
+	if err := session.Pause(); err != nil {
+		return b.explain(err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.liftDeadline()
+	return nil
+}
+
+// liftDeadline is called with the lock held.
+func (b *Sandbox) liftDeadline() {
+	b.deadline = time.Now()
+	b.timer.Reset(time.Until(b.last()))
+}
+
+// autoPause loses nothing if the sandbox cannot be saved. The turn is held.
+func (b *Sandbox) autoPause() error {
+	err := b.pause(context.Background(), !b.AutoPauseFiles)
+	if session, gone := b.running(); err != nil && gone == nil {
+		b.fleet.Logger.Warn("a sandbox was frozen at its deadline, and will not outlast the server", "sandbox", b.ID, "error", err)
+		return b.freeze(session)
+	}
+	return err
+}
+
+// Connect resumes the sandbox if it is paused, which it reports, and sees that it has at least
+// timeout left. Without memory, one that is paused starts anew with its files.
+func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory bool) (resumed bool, err error) {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	if err := b.State(); !errors.Is(err, supervisor.ErrPaused) {
+		return false, b.extend(timeout)
+	} else if err := b.Trail().Ready(ctx); err != nil {
+		return false, err
+	}
+	b.mu.Lock()
+	session, k := b.session, b.saved
+	b.mu.Unlock()
+	switch {
+	case k == nil && !memory:
+		return false, refuse(Conflict, "sandbox %s was only frozen, so it has no files to start anew from: resume it with its memory", b.ID)
+	case session != nil && memory && errors.Is(session.State(), supervisor.ErrPaused):
+		return true, b.thaw(session, timeout)
+	case session != nil:
+		session.Retire()
+	}
+	if k == nil {
+		return false, notFound(b.ID)
+	}
+	b.owner.catalog.Lock()
+	defer b.fleet.hold(b.owner, k)()
+	b.owner.catalog.Unlock()
+	err = b.start(ctx, &supervisor.Restoring{From: k.Snapshot, Memory: memory, Resumed: true}, timeout)
+	return err == nil, withoutMemory(err, "connect with memory set to false")
+}
+
+// thaw removes the snapshot first, or a crash would bring back a sandbox that had gone on.
+func (b *Sandbox) thaw(session *supervisor.Session, timeout time.Duration) error {
+	if err := b.dropSaved(); err != nil {
+		return err
+	} else if _, err := session.Resume(); err != nil {
+		return b.explain(err)
+	}
+	return b.setTimeout(timeout)
+}
+
+func (b *Sandbox) dropSaved() error {
+	b.mu.Lock()
+	k := b.saved
+	b.saved = nil
+	if b.mu.Unlock(); k == nil {
+		return nil
+	}
+	// At once, even if a restore is reading it.
+	return errors.Join(k.Remove(), b.fleet.dropKept(b.owner, k))
+}
+
+// wakeFor is the least time that a sandbox has once a request has woken it.
+const wakeFor = 5 * time.Minute
+
+// Wake readies the sandbox for a request, and returns its session unless it is not running.
+func (b *Sandbox) Wake(ctx context.Context) *supervisor.Session {
+	if errors.Is(b.State(), supervisor.ErrPaused) && b.AutoResume {
+		if _, err := b.Connect(ctx, max(b.Timeout, wakeFor), true); err != nil {
+			b.fleet.Refuse(ctx, b.Tenant, b.ID, audit.Event{Action: "resume", Reason: err.Error()})
+		}
+	}
+	session, _ := b.running() // nil tells
+	return session
+}
+
+// shutDown is for a session whose server, or whose tenant, is ending. One that would be paused at its deadline is paused now.
+func (b *Sandbox) shutDown(session *supervisor.Session) {
+	if b.AutoPause && b.fleet.stopping.Err() != nil {
+		b.turn.Lock()
+		defer b.turn.Unlock()
+		if b.State() == nil {
+			_ = b.autoPause() // it has said why
+		}
+	}
+	session.End(receipt.Canceled, context.Cause(b.owner.ctx).Error())
+}
+
+// retireIfSaved is for a server that has begun to close, which need not wait for what is on disk.
+func (b *Sandbox) retireIfSaved() {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	b.mu.Lock()
+	session, k := b.session, b.saved
+	if b.mu.Unlock(); session != nil && k != nil {
+		session.Retire()
+	}
+}

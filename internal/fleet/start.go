@@ -1,0 +1,160 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/egress"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// start gives a sandbox a session, once there is room: its first, or the next after a pause. All that
+// it has is asked for anew, whatever a snapshot had. from may be nil. After an error it is as it was.
+func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout time.Duration) error {
+	f, t, asked := b.fleet, b.owner, time.Now()
+	ctx, cancel := until(ctx, t.ctx)
+	defer cancel()
+	volumes, err := f.mountVolumes(t, b.Volumes)
+	if err != nil {
+		return err
+	}
+	var of shape
+	var c contract.Contract
+	var grant egress.Grant
+	network, _ := b.NetworkNow()
+	admitted, err := f.admit(ctx, t, func(config *Config) (_ *contract.Contract, need admission.Amount, err error) {
+		if of, c, need, err = b.shape(config, from); err == nil {
+			grant, err = f.grant(config, b.Tenant, of.tier, &network)
+		}
+		return &c, need, err
+	})
+	if err != nil {
+		volumes.release()
+		return err
+	}
+	release := func() { volumes.release(); admitted() }
+	var session *supervisor.Session
+	if from == nil && len(b.Volumes) == 0 && b.building == nil {
+		session, err = f.obtain(ctx, of, &c)
+	} else if err = f.makeRoom(of.tier); err == nil {
+		results := f.resultsOf(of)
+		results.Volumes, results.Restore, results.Building = volumes.lent, from, b.building != nil && b.building.layered
+		session, err = f.open(ctx, of, &c, cmp.Or(b.ID, newID()), results)
+	}
+	if err != nil {
+		release()
+		return err
+	}
+	if err := b.begin(ctx, session, of, &grant, timeout, release); err != nil {
+		f.drop(session)
+		release()
+		return err
+	}
+	volumes.watch(session)
+	f.Metrics.Started(time.Since(asked))
+	return nil
+}
+
+// begin puts a session to use, and the sandbox in the fleet. After an error the session has not begun.
+func (b *Sandbox) begin(ctx context.Context, session *supervisor.Session, of shape, grant *egress.Grant, timeout time.Duration, release func()) error {
+	f, caller, first := b.fleet, audit.CallerOf(ctx), b.timer == nil
+	if first {
+		b.ID, b.Started, b.limits, b.runID = session.Name(), time.Now(), session.Limits(), caller.Run
+		b.Tier, b.lineage.Template, b.Template = of.tier, of.Template, cmp.Or(b.Template, of.Template)
+	}
+	caller.Run = b.runID
+	if err := session.Grant(*grant); err != nil {
+		return &Refusal{Unenforceable, err}
+	}
+	run := store.Run{ID: session.ID(), Tenant: b.Tenant, Sandbox: b.ID, Template: b.Template, RunID: b.runID, Started: time.Now()}
+	if err := f.Store.BeginRun(context.WithoutCancel(ctx), run); err != nil {
+		return err
+	}
+	env := map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
+	maps.Copy(env, b.env)
+
+	// Held so that the end, however soon, finds all of this done.
+	b.mu.Lock()
+	var unhook func() bool
+	session.Begin(caller, env, func(r *receipt.Receipt, reason string) {
+		b.mu.Lock()
+		unhook()
+		b.session, b.gone = nil, b.saved == nil
+		gone := b.gone
+		if gone {
+			b.timer.Stop()
+		}
+		b.mu.Unlock()
+		if f.record(r, reason); gone {
+			b.forget()
+		}
+		f.leave(b.Tier)
+		release()
+	})
+	unhook = context.AfterFunc(b.owner.ctx, func() { b.shutDown(session) })
+	if first {
+		b.timer = time.AfterFunc(time.Hour, b.expire)
+		f.mu.Lock()
+		f.sandboxes[b.ID] = b
+		f.mu.Unlock()
+	}
+	pause, killed := b.saved, b.gone
+	b.session, b.saved, b.internet = session, nil, grant.Internet
+	b.setDeadline(timeout)
+	b.mu.Unlock()
+
+	if pause != nil {
+		f.dropAll(b.owner, []*kept{pause})
+	}
+	if killed {
+		b.Kill()
+	} else if grant.Internet || len(grant.Allow) > 0 {
+		b.recordGrant(ctx, grant)
+	}
+	return nil
+}
+
+// shape is [Config.shape] for the sandbox, which keeps the tier and the limits of its snapshot or is refused.
+func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, contract.Contract, admission.Amount, error) {
+	if from == nil {
+		return config.shape(b.Tenant, b.lineage, b.Tier, b.building.adjust)
+	}
+	of, c, _, err := config.shape(b.Tenant, b.lineage, cmp.Or(b.Tier, from.From.Tier), nil)
+	if err != nil {
+		return of, c, admission.Amount{}, err
+	}
+	had, has := &from.From.Policy.Limits, config.withSessionDefaults(c).Limits
+	for _, name := range contract.AllLimits() {
+		if name == contract.LimitTimeout || had.Text(name) == has.Text(name) {
+			continue
+		} else if has.Named(name) && had.Exceeds(name, &has) {
+			return of, c, admission.Amount{}, refuse(NotOffered, "%w: it had limits.%s of %s, and the tenant may now have %s: have the operator raise that", snapshot.ErrBound, name, had.Text(name), has.Text(name))
+		}
+	}
+	// gVisor's rlimits and a guest's size are in the memory.
+	return config.shape(b.Tenant, b.lineage, of.tier, func(c *contract.Contract) {
+		for _, name := range contract.AllLimits() {
+			if from.From.Memory != nil && name != contract.LimitTimeout && had.Named(name) && has.Exceeds(name, had) {
+				_ = c.Limits.Set(name, had.Text(name)) // it has been a limit
+			}
+		}
+	})
+}
+
+// withoutMemory adds to the refusal of a snapshot's memory how to do without.
+func withoutMemory(err error, how string) error {
+	if errors.Is(err, snapshot.ErrStale) {
+		return &Refusal{Unenforceable, fmt.Errorf("%w: to have only its files, %s", err, how)}
+	}
+	return err
+}
