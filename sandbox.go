@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 
 // Options describe a new sandbox. The zero value asks for the server's defaults.
 type Options struct {
-	// Template is one that the operator has mapped. The default is base.
+	// Template is one that the operator has mapped or the tenant has built, or a snapshot. The default is base.
 	Template string
 	Tier     contract.Tier
 	// Timeout is how long it lives, rounded up to a second. The default is five minutes.
@@ -26,6 +27,12 @@ type Options struct {
 	Allow []string
 	// NoInternet declines the internet, where the server would open it.
 	NoInternet bool
+	// Volumes maps paths inside to the names of the tenant's volumes.
+	Volumes map[string]string
+	// FilesOnly leaves out the memory of a snapshot.
+	FilesOnly bool
+	// AutoPause pauses it at its timeout, and AutoResume wakes it for a request.
+	AutoPause, AutoResume bool
 }
 
 // A Sandbox is one on a server. It is safe for concurrent use.
@@ -52,7 +59,15 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 	if maps.Copy(metadata, o.Metadata); o.Tier != "" {
 		metadata["hotcell.tier"] = string(o.Tier)
 	}
+	if o.FilesOnly {
+		metadata["hotcell.memory"] = "false"
+	}
+	var mounts []map[string]string
+	for _, path := range slices.Sorted(maps.Keys(o.Volumes)) {
+		mounts = append(mounts, map[string]string{"name": o.Volumes[path], "path": path})
+	}
 	return c.open(ctx, "/v2/sandboxes", map[string]any{
+		"volumeMounts": mounts, "autoPause": o.AutoPause, "autoResume": map[string]any{"enabled": o.AutoResume},
 		"templateID": o.Template, "timeout": seconds(o.Timeout), "envVars": o.Env, "metadata": metadata,
 		"allow_internet_access": !o.NoInternet, "network": map[string]any{"allowOut": o.Allow},
 	})
@@ -67,11 +82,26 @@ func (c *Client) Connect(ctx context.Context, id string, timeout time.Duration) 
 func sandboxPath(id string) string { return "/sandboxes/" + url.PathEscape(id) }
 
 func (c *Client) open(ctx context.Context, path string, body any) (*Sandbox, error) {
-	var reply struct{ SandboxID, Domain, EnvdAccessToken, TrafficAccessToken string }
+	var reply handle
 	if _, err := c.call(ctx, http.MethodPost, path, body, &reply); err != nil {
 		return nil, err
 	}
-	return &Sandbox{reply.SandboxID, reply.TrafficAccessToken, c, reply.EnvdAccessToken, reply.Domain}, nil
+	return reply.of(c), nil
+}
+
+type handle struct{ SandboxID, Domain, EnvdAccessToken, TrafficAccessToken string }
+
+func (h *handle) of(c *Client) *Sandbox {
+	return &Sandbox{h.SandboxID, h.TrafficAccessToken, c, h.EnvdAccessToken, h.Domain}
+}
+
+// Find is [Client.Connect], but leaves the sandbox's state and deadline as they are.
+func (c *Client) Find(ctx context.Context, id string) (*Sandbox, error) {
+	var reply handle
+	if _, err := c.call(ctx, http.MethodGet, sandboxPath(id), nil, &reply); err != nil {
+		return nil, err
+	}
+	return reply.of(c), nil
 }
 
 // Info describes a sandbox.
@@ -86,10 +116,14 @@ type Info struct {
 }
 
 // List returns the tenant's sandboxes, newest first.
-func (c *Client) List(ctx context.Context) (_ []Info, err error) {
-	for all, token := []Info{}, ""; ; {
-		var page []Info
-		if token, err = c.call(ctx, http.MethodGet, "/v2/sandboxes?nextToken="+url.QueryEscape(token), nil, &page); err != nil {
+func (c *Client) List(ctx context.Context) ([]Info, error) {
+	return pages[Info](ctx, c, "/v2/sandboxes")
+}
+
+func pages[T any](ctx context.Context, c *Client, path string) (_ []T, err error) {
+	for all, token := []T{}, ""; ; {
+		var page []T
+		if token, err = c.call(ctx, http.MethodGet, path+"?nextToken="+url.QueryEscape(token), nil, &page); err != nil {
 			return nil, err
 		} else if all = append(all, page...); token == "" {
 			return all, nil
@@ -111,7 +145,7 @@ func (s *Sandbox) SetTimeout(ctx context.Context, timeout time.Duration) error {
 	return s.change(ctx, "/timeout", map[string]any{"timeout": seconds(timeout)})
 }
 
-// Pause freezes the sandbox and lifts its deadline, until [Client.Connect].
+// Pause stops the sandbox, saves it and lifts its deadline, until [Client.Connect].
 func (s *Sandbox) Pause(ctx context.Context) error { return s.change(ctx, "/pause", nil) }
 
 func (s *Sandbox) change(ctx context.Context, path string, body any) error {

@@ -22,8 +22,12 @@ type remote struct{ url string }
 func sandboxCommand(code *int) *cobra.Command {
 	var r remote
 	command := group("sandbox", "Use the sandboxes of a server, with the key in $E2B_API_KEY", r.list(), r.create(), r.exec(code), r.copy(), r.kill())
-	command.PersistentFlags().StringVar(&r.url, "server", "", "the server's `URL` (default $E2B_API_URL, or "+hotcell.DefaultURL+")")
+	r.addFlag(command)
 	return command
+}
+
+func (r *remote) addFlag(command *cobra.Command) {
+	command.PersistentFlags().StringVar(&r.url, "server", "", "the server's `URL` (default $E2B_API_URL, or "+hotcell.DefaultURL+")")
 }
 
 func (r *remote) with(use func(context.Context, *cobra.Command, *hotcell.Client, []string) error) func(*cobra.Command, []string) error {
@@ -77,13 +81,12 @@ func (r *remote) create() *cobra.Command {
 		Short: "Make a sandbox, and print its id",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: r.with(func(ctx context.Context, command *cobra.Command, client *hotcell.Client, args []string) (err error) {
-			var life contract.Duration
-			if err := life.UnmarshalText([]byte(timeout)); err != nil || life <= 0 {
-				return fmt.Errorf("--timeout %q is not a length of time: write one such as 90s or 2h", timeout)
+			if o.Timeout, err = parseTimeout(timeout); err != nil {
+				return err
 			} else if o.Env, err = parseEnv(env); err != nil {
 				return err
 			}
-			o.Template, o.Timeout = strings.Join(args, ""), time.Duration(life)
+			o.Template = strings.Join(args, "")
 			sandbox, err := client.Create(ctx, o)
 			if err == nil {
 				_, err = fmt.Fprintln(command.OutOrStdout(), printable.Text(sandbox.ID))
@@ -94,9 +97,18 @@ func (r *remote) create() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&timeout, "timeout", "5m", "end it after this `DURATION`")
 	flags.StringVar((*string)(&o.Tier), "tier", "", "build it on `TIER`")
+	flags.BoolVar(&o.FilesOnly, "files-only", false, "leave out the memory of a snapshot")
 	flags.StringArrayVarP(&env, "env", "e", nil, "set a variable for each command: `NAME=VALUE`")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "allow connections to any port of `HOST`: a name, *.name, an address or a range")
 	return command
+}
+
+func parseTimeout(text string) (time.Duration, error) {
+	var life contract.Duration
+	if err := life.UnmarshalText([]byte(text)); err != nil || life <= 0 {
+		return 0, fmt.Errorf("--timeout %q is not a length of time: write one such as 90s or 2h", text)
+	}
+	return time.Duration(life), nil
 }
 
 func parseEnv(variables []string) (map[string]string, error) {

@@ -11,7 +11,7 @@ func (c *Client) Pack(areas *wire.Areas, receive func(io.Reader) error) error {
 	return c.download(wire.Request{Op: wire.Pack, Areas: areas}, receive)
 }
 
-// Freeze stops or restarts the workload of a virtual machine. To stop it takes in writing out its files.
+// Freeze stops or restarts the workload of a virtual machine. Its processes may first have to wait for a disk.
 func (c *Client) Freeze(frozen bool) error {
 	defer c.watchdog(6 * c.patience).Stop()
 	_, err := c.exchange(wire.Request{Op: map[bool]wire.Op{true: wire.Freeze, false: wire.Thaw}[frozen]})

@@ -63,12 +63,13 @@ func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox)
 	}
 	return rest.Reply(w, http.StatusOK, struct {
 		listed
-		Domain      string    `json:"domain"`
-		AccessToken string    `json:"envdAccessToken"`
-		Internet    bool      `json:"allowInternetAccess"`
-		Network     *network  `json:"network"`
-		Lifecycle   lifecycle `json:"lifecycle"`
-	}{listedOf(b), domain(r), b.AccessToken, internet, a.networkOf(b, &now), life})
+		Domain       string    `json:"domain"`
+		AccessToken  string    `json:"envdAccessToken"`
+		TrafficToken string    `json:"trafficAccessToken"`
+		Internet     bool      `json:"allowInternetAccess"`
+		Network      *network  `json:"network"`
+		Lifecycle    lifecycle `json:"lifecycle"`
+	}{listedOf(b), domain(r), b.AccessToken, b.TrafficToken, internet, a.networkOf(b, &now), life})
 }
 
 // A filter is the query of a listing.

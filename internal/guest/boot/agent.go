@@ -18,12 +18,12 @@ import (
 // here, and a workload has the guest's kernel to break before it can try the monitor. The mounts
 // stay shared with this process, which has more to make at the wake.
 func (g *guest) startAgent() error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(pair[1])
-	g.handover = pair[0]
+	g.handover = os.NewFile(uintptr(pair[0]), "handover")
 
 	if err := cmp.Or(raiseLoopback(), g.Agent.OpenSockets(g.Sockets)); err != nil {
 		return fmt.Errorf("cannot %w: network rules need a kernel with IPv6, and nftables with NAT", err)
@@ -31,6 +31,12 @@ func (g *guest) startAgent() error {
 	inherited := []any{pair[1], pair[1], 2}
 	inherit := func(fd *int) { *fd, inherited = len(inherited), append(inherited, *fd) }
 	inherit(&g.Agent.Resolver)
+	if g.Lasting {
+		if g.Agent.ImageChanges, err = openChanges(imageUpper); err != nil {
+			return err
+		}
+		inherit(&g.Agent.ImageChanges)
+	}
 	for i := range g.Agent.Captured {
 		inherit(&g.Agent.Captured[i])
 	}
@@ -65,12 +71,11 @@ func (g *guest) startAgent() error {
 	if err != nil {
 		return err
 	}
-	g.agent = child.Pid
 	if err := cmp.Or(child.Await(), forbidModules()); err != nil {
 		return err
 	}
 	// Its start is slow, and belongs in the snapshot.
-	if n, _ := unix.Read(g.handover, make([]byte, 1)); n != 1 {
+	if n, _ := g.handover.Read(make([]byte, 1)); n != 1 {
 		return errors.New("the agent did not start")
 	}
 	return nil

@@ -37,8 +37,9 @@ type guest struct {
 	Plan
 	disks disks
 	quota quota
-	// agent is the agent's process, which waits at the other end of handover for its channel.
-	agent, handover int
+	// handover leads to the agent, which waits there for its channel. accept returns the host's next.
+	handover *os.File
+	accept   func() (int, error)
 }
 
 // run returns when the agent has ended.
@@ -52,11 +53,7 @@ func run(plan []byte) error {
 			return err
 		}
 	}
-	for {
-		if _, err := unix.Wait4(g.agent, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
+	return g.serveAgent()
 }
 
 func mountKernels() error {

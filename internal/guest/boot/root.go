@@ -15,6 +15,8 @@ import (
 // Where the disks are mounted, and the sandbox's root is put together. It sees only the last.
 const image, scratch, lent, root = "/image", "/scratch", "/lent", "/sandbox"
 
+const imageUpper = scratch + "/root"
+
 // inert is for a mount on which no program or device gives more than its user has.
 const inert = unix.MS_NOSUID | unix.MS_NODEV
 
@@ -24,7 +26,7 @@ func (g *guest) buildRoot() error {
 	if err := errors.Join(mount("/dev/"+g.disks.image, image, "erofs", unix.MS_RDONLY, ""),
 		mount("/dev/"+g.disks.scratch, scratch, "ext4", inert, "noinit_itable,nobarrier,nombcache,inode_readahead_blks=0")); err != nil {
 		return err
-	} else if err := overlay(image, scratch+"/root", root); err != nil {
+	} else if err := overlay(image, imageUpper, root); err != nil {
 		return err
 	}
 	own := path.Dir(AgentPath)

@@ -18,15 +18,14 @@ import (
 
 // awaitWake answers the host until it has made this guest a sandbox.
 func (g *guest) awaitWake() error {
-	accept := openPort
-	if g.Vsock {
+	if g.accept = openPort; g.Vsock {
 		var err error
-		if accept, err = listen(); err != nil {
+		if g.accept, err = listen(); err != nil {
 			return fmt.Errorf("cannot listen on vsock: %w", err)
 		}
 	}
 	for {
-		fd, err := accept()
+		fd, err := g.accept()
 		if err != nil {
 			return fmt.Errorf("cannot open the channel: %w", err)
 		}
@@ -46,7 +45,7 @@ func (g *guest) answer(fd int) (woken bool, err error) {
 			return false, nil
 		}
 	}
-	more, err := g.wake(request.Wake)
+	more, err := g.wake(request.Wake, false)
 	if err != nil {
 		// The host ends the guest once it has read this.
 		_ = wire.Write(channel, wire.Reply{Error: err.Error()})
@@ -55,16 +54,19 @@ func (g *guest) answer(fd int) (woken bool, err error) {
 	if err := wire.Write(channel, wire.Reply{}); err != nil {
 		return true, err
 	}
-	return true, unix.Sendmsg(g.handover, []byte{0}, unix.UnixRights(append([]int{fd}, more...)...), nil, 0)
+	return true, g.handOver(append([]int{fd}, more...)...)
 }
 
-// wake returns the descriptor of the workspace's changes, if there is one.
-func (g *guest) wake(w *Wake) (changes []int, err error) {
+// wake returns the descriptor of the workspace's changes, if there is one. It comes again after a restore.
+func (g *guest) wake(w *Wake, again bool) (changes []int, err error) {
 	now := unix.NsecToTimeval(w.Time)
 	if err := errors.Join(reseed(w.Seed), unix.Settimeofday(&now)); err != nil {
 		return nil, fmt.Errorf("cannot renew the guest's entropy and clock: %w", err)
 	} else if w.Workspace == nil && len(w.Entries) == 0 {
 		return nil, nil
+	} else if again {
+		// Each takes the place of one just like it. To set the quota anew would add to it all that is in use.
+		return nil, g.makeAll(w.Entries)
 	} else if err := g.quota.lift(); err != nil {
 		return nil, err
 	}
@@ -85,7 +87,7 @@ func (g *guest) wake(w *Wake) (changes []int, err error) {
 	return changes, g.quota.apply()
 }
 
-// mountWorkspace returns its upper layer, read-only and with no way up.
+// mountWorkspace returns its upper layer.
 func (g *guest) mountWorkspace(e *Entry) (int, error) {
 	const upper = scratch + "/workspace"
 	if err := g.make(&Entry{Path: e.Path, Mode: fs.ModeDir | 0o755}); err != nil {
@@ -93,6 +95,11 @@ func (g *guest) mountWorkspace(e *Entry) (int, error) {
 	} else if err := errors.Join(overlay(lent+"/"+e.Lent, upper, root+string(e.Path)), os.Chown(root+string(e.Path), g.Owner[0], g.Owner[1])); err != nil {
 		return 0, err
 	}
+	return openChanges(upper)
+}
+
+// openChanges opens an upper layer, read-only and with no way up.
+func openChanges(upper string) (int, error) {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, upper, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return 0, err

@@ -4,6 +4,7 @@ package microvm
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
 	"github.com/hotcell-sandbox/hotcell/internal/image/layer"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
@@ -34,8 +36,8 @@ func create(name string, fill func(*os.File) error) error {
 	return errors.Join(file.Chmod(0o644), fill(file), file.Close())
 }
 
-// imageFile is the disk's name in its entry of the cache.
-const imageFile = "image.erofs"
+// imageFile is the disk's name in its entry of the cache, and sumFile has its SHA-256.
+const imageFile, sumFile = "image.erofs", "sha256"
 
 // imageDisk returns the image as one filesystem. A layer's name is a hash of it and of all beneath.
 func (w *wall) imageDisk(ctx context.Context) (*cache.Entry, error) {
@@ -44,13 +46,30 @@ func (w *wall) imageDisk(ctx context.Context) (*cache.Entry, error) {
 	if layers.Owners.Kind == owners.Flat {
 		owner = &erofs.Owner{UID: account.UID, GID: account.GID}
 	}
-	return w.cache.Get(ctx, "image", []any{layers.Names, layers.Owners.Name(), owner}, func(dir string) error {
+	return w.cache.Get(ctx, "image", []any{layers.Names, layers.Owners.Name(), owner, sumFile}, func(dir string) error {
 		_, err := flattening.RunAsOwner(layers.Owners, flatten{layers.Root, layers.Names, owner, filepath.Join(dir, imageFile)}, nil)
 		if err != nil {
 			return fmt.Errorf("cannot make a disk of the image: %w", err)
 		}
-		return nil
+		made, err := os.Open(filepath.Join(dir, imageFile))
+		if err != nil {
+			return err
+		}
+		defer made.Close()
+		hash := sha256.New()
+		_, err = io.Copy(hash, made)
+		return errors.Join(err, durable.Create(filepath.Join(dir, sumFile), fmt.Appendf(nil, "%x", hash.Sum(nil))))
 	})
+}
+
+func (w *wall) sumImage(ctx context.Context) (string, error) {
+	image, err := w.imageDisk(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer image.Close()
+	sum, err := os.ReadFile(filepath.Join(image.Dir, sumFile))
+	return string(sum), err
 }
 
 type flatten struct {
@@ -158,6 +177,8 @@ func interruptible(ctx context.Context, r io.Reader) io.Reader {
 }
 
 func (w *wall) scratchPath() string { return filepath.Join(w.plan.Folder, "scratch.ext4") }
+
+func (w *wall) lentPath() string { return filepath.Join(w.plan.Folder, "lent.erofs") }
 
 // formatScratch leaves room for what the guest makes before the workload runs.
 func formatScratch(name string, g *boot.Plan) error {

@@ -10,6 +10,7 @@ package microvm
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -49,7 +50,7 @@ const footprint = 64 << 20
 // Traits implements [tier.Tier].
 func (Tier) Traits() tier.Traits {
 	return tier.Traits{
-		Network: true, ImageOnly: true, Footprint: footprint,
+		Network: true, ImageOnly: true, SavesFiles: true, SavesMemory: true, Footprint: footprint,
 		Untested: "not yet run on KVM: QEMU has been tested under emulation, and Firecracker only against a stand-in for its API",
 	}
 }
@@ -71,7 +72,13 @@ type wall struct {
 	memory int64
 	cpus   int
 
-	vm monitor.VM
+	vm      monitor.VM
+	channel *channel
+	// mend is set from a snapshot that breaks the channel's connection.
+	mend func(net.Conn)
+	// imageSum is set for a session, and renewal from a restore until its agent is woken.
+	imageSum string
+	renewal  *boot.Wake
 	// boot is the CPU time that the monitor had used when the sandbox was ready.
 	boot time.Duration
 	// inside holds the agent's latest meters.
@@ -102,6 +109,9 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 	}
 	if plan.Session {
 		plan.Image.AddSudo(sudo.Name, boot.AgentPath)
+		if w.imageSum, err = w.sumImage(plan.Context); err != nil {
+			return nil, err
+		}
 	}
 	w.inside.Store(new(wire.Meters))
 	w.describe()
@@ -162,7 +172,9 @@ func (w *wall) describe() {
 	}
 
 	f.Mounts = []receipt.Mount{{Path: "/", Source: "scratch over the image", Writable: true}, {Path: boot.SharedMemory, Source: "scratch", Writable: true}}
+	f.Areas = wire.Areas{Own: p.Own(), List: []wire.Area{{Name: wire.RootArea, Path: "/", Overlay: true}, {Name: "dev-shm", Path: boot.SharedMemory}}}
 	if p.Workspace != nil {
+		f.Areas.List = append(f.Areas.List, wire.Area{Name: wire.WorkspaceArea, Path: contract.Workspace, Overlay: true})
 		f.Mounts = append(f.Mounts, receipt.Mount{Path: contract.Workspace, Source: "scratch over a copy of " + p.Workspace.Dir, Writable: true})
 	}
 	for _, in := range p.Inputs {
@@ -193,6 +205,9 @@ func (*wall) Settle() error { return nil }
 // stop ends the monitor, if there is one.
 func (w *wall) stop() error {
 	err := w.Jail.Destroy()
+	if w.mend != nil {
+		w.mend(nil)
+	}
 	if w.vm != nil {
 		w.vm.Close()
 		w.vm = nil

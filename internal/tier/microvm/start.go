@@ -39,8 +39,28 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 	defer image.Close()
 	m := monitor.Machine{
 		ID: p.ID, Memory: w.memory >> 20, CPUs: w.cpus,
-		Image: filepath.Join(image.Dir, imageFile), Scratch: w.scratchPath(), Lent: filepath.Join(p.Folder, "lent.erofs"),
+		Image: filepath.Join(image.Dir, imageFile), Scratch: w.scratchPath(), Lent: w.lentPath(),
 	}
+	if p.Session {
+		m.SavingMemory, m.SavingState = w.savingPaths()
+		if err := errors.Join(os.WriteFile(m.SavingMemory, nil, 0o600), os.WriteFile(m.SavingState, nil, 0o600)); err != nil {
+			return nil, err
+		}
+	}
+	var conn net.Conn
+	if p.Restore != nil && p.Restore.Memory {
+		conn, err = w.resume(ctx, m, wake)
+	} else {
+		conn, err = w.startAnew(ctx, m, guest, wake)
+	}
+	if err != nil {
+		return nil, err
+	}
+	w.channel = newChannel(conn)
+	return w.channel, nil
+}
+
+func (w *wall) startAnew(ctx context.Context, m monitor.Machine, guest *boot.Plan, wake *boot.Wake) (net.Conn, error) {
 	if err := create(m.Lent, func(file *os.File) error { return w.lend(ctx, file, wake) }); err != nil {
 		return nil, err
 	}
@@ -118,6 +138,7 @@ func (w *wall) snapshot(ctx context.Context, m monitor.Machine, guest *boot.Plan
 
 // save boots a guest that is lent nothing and runs no workload.
 func (w *wall) save(ctx context.Context, m monitor.Machine, guest *boot.Plan) error {
+	m.SavingMemory, m.SavingState = "", ""
 	m.Mode, m.Lent = monitor.Template, filepath.Join(w.plan.Folder, "nothing")
 	for name, size := range map[string]int64{m.Lent: boot.LentSize, m.SavedMemory: w.memory, m.SavedState: 0} {
 		if err := create(name, func(file *os.File) error { return file.Truncate(size) }); err != nil {
@@ -158,10 +179,8 @@ func (w *wall) run(ctx context.Context, m *monitor.Machine) (channel net.Conn, e
 func (w *wall) wake(ctx context.Context, channel net.Conn, wake *boot.Wake) error {
 	var reply wire.Reply
 	err := w.patiently(ctx, "did not wake", func(ctx context.Context) (err error) {
-		wake.Seed, wake.Time = make([]byte, 64), time.Now().UnixNano()
-		_, _ = rand.Read(wake.Seed) // it never fails
-		if reply, err = ask(ctx, channel, wake); err == nil && w.plan.Limits.IO > 0 {
-			err = w.vm.LimitDisks(ctx, int64(w.plan.Limits.IO))
+		if reply, err = ask(ctx, channel, fresh(wake)); err == nil {
+			err = w.limitDisks(ctx)
 		}
 		return err
 	})
@@ -170,6 +189,25 @@ func (w *wall) wake(ctx context.Context, channel net.Conn, wake *boot.Wake) erro
 	} else if reply.Error != "" {
 		return fmt.Errorf("%.500s", reply.Error)
 	}
+	return w.settle()
+}
+
+// fresh gives a wake its entropy and its time.
+func fresh(wake *boot.Wake) *boot.Wake {
+	wake.Seed, wake.Time = make([]byte, 64), time.Now().UnixNano()
+	_, _ = rand.Read(wake.Seed) // it never fails
+	return wake
+}
+
+func (w *wall) limitDisks(ctx context.Context) error {
+	if w.plan.Limits.IO <= 0 {
+		return nil
+	}
+	return w.vm.LimitDisks(ctx, int64(w.plan.Limits.IO))
+}
+
+// settle has the limits hold from now on.
+func (w *wall) settle() error {
 	w.boot = w.Jail.Now().CPUTime
 	return w.Throttle()
 }

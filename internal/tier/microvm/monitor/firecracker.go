@@ -57,7 +57,7 @@ type call struct {
 
 // startingCalls give the guest no device but a serial console, the channel and the disks.
 func startingCalls(m *Machine) []call {
-	if m.Mode == Clone {
+	if !m.boots() {
 		// The file is mapped privately, and the snapshot has the rest of the machine.
 		memory := arguments{"backend_type": "File", "backend_path": memoryFile}
 		return []call{{http.MethodPut, "/snapshot/load", arguments{"snapshot_path": stateFile, "mem_backend": memory, "resume_vm": true}}}
@@ -86,13 +86,24 @@ type firecrackerVM struct {
 }
 
 func (vm *firecrackerVM) Save(ctx context.Context) error {
-	err := vm.call(ctx, call{http.MethodPatch, "/vm", arguments{"state": "Paused"}},
-		call{http.MethodPut, "/snapshot/create", arguments{"snapshot_type": "Full", "snapshot_path": stateFile, "mem_file_path": memoryFile}})
-	if err != nil {
+	if err := vm.call(ctx, become("Paused"), snapshotTo(stateFile, memoryFile)); err != nil {
 		return err
 	}
 	// It writes even the memory that the guest has never used.
 	return disk.PunchZeros(vm.memory)
+}
+
+func become(state string) call { return call{http.MethodPatch, "/vm", arguments{"state": state}} }
+
+func snapshotTo(state, memory string) call {
+	return call{http.MethodPut, "/snapshot/create", arguments{"snapshot_type": "Full", "snapshot_path": state, "mem_file_path": memory}}
+}
+
+func (vm *firecrackerVM) Pause(ctx context.Context) error    { return vm.call(ctx, become("Paused")) }
+func (vm *firecrackerVM) Continue(ctx context.Context) error { return vm.call(ctx, become("Resumed")) }
+
+func (vm *firecrackerVM) Snapshot(ctx context.Context) error {
+	return vm.call(ctx, snapshotTo(savingState, savingMemory))
 }
 
 func (vm *firecrackerVM) LimitDisks(ctx context.Context, rate int64) error {

@@ -39,6 +39,10 @@ type VM interface {
 	Dial(ctx context.Context) (net.Conn, error)
 	// Save stops the guest for good, and completes its snapshot.
 	Save(ctx context.Context) error
+	// Pause stops the guest until Continue. Meanwhile Snapshot writes it to the files for that.
+	Pause(ctx context.Context) error
+	Snapshot(ctx context.Context) error
+	Continue(ctx context.Context) error
 	// LimitDisks sets the bytes a second of each, or with 0 lifts the limit.
 	LimitDisks(ctx context.Context, rate int64) error
 	Close()
@@ -54,6 +58,8 @@ const (
 	Template
 	// Clone starts from a snapshot, which it cannot change.
 	Clone
+	// Resume is Clone for what [VM.Snapshot] wrote.
+	Resume
 )
 
 // A Machine has three disks and a channel, and no network. Its files are paths of the host.
@@ -70,12 +76,15 @@ type Machine struct {
 	Kernel, Initramfs string
 	// SavedMemory and SavedState are a snapshot. For a template they are empty files.
 	SavedMemory, SavedState string
+	// SavingMemory and SavingState are empty files, for a machine that may be saved while it runs.
+	SavingMemory, SavingState string
 }
 
 // Paths in a jail. A snapshot names the disks, so they are the same in every one.
 const (
 	kernelFile, initramfsFile = "/kernel", "/initramfs"
 	memoryFile, stateFile     = "/memory", "/state"
+	savingMemory, savingState = "/saving-memory", "/saving-state"
 )
 
 // disks lists their names. Each is a file at the top of the jail.
@@ -89,9 +98,14 @@ type file struct {
 	writable bool
 }
 
+func (m *Machine) boots() bool { return m.Mode == Boot || m.Mode == Template }
+
 func (m *Machine) files() []file {
 	files := []file{{m.Image, "/" + disks[0], false}, {m.Scratch, "/" + disks[1], true}, {m.Lent, "/" + disks[2], false}}
-	if m.Mode != Clone {
+	if m.SavingState != "" {
+		files = append(files, file{m.SavingMemory, savingMemory, true}, file{m.SavingState, savingState, true})
+	}
+	if m.boots() {
 		files = append(files, file{m.Kernel, kernelFile, false}, file{m.Initramfs, initramfsFile, false})
 	}
 	if m.Mode != Boot {

@@ -52,7 +52,7 @@ func (j *Jail) admit(m *Machine) error {
 	if err != nil {
 		return err
 	}
-	j.largestFile, j.console = max(scratch.Size(), m.Memory<<20), nil
+	j.largestFile, j.console = max(scratch.Size(), m.Memory<<20+m.Memory<<14+16<<20), nil // a snapshot has a little besides each page
 	j.lease, err = local.LeaseIDs()
 	return err
 }

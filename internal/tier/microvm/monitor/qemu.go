@@ -52,7 +52,7 @@ func (q *QEMU) Start(ctx context.Context, j *Jail, m *Machine) (_ VM, err error)
 		policy.OpenAsStdin(unix.O_RDWR)
 	}
 	p.filter = policy.Compile()
-	vm := &qemuVM{qmp: newQMP(control), channel: channel, state: m.SavedState}
+	vm := &qemuVM{qmp: newQMP(control), channel: channel, state: m.SavedState, saving: m.SavingState}
 	if err = errors.Join(j.confine(p), unix.Close(theirControl), unix.Close(theirChannel)); err == nil {
 		err = vm.begin(ctx, m.Mode)
 	}
@@ -83,12 +83,14 @@ func (q *QEMU) argv(m *Machine) []string {
 	switch m.Mode {
 	case Boot:
 		argv = append(argv, "-object", "memory-backend-ram,"+memory)
+	case Resume:
+		argv = append(argv, "-object", "memory-backend-ram,"+memory, "-incoming", "defer", "-S")
 	case Template:
 		argv = append(argv, "-object", "memory-backend-file,share=on,mem-path="+memoryFile+","+memory)
 	case Clone:
 		argv = append(argv, "-object", "memory-backend-file,share=off,mem-path="+memoryFile+","+memory, "-incoming", "defer")
 	}
-	if m.Mode != Clone {
+	if m.boots() {
 		argv = append(argv, "-kernel", kernelFile, "-initrd", initramfsFile, "-append", args)
 	}
 	argv = append(argv, "-chardev", "socket,id=channel,fd=4", "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=channel,nr=1")
@@ -123,32 +125,51 @@ func (q *QEMU) files() []file {
 type qemuVM struct {
 	*qmp
 	channel net.Conn
-	// state is the path on the host of a snapshot's.
-	state string
+	// state is the path on the host of its snapshot's, and saving that of the next.
+	state, saving string
 }
 
 func (vm *qemuVM) begin(ctx context.Context, mode Mode) error {
 	if err := vm.call(ctx, "qmp_capabilities", nil); err != nil || mode == Boot {
 		return err
+	} else if err := vm.leaveOutMemory(ctx, mode != Resume); err != nil || mode == Template {
+		return err
+	} else if mode == Clone {
+		return vm.migrate(ctx, "migrate-incoming", vm.state, unix.O_RDONLY, &vm.resumed)
+	} else if err := vm.migrate(ctx, "migrate-incoming", vm.state, unix.O_RDONLY, &vm.migrated); err != nil {
+		return err
 	}
-	// The memory is in a file already, so the state leaves it out.
+	return vm.Continue(ctx)
+}
+
+// leaveOutMemory is for a state whose memory is in a file already.
+func (vm *qemuVM) leaveOutMemory(ctx context.Context, leave bool) error {
 	type capability struct {
 		Name  string `json:"capability"`
 		State bool   `json:"state"`
 	}
-	err := vm.call(ctx, "migrate-set-capabilities", arguments{"capabilities": []capability{{"x-ignore-shared", true}, {"events", true}}})
-	if err != nil || mode == Template {
-		return err
-	}
-	return vm.migrate(ctx, "migrate-incoming", unix.O_RDONLY, &vm.resumed)
+	return vm.call(ctx, "migrate-set-capabilities", arguments{"capabilities": []capability{{"x-ignore-shared", leave}, {"events", true}}})
 }
 
 func (vm *qemuVM) Save(ctx context.Context) error {
-	return vm.migrate(ctx, "migrate", unix.O_WRONLY, &vm.migrated)
+	return vm.migrate(ctx, "migrate", vm.state, unix.O_WRONLY, &vm.migrated)
 }
 
-func (vm *qemuVM) migrate(ctx context.Context, command string, access int, done *bool) error {
-	state, err := unix.Open(vm.state, access|unix.O_CLOEXEC, 0)
+func (vm *qemuVM) Pause(ctx context.Context) error    { return vm.call(ctx, "stop", nil) }
+func (vm *qemuVM) Continue(ctx context.Context) error { return vm.call(ctx, "cont", nil) }
+
+func (vm *qemuVM) Snapshot(ctx context.Context) error {
+	if err := vm.leaveOutMemory(ctx, false); err != nil {
+		return err
+	} else if err := vm.call(ctx, "migrate-set-parameters", arguments{"max-bandwidth": 1 << 40}); err != nil {
+		return err
+	}
+	vm.migrated = false
+	return vm.migrate(ctx, "migrate", vm.saving, unix.O_WRONLY, &vm.migrated)
+}
+
+func (vm *qemuVM) migrate(ctx context.Context, command, path string, access int, done *bool) error {
+	state, err := unix.Open(path, access|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
