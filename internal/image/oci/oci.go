@@ -143,11 +143,20 @@ func parseConfig(data []byte) (image *Image, diffIDs []string, err error) {
 	if p := (v1.Platform{OS: c.OS, Architecture: c.Architecture}); !runsHere(p) {
 		return nil, nil, wrongPlatform([]string{p.String()})
 	}
-	switch text := strings.Join(c.Config.Env, " ") + c.Config.User + c.Config.WorkingDir; {
-	case len(text) > MaxEnv:
-		return nil, nil, fmt.Errorf("its ENV, USER and WORKDIR are longer than %d bytes: move some into a file", MaxEnv)
-	case strings.Contains(text, "\x00"):
-		return nil, nil, errors.New("its ENV, USER or WORKDIR has a NUL byte: build it again")
+	image = &Image{Env: c.Config.Env, User: c.Config.User, WorkDir: c.Config.WorkingDir}
+	if err := image.CheckSettings(); err != nil {
+		return nil, nil, err
 	}
-	return &Image{Env: c.Config.Env, User: c.Config.User, WorkDir: c.Config.WorkingDir}, c.RootFS.DiffIDs, nil
+	return image, c.RootFS.DiffIDs, nil
+}
+
+// CheckSettings makes sure that its variables, user and working folder can be given to a process.
+func (i *Image) CheckSettings() error {
+	switch text := strings.Join(i.Env, " ") + i.User + i.WorkDir; {
+	case len(text) > MaxEnv:
+		return fmt.Errorf("its ENV, USER and WORKDIR are longer than %d bytes: move some into a file", MaxEnv)
+	case strings.Contains(text, "\x00"):
+		return errors.New("its ENV, USER or WORKDIR has a NUL byte: build it again")
+	}
+	return nil
 }

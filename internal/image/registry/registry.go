@@ -31,6 +31,8 @@ type Client struct {
 	DaemonFiles []string
 	// Insecure lists the hosts, besides loopback, that may be reached without TLS.
 	Insecure []string
+	// Login, if set, stands in for all of the host's credentials, and no mirror is tried.
+	Login *Login
 	// Notice is told of waits and detours.
 	Notice func(string)
 	// Transport is by default one that honours the proxy variables.
@@ -39,6 +41,9 @@ type Client struct {
 	// the first wait before a retry: by default a second.
 	Stall, Pause time.Duration
 }
+
+// A Login is a caller's own. The empty one is anonymous.
+type Login struct{ Username, Password string }
 
 // Pull resolves ref and calls fetch, which takes the blobs that it needs. If that
 // fails at a mirror, it is called again for the next.
@@ -53,7 +58,7 @@ func (c Client) Pull(ctx context.Context, ref name.Reference, fetch func(*oci.Im
 		c.Transport = direct
 	}
 	host := ref.Context().RegistryStr()
-	if host == name.DefaultRegistry {
+	if host == name.DefaultRegistry && c.Login == nil {
 		for _, mirror := range c.mirrors() {
 			err := c.pullFrom(ctx, &route{Client: c, base: mirror, mirror: true}, ref, fetch)
 			if err == nil || ctx.Err() != nil {
@@ -107,8 +112,7 @@ func connect(ctx context.Context, via *route, path string) (*repository, error) 
 	if err != nil {
 		return nil, err
 	}
-	// The credentials are those of the host that is called, be it a mirror.
-	auth, err := authn.Resolve(ctx, authn.DefaultKeychain, host.Repo(path))
+	auth, err := via.credentials(ctx, host.Repo(path))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read Docker's credentials for %s: %w: repair ~/.docker/config.json, or set DOCKER_CONFIG to another folder", via.host(), err)
 	}
@@ -119,6 +123,17 @@ func connect(ctx context.Context, via *route, path string) (*repository, error) 
 	}
 	r.client = &http.Client{Transport: signed}
 	return r, nil
+}
+
+// credentials are those of the host that is called, be it a mirror.
+func (c Client) credentials(ctx context.Context, of name.Repository) (authn.Authenticator, error) {
+	switch {
+	case c.Login == nil:
+		return authn.Resolve(ctx, authn.DefaultKeychain, of)
+	case *c.Login == Login{}:
+		return authn.Anonymous, nil
+	}
+	return &authn.Basic{Username: c.Login.Username, Password: c.Login.Password}, nil
 }
 
 func (r *repository) Manifest(ctx context.Context, id string) (io.ReadCloser, error) {
@@ -162,6 +177,8 @@ func (r *repository) explain(err error, missing string) error {
 		return fmt.Errorf("cannot reach %s: %s", r.host(), brief(err))
 	}
 	switch status := refusal.StatusCode; {
+	case (status == http.StatusUnauthorized || status == http.StatusForbidden) && r.Login != nil:
+		return fmt.Errorf("%s refused the pull of %s, or has no such image: check the name, the username and the password", r.host(), r.name)
 	case (status == http.StatusUnauthorized || status == http.StatusForbidden) && r.anonymous:
 		return fmt.Errorf("%s wants a login for %s, or has no such image: check the name, or run `docker login %[1]s`", r.host(), r.name)
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
 	"github.com/hotcell-sandbox/hotcell/internal/image/ondisk"
+	"github.com/hotcell-sandbox/hotcell/internal/image/registry"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 )
 
@@ -23,10 +24,8 @@ func (s *Store) Import(ctx context.Context, path, name string) (*Image, error) {
 	}
 	var to reference
 	if name != "" {
-		if to, err = parseName(name); err != nil {
+		if to, err = parseNewName(name); err != nil {
 			return nil, err
-		} else if to.digest != "" || IsPath(name) {
-			return nil, fmt.Errorf("%q would be taken for a digest or a path: choose a name such as app:1", name)
 		}
 	}
 	image, err := s.add(ctx, from.name, func(w *work) (*Image, error) {
@@ -82,19 +81,24 @@ func (s *Store) pull(ctx context.Context, ref reference, refresh bool) (*Image, 
 			}
 		} else if old, err := readRecord(s.namePath(ref.name)); err == nil && old.Origin == FromImport {
 			return nil, fmt.Errorf("that name is an imported image's, which would be lost: first run `hotcell image rm %s`", ref.name)
+		} else if err == nil && old.Origin == FromBuild {
+			return nil, fmt.Errorf("that name is a built image's, which would be lost: first run `hotcell image rm %s`", ref.name)
 		}
-		s.report(Event{Stage: Pulling, Image: ref.name})
-		defer s.report(Event{Stage: Finished, Image: ref.name})
-		r := &record{Name: ref.name, Origin: FromRegistry}
-		err := s.client.Pull(ctx, ref.remote, func(image *oci.Image, source oci.Source) error {
-			r.Image = *image
-			return w.fetch(ctx, image, source, &tally{store: s, stage: Pulling, image: ref.name})
-		})
-		if err != nil {
-			return nil, err
-		}
-		return w.commit(ctx, r)
+		return w.pull(ctx, s.client, ref, &record{Name: ref.name, Origin: FromRegistry})
 	})
+}
+
+func (w *work) pull(ctx context.Context, client registry.Client, ref reference, r *record) (*Image, error) {
+	w.report(Event{Stage: Pulling, Image: ref.name})
+	defer w.report(Event{Stage: Finished, Image: ref.name})
+	err := client.Pull(ctx, ref.remote, func(image *oci.Image, source oci.Source) error {
+		r.Image = *image
+		return w.fetch(ctx, image, source, &tally{store: w.Store, stage: Pulling, image: ref.name})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return w.commit(ctx, r)
 }
 
 func hintAtPath(text string, err error) error {
@@ -123,7 +127,7 @@ func (s *Store) add(ctx context.Context, name string, fetch func(*work) (*Image,
 }
 
 // commit makes an image whose blobs have been fetched part of the store. It gets its
-// name only once it has unpacked, so a bad one displaces nothing.
+// name, if any, only once it has unpacked, so a bad one displaces nothing.
 func (w *work) commit(ctx context.Context, r *record) (*Image, error) {
 	r.Version = formatVersion
 	lease, err := w.enter(ctx, r)
@@ -137,7 +141,7 @@ func (w *work) commit(ctx context.Context, r *record) (*Image, error) {
 			err = nil
 		}
 	}
-	if err == nil {
+	if err == nil && r.Name != "" {
 		err = w.name(ctx, r)
 	}
 	if err != nil {

@@ -35,8 +35,21 @@ func (w *work) fetch(ctx context.Context, image *oci.Image, source oci.Source, p
 }
 
 // claim is a work's own link to a blob that no record may list yet. A sweep
-// leaves a blob that has a second name.
+// leaves such a blob.
 func (w *work) claim(digest string) string { return w.scratch + "/" + oci.Hex(digest) }
+
+// claimed returns the names of all that works hold. A blob's count of links would
+// not do, since other stores may have some.
+func (s *Store) claimed() (names []string) {
+	works, _ := os.ReadDir(s.path(workDir)) // a claim that is missed is published again
+	for _, w := range works {
+		held, _ := os.ReadDir(s.path(workDir, w.Name()))
+		for _, entry := range held {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
 
 func (w *work) publish(digest string) error { return link(w.claim(digest), w.blobPath(digest)) }
 

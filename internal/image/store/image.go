@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -38,6 +39,9 @@ func (s *Store) Get(ctx context.Context, ref string) (*Image, error) { return s.
 func (s *Store) Pull(ctx context.Context, ref string) (*Image, error) { return s.get(ctx, ref, true) }
 
 func (s *Store) get(ctx context.Context, text string, refresh bool) (*Image, error) {
+	if digits, ok := strings.CutPrefix(text, builtPrefix); ok && oci.CheckDigest("sha256:"+digits) == nil {
+		return s.getBuilt("sha256:" + digits)
+	}
 	ref, err := s.parse(text)
 	if err != nil {
 		return nil, err

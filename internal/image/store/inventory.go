@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
@@ -39,17 +38,32 @@ type part struct {
 	users int
 }
 
-func (i *stored) imported() bool {
-	return slices.ContainsFunc(i.names, func(r *record) bool { return r.Origin == FromImport })
+// irreplaceable reports whether it has a name that could not be fetched again.
+func (i *stored) irreplaceable() bool {
+	return slices.ContainsFunc(i.names, func(r *record) bool { return r.Origin == FromImport || r.Origin == FromBuild })
+}
+
+// given returns its names but for those of steps.
+func (i *stored) given() []*record {
+	return slices.DeleteFunc(slices.Clone(i.names), func(r *record) bool { return r.Origin == FromStep })
+}
+
+// onlyCached reports whether it is there for nothing but builds.
+func (i *stored) onlyCached() bool { return i.Origin == FromStep && len(i.given()) == 0 }
+
+// surveyParts is [Store.survey] without the images.
+func (s *Store) surveyParts() (*inventory, error) {
+	v := &inventory{blobs: map[string]*part{}, layers: map[string]*part{}}
+	return v, errors.Join(
+		each(s.path(blobsDir), v.addBlob),
+		each(s.path(layersDir), func(root string, _ fs.FileInfo) error { return each(root, v.addLayer) }))
 }
 
 // survey needs the catalogue's lock.
 func (s *Store) survey() (*inventory, error) {
-	v := &inventory{blobs: map[string]*part{}, layers: map[string]*part{}}
+	v, err := s.surveyParts()
 	byDigest := map[string]*stored{}
-	err := errors.Join(
-		each(s.path(blobsDir), v.addBlob),
-		each(s.path(layersDir), func(root string, _ fs.FileInfo) error { return each(root, v.addLayer) }),
+	err = errors.Join(err,
 		each(s.path(imagesDir), func(path string, info fs.FileInfo) error {
 			r, err := readRecord(path)
 			if err == nil {
@@ -68,6 +82,11 @@ func (s *Store) survey() (*inventory, error) {
 			}
 			return nil
 		}))
+	for _, name := range s.claimed() {
+		if p := v.blobs[name]; p != nil {
+			p.users++
+		}
+	}
 	slices.SortFunc(v.images, func(a, b *stored) int { return a.used.Compare(b.used) })
 	return v, err
 }
@@ -100,11 +119,7 @@ func (v *inventory) add(p *part, path string, bytes int64) {
 }
 
 func (v *inventory) addBlob(path string, info fs.FileInfo) error {
-	p := partOf(v.blobs, info.Name())
-	v.add(p, path, info.Size())
-	if info.Sys().(*syscall.Stat_t).Nlink > 1 {
-		p.users++ // a work has claimed it
-	}
+	v.add(partOf(v.blobs, info.Name()), path, info.Size())
 	return nil
 }
 

@@ -34,6 +34,8 @@ type Entry struct {
 type Listing struct {
 	// Images are most recently used first.
 	Images []Entry `json:"images"`
+	// Steps counts the images that only the cache of builds holds, which are not listed.
+	Steps int `json:"steps"`
 	// Bytes counts what is shared once.
 	Bytes    int64 `json:"bytes"`
 	MaxBytes int64 `json:"max_bytes"`
@@ -56,6 +58,10 @@ func (s *Store) List(ctx context.Context) (*Listing, error) {
 	}
 	listing.Bytes = v.bytes
 	for _, image := range slices.Backward(v.images) {
+		if image.onlyCached() {
+			listing.Steps++
+			continue
+		}
 		entry := Entry{Digest: image.Digest, Origin: image.Origin, LastUsed: image.used.UTC(), InUse: true}
 		if file, err := seize(s.imagePath(image.Digest)); err == nil {
 			entry.InUse = false
@@ -64,11 +70,12 @@ func (s *Store) List(ctx context.Context) (*Listing, error) {
 		for _, p := range slices.Concat(image.blobs, image.layers) {
 			entry.Bytes += p.bytes
 		}
-		if image.names == nil {
+		names := image.given()
+		if len(names) == 0 {
 			listing.Images = append(listing.Images, entry)
 		}
-		slices.SortFunc(image.names, func(a, b *record) int { return cmp.Compare(a.Name, b.Name) })
-		for _, r := range image.names {
+		slices.SortFunc(names, func(a, b *record) int { return cmp.Compare(a.Name, b.Name) })
+		for _, r := range names {
 			entry.Name, entry.Origin = r.Name, r.Origin
 			listing.Images = append(listing.Images, entry)
 		}
@@ -85,7 +92,7 @@ func (s *Store) Remove(ctx context.Context, text string) error {
 		var byDigest []*stored
 		for _, image := range s.images {
 			if ref.digest == "" && slices.ContainsFunc(image.names, func(r *record) bool { return r.Name == ref.name }) {
-				if len(image.names) > 1 {
+				if len(image.given()) > 1 {
 					return os.Remove(s.namePath(ref.name))
 				}
 				return s.remove(image)
@@ -114,12 +121,39 @@ type Pruned struct {
 	Bytes  int64
 }
 
-// Prune removes the images that have no name, and what interrupted work has left.
-// With all, it removes every image, imported or not. Those in use always stay.
-func (s *Store) Prune(ctx context.Context, all bool) (pruned Pruned, err error) {
+// Prune removes the images that have no name, the cache of builds, and what interrupted
+// work has left. With all, it removes every image, imported or not. Those in use always stay.
+func (s *Store) Prune(ctx context.Context, all bool) (Pruned, error) {
+	return s.removeEach(ctx, func(image *stored) bool { return all || len(image.given()) == 0 })
+}
+
+// Forget removes what only the cache of builds holds, unless it has been used since a time,
+// or keep wants it. Keep is given names as [Store.Derive] returns them, and must not use the store.
+func (s *Store) Forget(ctx context.Context, keep func(name string) bool, unusedSince time.Time) error {
+	_, err := s.removeEach(ctx, func(image *stored) bool {
+		return image.onlyCached() && image.used.Before(unusedSince) && !keep(builtName(image.Digest))
+	})
+	return err
+}
+
+// Bytes returns what its blobs and unpacked layers take. It reads no image's record.
+func (s *Store) Bytes(ctx context.Context) (int64, error) {
+	if !exists(s.path(workDir)) {
+		return 0, nil
+	}
+	unlock, err := s.lock(ctx, catalogue)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
+	v, err := s.surveyParts()
+	return v.bytes, err
+}
+
+func (s *Store) removeEach(ctx context.Context, unwanted func(*stored) bool) (pruned Pruned, err error) {
 	pruned.Bytes, err = s.change(ctx, func(s *sweep) error {
 		for _, image := range s.images {
-			if !all && image.names != nil {
+			if !unwanted(image) {
 				continue
 			}
 			if err := s.remove(image); err == nil {

@@ -27,6 +27,10 @@ const (
 	FromPath     Origin = "path"
 	// FromImport images cannot be fetched again.
 	FromImport Origin = "import"
+	// FromBuild images cannot either. Their name is one that a user gave.
+	FromBuild Origin = "build"
+	// FromStep images are the cache of builds: what a step made, or a base that was adopted.
+	FromStep Origin = "step"
 )
 
 // A record describes an image. There is one for each name, so that a start reads

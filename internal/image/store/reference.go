@@ -69,6 +69,21 @@ func parseName(text string) (reference, error) {
 	return ref, nil
 }
 
+// parseNewName reads a name that an image is to be given.
+func parseNewName(text string) (reference, error) {
+	ref, err := parseName(text)
+	if err == nil && (ref.digest != "" || IsPath(text)) {
+		err = fmt.Errorf("%q would be taken for a digest or a path: choose a name such as app:1", text)
+	}
+	return ref, err
+}
+
+// CheckName reports why [Store.Tag] would refuse a name.
+func CheckName(name string) error {
+	_, err := parseNewName(name)
+	return err
+}
+
 // parsePath reads PATH or PATH:TAG, of which either may have colons.
 func (s *Store) parsePath(text string) (reference, error) {
 	file, tag := text, ""

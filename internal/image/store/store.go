@@ -25,6 +25,9 @@ import (
 // DefaultMaxBytes is the size of the cache unless one is set.
 const DefaultMaxBytes = 50 << 30
 
+// Unlimited is the size of a store that evicts nothing.
+const Unlimited = math.MaxInt64
+
 // Options configure a [Store].
 type Options struct {
 	// Progress, which may be nil, gets one event at a time, and none for an image
@@ -54,7 +57,7 @@ func OptionsFromEnv() (Options, error) {
 			return o, fmt.Errorf("HOTCELL_IMAGE_CACHE: %w", err)
 		}
 		if o.MaxBytes = int64(size); size == contract.None {
-			o.MaxBytes = math.MaxInt64
+			o.MaxBytes = Unlimited
 		}
 	}
 	for _, mirror := range o.Mirrors {

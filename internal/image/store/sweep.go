@@ -124,7 +124,7 @@ func (w *work) evict(ctx context.Context) {
 				break
 			}
 			drop := s.remove
-			if image.imported() {
+			if image.irreplaceable() {
 				drop = s.strip
 			}
 			if err := drop(image); err != nil && !errors.Is(err, errInUse) {

@@ -47,6 +47,22 @@ func (i *Image) Unpack(ctx context.Context, scheme owners.Scheme) (root string, 
 	return i.store.path(layersDir, scheme.Name()), layers, nil
 }
 
+// Files returns the image's unpacked layers, under the scheme of [Options.Owners] if the host allows that.
+func (i *Image) Files(ctx context.Context) (stack layer.Stack, scheme owners.Scheme, err error) {
+	if i.store.owners != nil {
+		scheme = i.store.owners()
+	}
+	root, names, err := i.Unpack(ctx, scheme)
+	if errors.Is(err, owners.ErrHelper) {
+		scheme = owners.Scheme{}
+		root, names, err = i.Unpack(ctx, scheme)
+	}
+	for _, name := range names {
+		stack = append(stack, root+"/"+name)
+	}
+	return stack, scheme, err
+}
+
 func (i *Image) ensureLayers(ctx context.Context, scheme owners.Scheme) error {
 	root, names := i.store.path(layersDir, scheme.Name()), folderNames(i.layers)
 	if !slices.ContainsFunc(names, func(name string) bool { return !exists(root + "/" + name) }) {
