@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -23,8 +22,8 @@ import (
 )
 
 func imageCommand() *cobra.Command {
-	return group("image", "Pull, import, list and remove images",
-		imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand(), imagePruneCommand())
+	return group("image", "Pull, import, build, list and remove images",
+		imagePullCommand(), imageImportCommand(), imageBuildCommand(), imageListCommand(), imageRemoveCommand(), imagePruneCommand())
 }
 
 // withImages runs a command with the cache open, until a signal cancels it.
@@ -132,8 +131,11 @@ func imagesText(text *strings.Builder, listing *store.Listing) {
 	}
 	_ = table.Flush() // a builder never fails
 	fmt.Fprintf(text, "\n%s in all", byteSize(listing.Bytes))
-	if listing.MaxBytes != math.MaxInt64 {
+	if listing.MaxBytes != store.Unlimited {
 		fmt.Fprintf(text, ", of at most %s", byteSize(listing.MaxBytes))
+	}
+	if listing.Steps > 0 {
+		fmt.Fprintf(text, "\nsteps of builds that are cached too: %d", listing.Steps)
 	}
 }
 
@@ -152,7 +154,7 @@ func imagePruneCommand() *cobra.Command {
 	var all bool
 	command := &cobra.Command{
 		Use:   "prune",
-		Short: "Remove the images that have no name, and what interrupted pulls have left",
+		Short: "Remove the images that have no name, the cache of builds, and what interrupted pulls have left",
 		Args:  cobra.NoArgs,
 		RunE: withImages(func(ctx context.Context, images *store.Store, _ []string) error {
 			pruned, err := images.Prune(ctx, all)
