@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -68,7 +69,12 @@ sandbox of its own, with the limits that you give and no network but what you al
 		flags.AddFlag(ofRun.Lookup(string(limit)))
 	}
 	flags.AddFlag(ofRun.Lookup("best-effort"))
-	flags.Lookup("tier").Usage = "the `TIER` of each RUN's wall (default container)"
+	// A RUN's sandbox is a session, whose defaults are others.
+	for name, value := range map[string]string{"tier": "container", "cpus": "2", "timeout": "none", "pids": "4096", "disk": "10GiB", "max-output": "64MiB"} {
+		flag := flags.Lookup(name)
+		usage, _, _ := strings.Cut(flag.Usage, " (default ")
+		flag.Usage = usage + " (default " + value + ")"
+	}
 	return command
 }
 

@@ -3,6 +3,10 @@
 package image_test
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +16,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/hotcell-sandbox/hotcell/test/harness"
+	"github.com/hotcell-sandbox/hotcell/test/netlab"
 )
 
 // importBase keeps busybox, with some accounts and files, as base.
@@ -110,11 +115,33 @@ func TestBuildThatFails(t *testing.T) {
 	})
 }
 
-func TestBuildHasNoNetwork(t *testing.T) {
+func TestBuildNetwork(t *testing.T) {
+	if !inLab {
+		// The lab has no way to build one. t.Setenv would forbid t.Parallel.
+		harness.Must(t, os.Setenv("HOTCELL_TEST_BINARY", harness.Binary))
+		t.Parallel()
+		harness.Must(t, netlab.Run("-test.run=^"+t.Name()+"$"))
+		return
+	}
+	const name, address = "packages.example.com", "203.0.113.7"
+	dns, err := netlab.StartDNS()
+	harness.Must(t, err)
+	t.Cleanup(func() { _ = dns.Close() })
+	dns.Set(name, netip.MustParseAddr(address))
+	listener, err := netlab.Listen(address + ":80")
+	harness.Must(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "fetched")
+	})}}
+	server.Start()
+	t.Cleanup(server.Close)
+
 	c := once(t)
 	c.importBase()
-	r := c.build("RUN busybox nslookup packages.example.com 127.0.0.1\n").Expect(t, 125, "")
-	harness.Contains(t, r.Stderr, "denied packages.example.com", "--allow packages.example.com", "step 1, on line 2")
+	const instructions = "RUN busybox wget -qO /got http://" + name + "/\n"
+	harness.Contains(t, c.build(instructions).Expect(t, 125, "").Stderr, "denied "+name, "--allow "+name, "step 1, on line 2")
+	built(t, c.build(instructions, "--allow", name), "-")
+	c.in("app", "cat /got").Expect(t, 0, "fetched\n")
 }
 
 func TestBuildLeavesNoTrace(t *testing.T) {

@@ -54,8 +54,12 @@ func Parse(r io.Reader, args map[string]string) (*File, error) {
 	case bytes.IndexByte(text, 0) >= 0:
 		return nil, errors.New("it has NUL bytes, as UTF-16 does: save it as UTF-8")
 	}
-	// The parser would keep them in a here-document.
-	parsed, err := parser.Parse(bytes.NewReader(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))))
+	// The parser would keep carriage returns in a here-document.
+	ending := "\r\n"
+	if bytes.IndexByte(text, '\n') < 0 {
+		ending = "\r"
+	}
+	parsed, err := parser.Parse(strings.NewReader(strings.ReplaceAll(string(text), ending, "\n")))
 	if located, ok := errors.AsType[*parser.LocationError](err); ok && len(located.Locations) > 0 && len(located.Locations[0]) > 0 {
 		return nil, onLine(max(1, located.Locations[0][0].Start.Line), err)
 	} else if err != nil {

@@ -112,6 +112,7 @@ COPY ["." "./" "" ""] [a.txt b.txt x]`
 	for name, text := range map[string]string{
 		"plain":       sample,
 		"Windows":     "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"),
+		"old Mac":     strings.ReplaceAll(sample, "\n", "\r"),
 		"lower case":  strings.NewReplacer("\nFROM", "\nfrom", "\nRUN", "\nrun", "\nCOPY", "\nCopy", "\nENV", "\nenv", " AS ", " as ").Replace(sample),
 		"blank lines": strings.NewReplacer("\nRUN", "\n\n \nRUN", "\\\n", "\\ \n\n").Replace(sample),
 	} {

@@ -41,6 +41,11 @@ func (c *Context) open(name string) (*os.File, error) {
 	return c.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
+func (c *Context) canOpen(name string) bool {
+	file, err := c.open(name)
+	return err == nil && file.Close() == nil
+}
+
 func (c *Context) addContent(archive *tar.Writer, dir, as string) error {
 	folder, err := c.open(dir)
 	if err != nil {
@@ -67,15 +72,12 @@ func (c *Context) add(archive *tar.Writer, name, as string) error {
 	}
 	info, err := c.root.Lstat(name)
 	switch {
-	case ignored && (err != nil || !c.mayHoldWanted(info)), os.SameFile(info, c.private):
+	case ignored && (err != nil || !c.mayHoldWanted(info) || !c.canOpen(name)), os.SameFile(info, c.private):
 		return nil
 	case err != nil:
 		return unreadable(err)
 	case ignored:
-		if folder, err := c.open(name); err == nil && folder.Close() == nil {
-			return c.addContent(archive, name, as)
-		}
-		return nil
+		return c.addContent(archive, name, as)
 	}
 	h := &tar.Header{Name: as, Mode: int64(info.Sys().(*syscall.Stat_t).Mode & 0o7777), ModTime: info.ModTime()}
 	switch info.Mode().Type() {
