@@ -21,8 +21,11 @@ import (
 // namespace has those, so there the job runs in a second copy of this program.
 type Job[Request, Result any] struct {
 	name string
-	work func(Request, io.Reader) (Result, error)
+	work func(Request, io.Reader, io.Writer) (Result, error)
 }
+
+// contentFD is where the copy writes what a job sends. Its stdout is for the outcome.
+const contentFD = 3
 
 type outcome[Result any] struct {
 	Result Result
@@ -33,14 +36,26 @@ type outcome[Result any] struct {
 // started for the job, it does the work and never returns. So work must need no
 // other variable of that package that it does not refer to.
 func NewJob[Request, Result any](name string, work func(request Request, in io.Reader) (Result, error)) *Job[Request, Result] {
+	return newJob(name, func(request Request, in io.Reader, _ io.Writer) (Result, error) { return work(request, in) })
+}
+
+// NewSender is [NewJob] for work that writes content, which [Job.Send] passes on.
+func NewSender[Request, Result any](name string, work func(request Request, out io.Writer) (Result, error)) *Job[Request, Result] {
+	return newJob(name, func(request Request, _ io.Reader, out io.Writer) (Result, error) { return work(request, out) })
+}
+
+func newJob[Request, Result any](name string, work func(Request, io.Reader, io.Writer) (Result, error)) *Job[Request, Result] {
 	j := &Job[Request, Result]{"hotcell-" + name, work}
 	if len(os.Args) == 2 && os.Args[0] == j.name {
 		var request Request
 		var o outcome[Result]
 		err := json.Unmarshal([]byte(os.Args[1]), &request)
+		content := os.NewFile(contentFD, "content")
 		if err == nil {
-			o.Result, err = work(request, os.Stdin)
+			unix.CloseOnExec(contentFD)
+			o.Result, err = work(request, os.Stdin, content)
 		}
+		_ = content.Close() // the outcome is read only after that
 		if err != nil {
 			o.Error = err.Error()
 		}
@@ -55,7 +70,7 @@ func NewJob[Request, Result any](name string, work func(request Request, in io.R
 // does the job.
 func (j *Job[Request, Result]) Run(s Scheme, request Request, in io.Reader) (result Result, err error) {
 	if s.Kind != Subordinate {
-		return j.work(request, in)
+		return j.work(request, in, io.Discard)
 	}
 	return j.RunAsOwner(s, request, in)
 }
@@ -64,8 +79,21 @@ func (j *Job[Request, Result]) Run(s Scheme, request Request, in io.Reader) (res
 // would shut the caller out. That takes a user namespace.
 func (j *Job[Request, Result]) RunAsOwner(s Scheme, request Request, in io.Reader) (result Result, err error) {
 	if s.Kind == Literal {
-		return j.work(request, in)
+		return j.work(request, in, io.Discard)
 	}
+	return j.inCopy(s, request, in, io.Discard)
+}
+
+// Send is [Job.Run] for a job of [NewSender]. If a write to out fails, so does the job.
+func (j *Job[Request, Result]) Send(s Scheme, request Request, out io.Writer) (Result, error) {
+	if s.Kind != Subordinate {
+		return j.work(request, nil, out)
+	}
+	return j.inCopy(s, request, nil, out)
+}
+
+// inCopy feeds all of in before it takes any of out, since no job has both.
+func (j *Job[Request, Result]) inCopy(s Scheme, request Request, in io.Reader, out io.Writer) (result Result, err error) {
 	encoded, err := json.Marshal(request)
 	if err != nil {
 		return result, err
@@ -79,13 +107,17 @@ func (j *Job[Request, Result]) RunAsOwner(s Scheme, request Request, in io.Reade
 		return result, errors.Join(err, stdin.Close(), feed.Close())
 	}
 	defer replies.Close()
+	content, sent, err := os.Pipe()
+	if err != nil {
+		return result, errors.Join(err, stdin.Close(), feed.Close(), stdout.Close())
+	}
 
 	// The copy dies with the thread that started it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	child, err := s.start([]string{j.name, string(encoded)}, stdin, stdout)
+	child, err := s.start([]string{j.name, string(encoded)}, stdin, stdout, sent)
 	if err != nil {
-		return result, errors.Join(err, feed.Close())
+		return result, errors.Join(err, feed.Close(), content.Close())
 	}
 	var unread error
 	if in != nil {
@@ -96,13 +128,15 @@ func (j *Job[Request, Result]) RunAsOwner(s Scheme, request Request, in io.Reade
 	}
 	_ = feed.Close()
 	var o outcome[Result]
+	_, unsent := io.Copy(out, content)
+	_ = content.Close() // which fails the job's next write
 	if err = json.NewDecoder(replies).Decode(&o); err != nil {
 		err = errors.New(j.name + " ended without an answer")
 	} else if o.Error != "" {
 		err = errors.New(o.Error)
 	}
 	_, unreaped := child.Reap()
-	return o.Result, cmp.Or(unread, err, unreaped)
+	return o.Result, cmp.Or(unread, unsent, err, unreaped)
 }
 
 var launching sync.Mutex
@@ -119,16 +153,17 @@ func Turn() (end func()) {
 
 // start executes this program in a user namespace with the scheme's maps. It keeps
 // the caller's id, and gains rights over the files of the rest.
-func (s Scheme) start(argv []string, stdin, stdout *os.File) (*spawn.Process, error) {
+func (s Scheme) start(argv []string, stdin, stdout, sent *os.File) (*spawn.Process, error) {
 	defer stdin.Close()
 	defer stdout.Close()
+	defer sent.Close()
 	defer Turn()()
 	script := &spawn.Script{Flags: unix.CLONE_NEWUSER}
 	script.Prctl("ask to die with hotcell", unix.PR_SET_PDEATHSIG, int(unix.SIGKILL))
 	// A Ctrl-C is hotcell's to handle, and a cleanup must outlast it.
 	script.Call("start a session", unix.SYS_SETSID)
 	script.Pause()
-	script.Inherit(stdin.Fd(), stdout.Fd(), 2)
+	script.Inherit(stdin.Fd(), stdout.Fd(), 2, sent.Fd())
 	script.PassCaps(1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID)
 	script.Exec("/proc/self/exe", argv, nil)
 	child, err := script.Start()
