@@ -19,6 +19,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/native"
 	"github.com/hotcell-sandbox/hotcell/internal/api/operator"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/api/volumes"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -36,7 +37,7 @@ type handler struct {
 
 // Routes returns all that are behind a tenant's key, but for MCP's.
 func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
-	return slices.Concat(e2b.Routes(f, exposed), native.Routes(f))
+	return slices.Concat(e2b.Routes(f, exposed), volumes.Routes(f), native.Routes(f))
 }
 
 func newHandler(f *fleet.Fleet, exposed bool) *handler {
@@ -81,6 +82,8 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 		h.serveSandbox(w, r, to)
 	case r.URL.Path == "/files" && r.URL.Query().Has("signature"):
 		h.serveSigned(w, r)
+	case strings.HasPrefix(r.URL.Path, volumes.ContentPrefix):
+		h.serveVolume(w, r)
 	case r.URL.Path == "/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		h.serveHealth(w)
 	default:
