@@ -42,7 +42,7 @@ func (v *Volume) room(q Quota) int64 {
 // errBytes names the quota that has the least room.
 func (v *Volume) errBytes(q Quota) error {
 	if q.Each-v.held() <= q.Together-v.store.Bytes(v.Tenant) {
-		return fail(NoRoom, "volume %s may hold %s: remove some of its files, or ask the operator for a larger volume-size", v.Name, contract.Size(q.Each))
+		return fail(NoRoom, "volume %s may hold %s: remove some of its files, or ask the operator for a larger quota.volume-size", v.Name, contract.Size(q.Each))
 	}
 	return fail(NoRoom, "volume %s has reached the tenant's quota of storage: remove some files, or ask the operator for more", v.Name)
 }

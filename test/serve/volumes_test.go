@@ -266,7 +266,7 @@ func TestWhatAWorkloadPlantsInAVolumeLeadsNowhere(t *testing.T) {
 
 func TestAVolumesQuota(t *testing.T) {
 	eachScheme(t, func(t *testing.T, c *harness.Caller) {
-		flags := []string{"--pool", "0", "--config", c.Write("c.toml", "[tenant.\"*\"]\nvolume-size = \"4MiB\"\nquota.storage = \"7MiB\"\n")}
+		flags := []string{"--pool", "0", "--config", c.Write("c.toml", "[tenant.\"*\"]\nquota.volume-size = \"4MiB\"\nquota.storage = \"7MiB\"\n")}
 		s, u := serve(t, c, flags...)
 		v, second := u.volume("data"), u.volume("second")
 		mebibytes := func(n int) string { return strings.Repeat("x", n<<20) }
