@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -85,7 +86,8 @@ func (v *Volume) refresh() error {
 		return err
 	}
 	defer v.mu.Unlock()
-	if len(v.mounts) == 0 {
+	// Or refusals could keep a large one being counted.
+	if len(v.mounts) == 0 || v.took > glance && time.Since(v.counted) < 4*v.took {
 		return nil
 	}
 	return v.count()
