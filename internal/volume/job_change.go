@@ -88,7 +88,7 @@ func (t *task) makeIn(parent *os.File, name string, mode uint32) (int, error) {
 	if err != nil {
 		return -1, err
 	} else if err := cmp.Or(t.apply(fd, t.fresh(mode)), parent.Sync()); err != nil {
-		unix.Close(fd)
+		_ = unix.Close(fd)
 		return -1, err
 	}
 	return fd, nil
@@ -106,7 +106,7 @@ func (t *task) ensure(p Path) (*os.File, error) {
 	}
 	defer parent.Close()
 	if fd, err := t.makeIn(parent, p.base(), folderMode); err == nil {
-		unix.Close(fd)
+		_ = unix.Close(fd)
 	} else if !errors.Is(err, unix.EEXIST) {
 		return nil, err
 	}

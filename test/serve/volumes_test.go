@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -202,7 +203,9 @@ func TestAVolumeIsItsTenantsAlone(t *testing.T) {
 	}
 	request(t, "GET", s.URL+"/volumes", "", "Authorization", "Bearer "+v.token).expect(t, 401, "X-API-Key")
 	v.do("GET file", "/f", "").expect(t, 200, "private")
-	eventually(t, "the refusals", func() bool { return strings.Contains(fmt.Sprint(c.Events("--kind", "refusal")), "/volumecontent/"+v.id) })
+	eventually(t, "the refusals", func() bool {
+		return strings.Contains(fmt.Sprint(c.Events("--kind", "refusal")), "/volumecontent/"+v.id)
+	})
 
 	for _, path := range []string{"", "/", "mnt", "/mnt/", "/mnt/../proc", "/proc/x", "/sys", "/dev/shm", "/run", "/run/hotcell/x"} {
 		u.mounts("data", path).expect(t, 400, "cannot be mounted")
@@ -230,6 +233,10 @@ func TestWhatAWorkloadPlantsInAVolumeLeadsNowhere(t *testing.T) {
 		b := u.mount("data", "/v")
 		b.expect(fmt.Sprintf(`cd /v && ln -s %s file && ln -s %s dir && ln -s .. up && mkfifo fifo && echo in >real && ln -s real near &&
 			mkdir tree && ln -s %[2]s tree/dir && touch -d @99999999999999 real`, canary, outside), 0, "")
+		if c.Tier == contract.GVisor {
+			// It keeps a FIFO in its own memory.
+			harness.Must(t, unix.Mkfifo(c.State+"/volumes/v1/default/"+v.id+"/data/fifo", 0o644))
+		}
 
 		v.do("GET file", "/near", "").expect(t, 200, "in")
 		v.do("GET file", "/file", "").expect(t, 403, "leaves the volume")

@@ -3,6 +3,7 @@
 package volumes
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -99,7 +100,7 @@ type body struct{ io.Reader }
 
 func (b body) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = malformed("cannot read the body: %v", err)
 	}
 	return n, err
