@@ -33,7 +33,12 @@ func (f *Fleet) openVolumes() (err error) {
 	return err
 }
 
-func (f *Fleet) volumeBytes(tenant string) int64 { return f.volumes.store.Bytes(tenant) }
+func (f *Fleet) volumeBytes(tenant string) int64 {
+	if f.volumes.store == nil {
+		return 0
+	}
+	return f.volumes.store.Bytes(tenant)
+}
 
 // volumeQuota gives volumes what the rest of a tenant's storage has left.
 func (f *Fleet) volumeQuota(name string) volume.Quota {

@@ -53,6 +53,9 @@ func (m *Mount) Release() {
 	if delete(v.mounts, m); len(v.mounts) == 0 {
 		close(v.unwatch)
 	}
+	if v.gone {
+		return
+	}
 	// Or its last writes would be free, and then be blamed on the next sandbox.
 	if err := v.count(); err != nil {
 		v.counted = time.Time{}

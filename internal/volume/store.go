@@ -175,7 +175,7 @@ func (s *Store) draft(dir string, r record) error {
 
 // Delete removes a volume and all that it holds, unless it is mounted.
 func (s *Store) Delete(v *Volume) error {
-	remains, err := s.withdraw(v)
+	remains, err := s.withdraw(v, false)
 	if err != nil {
 		return err
 	}
@@ -186,12 +186,12 @@ func (s *Store) Delete(v *Volume) error {
 }
 
 // withdraw makes a volume cease to exist, and returns where its files now are.
-func (s *Store) withdraw(v *Volume) (remains string, _ error) {
+func (s *Store) withdraw(v *Volume, evenMounted bool) (remains string, _ error) {
 	if err := v.lock(); err != nil {
 		return "", err
 	}
 	defer v.mu.Unlock()
-	if len(v.mounts) > 0 {
+	if len(v.mounts) > 0 && !evenMounted {
 		return "", fail(Conflict, "volume %s is mounted: kill the sandboxes that have it, of which there are %d", v.Name, len(v.mounts))
 	}
 	remains = filepath.Join(s.limbo(), v.Tenant+"."+v.ID)
@@ -211,7 +211,8 @@ func (s *Store) withdraw(v *Volume) (remains string, _ error) {
 // Erase removes all that is kept of a tenant, whose sandboxes have ended. It can be repeated.
 func (s *Store) Erase(tenant string) error {
 	for _, v := range s.of(tenant) {
-		if _, err := s.withdraw(v); err != nil {
+		// A create that is about to be refused may still have it.
+		if _, err := s.withdraw(v, true); err != nil {
 			return err
 		}
 	}
