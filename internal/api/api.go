@@ -82,6 +82,8 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 		h.serveSandbox(w, r, to)
 	case r.URL.Path == "/files" && r.URL.Query().Has("signature"):
 		h.serveSigned(w, r)
+	case strings.HasPrefix(r.URL.Path, e2b.UploadPrefix):
+		h.serveUpload(w, r)
 	case strings.HasPrefix(r.URL.Path, volumes.ContentPrefix):
 		h.serveVolume(w, r)
 	case r.URL.Path == "/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead):

@@ -192,3 +192,14 @@ func (c *catalog) bytes() (size int64) {
 	}
 	return size
 }
+
+// builtImages returns those that its snapshots rest on. unknown is set if any cannot say.
+func (c *catalog) builtImages() (needed map[string]bool, unknown bool) {
+	c.Lock()
+	defer c.Unlock()
+	needed = map[string]bool{}
+	for _, k := range c.kept {
+		needed[k.Lineage.Built], unknown = true, unknown || k.Err != nil
+	}
+	return needed, unknown
+}

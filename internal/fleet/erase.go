@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 )
 
 // Erase ends all of a tenant's work, and removes all that is kept of it. If it is cut
@@ -40,7 +38,7 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	}
 	f.coolAll(t)
 	// The sweep is first, since it may write a receipt.
-	err := errors.Join(dir.SweepTenant(name), f.log.Flush(), f.Artifacts.Erase(ctx, name), f.eraseVolumes(name), owners.Remove(f.workshop(name)),
+	err := errors.Join(dir.SweepTenant(name), f.log.Flush(), f.Artifacts.Erase(ctx, name), f.eraseVolumes(name), f.eraseWorkshop(name),
 		dir.EraseReceipts(name), dir.ClearTemp())
 	if err == nil {
 		err = f.Store.Erase(ctx, name)

@@ -46,11 +46,16 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot count the tenant's artifacts: %w", err)
 		}
+		kept += t.catalog.bytes() + f.volumeBytes(t.name) + s.writing
+		built := f.workshopBytes(t.name)
+		if kept+built+max(more, 1) > quota && !f.supervisor.State.Contained() && f.tidyWorkshop(t, 0) == nil {
+			built = f.workshopBytes(t.name)
+		}
 		// The count passes over those that have expired, which are free only once they are gone.
 		if f.pruneArtifacts(t.name) {
 			s.used = 0
 		}
-		s.used, s.counted = max(s.used, kept+t.catalog.bytes()+f.volumeBytes(t.name)+f.workshopBytes(t.name)+s.writing), time.Now()
+		s.used, s.counted = max(s.used, kept+built), time.Now()
 	}
 	if quota > 0 && full() {
 		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and it has %d bytes of artifacts, snapshots, templates and volumes: delete some, or wait for some to expire", contract.Size(quota), s.used)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"crypto/rand"
 	"maps"
 	"runtime"
 	"slices"
@@ -33,6 +34,9 @@ type tenant struct {
 	refusals, strangers audit.Sieve
 	storage             storage
 	catalog             catalog
+	builds              builds
+	// linkKey signs the links for its uploads.
+	linkKey string
 	// warm is under the catalog's lock.
 	warm map[shape]*warmth
 	// erased is set once its work has ended for that.
@@ -48,7 +52,7 @@ func (f *Fleet) tenant(name string) *tenant {
 		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace()}
 		t.searching, t.changing = make(chan struct{}, 1), make(chan struct{}, 1)
 		t.catalog.init(f.snapshots.Folder(name))
-		t.warm = map[shape]*warmth{}
+		t.warm, t.linkKey = map[shape]*warmth{}, rand.Text()
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
 		// Anyone can be refused without a key, for as long as they like.
 		t.strangers.Fine = true

@@ -74,7 +74,12 @@ func (f *Fleet) tidyOnce(keep Retention) error {
 		return nil
 	}
 	for _, t := range f.tenantsNow() {
-		f.expireSnapshots(t, keep.Snapshots)
+		done := f.busy(t)
+		if t.ctx.Err() == nil {
+			f.expireSnapshots(t, keep.Snapshots)
+			err = errors.Join(err, f.tidyWorkshop(t, cacheRest))
+		}
+		done()
 	}
 	return errors.Join(err, f.finishErasures())
 }

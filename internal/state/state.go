@@ -33,6 +33,9 @@ func (d *Dir) Home() string { return d.home }
 // whoever first needs it.
 func (d *Dir) Images() string { return filepath.Join(d.home, "images") }
 
+// Builds returns the folder of the images that a server's tenants have built.
+func (d *Dir) Builds() string { return filepath.Join(d.home, "builds") }
+
 // Repos returns the folder of the repository cache.
 func (d *Dir) Repos() string { return filepath.Join(d.home, "repos") }
 

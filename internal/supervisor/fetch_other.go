@@ -10,8 +10,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
-// Images is empty, since no tier here runs one.
-type Images struct{}
+// Images is never set, since no tier here runs one.
+type Images func()
 
 func (*Supervisor) imageLayout(context.Context, *Sandbox, tier.Tier) (*image.Layout, error) {
 	return nil, errors.New("images need Linux: drop the image, or run hotcell there")

@@ -63,6 +63,8 @@ func Routes(f *fleet.Fleet, privatePorts bool) []rest.Route {
 	add(a.on(takeSnapshot), "POST /sandboxes/{id}/snapshots")
 	add(a.snapshots, "GET /snapshots")
 	add(a.deleteTemplate, "DELETE /templates/{name...}")
+	add(a.announceBuild, "POST /v3/templates")
+	add(a.startBuild, "POST /v2/templates/{name}/builds/{build}")
 	add(a.tag, "POST /templates/tags")
 	add(a.untag, "DELETE /templates/tags")
 	add(a.publish, "PATCH /v2/templates/{name...}", "PATCH /templates/{name...}")

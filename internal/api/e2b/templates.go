@@ -67,6 +67,10 @@ func (a *api) beneathTemplate(w http.ResponseWriter, r *http.Request, tenant str
 	switch parts := strings.Split(r.PathValue("rest"), "/"); {
 	case len(parts) == 1 && parts[0] == "tags":
 		return a.tags(w, r, tenant)
+	case len(parts) == 2 && parts[0] == "files":
+		return a.uploadLink(w, r, tenant, parts[1])
+	case len(parts) == 3 && parts[0] == "builds" && parts[2] == "status":
+		return a.buildStatus(w, r, tenant, parts[1])
 	default:
 		return rest.Errorf(http.StatusNotFound, "there is no route GET %.200s", r.URL.EscapedPath())
 	}

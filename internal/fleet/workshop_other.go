@@ -1,0 +1,20 @@
+//go:build !linux
+
+package fleet
+
+import (
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
+)
+
+// No image is built here.
+
+type builds struct{}
+
+func (*Fleet) imagesOf(string) supervisor.Images         { return nil }
+func (*Fleet) workshopBytes(string) int64                { return 0 }
+func (*Fleet) tidyWorkshop(*tenant, time.Duration) error { return nil }
+func (*Fleet) eraseWorkshop(string) error                { return nil }
+
+const cacheRest = 0
