@@ -41,7 +41,12 @@ func (c *Context) open(name string) (*os.File, error) {
 	return c.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
-func (c *Context) canOpen(name string) bool {
+// mustSearch reports whether something that is ignored is a folder to look into all the same.
+// One that cannot be read is not, since that is often why it is ignored.
+func (c *Context) mustSearch(name string) bool {
+	if info, err := c.root.Lstat(name); err != nil || !c.mayHoldWanted(info) || os.SameFile(info, c.private) {
+		return false
+	}
 	file, err := c.open(name)
 	return err == nil && file.Close() == nil
 }
@@ -70,14 +75,17 @@ func (c *Context) add(archive *tar.Writer, name, as string) error {
 	if err != nil {
 		return fmt.Errorf(".dockerignore: %w", err)
 	}
-	info, err := c.root.Lstat(name)
-	switch {
-	case ignored && (err != nil || !c.mayHoldWanted(info) || !c.canOpen(name)), os.SameFile(info, c.private):
+	if ignored {
+		if c.mustSearch(name) {
+			return c.addContent(archive, name, as)
+		}
 		return nil
-	case err != nil:
+	}
+	info, err := c.root.Lstat(name)
+	if err != nil {
 		return unreadable(err)
-	case ignored:
-		return c.addContent(archive, name, as)
+	} else if os.SameFile(info, c.private) {
+		return nil
 	}
 	h := &tar.Header{Name: as, Mode: int64(info.Sys().(*syscall.Stat_t).Mode & 0o7777), ModTime: info.ModTime()}
 	switch info.Mode().Type() {
