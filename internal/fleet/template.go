@@ -28,10 +28,13 @@ func (config *Config) Template(tenant, asked string) (string, contract.Contract,
 // shape returns the contract for a lineage on a tier, and what it will take. adjust, if set, comes before the tenant's policy.
 func (config *Config) shape(tenant string, l lineage, tier contract.Tier, adjust func(*contract.Contract)) (shape, contract.Contract, admission.Amount, error) {
 	template, c, err := config.Template(tenant, l.Template)
+	unnamed := c.Limits == contract.Limits{}
 	c.Limits.CPUs, c.Limits.Memory = cmp.Or(l.CPUs, c.Limits.CPUs), cmp.Or(l.Memory, c.Limits.Memory)
 	if l.Template = template; adjust != nil {
 		adjust(&c)
 	}
+	// E2B's SDKs give every build a size, so that is held to no more than a default is.
+	c.BestEffort = c.BestEffort || unnamed && c.Limits != contract.Limits{} && config.Offer.BestEffort
 	if err == nil && tier != "" && c.Tier != "" && tier != c.Tier {
 		err = refuse(NotOffered, "the template %s is on the %s tier: drop hotcell.tier, or choose another template", template, c.Tier)
 	} else if withheld := config.Offer.admitTier(tier); err == nil && c.Tier == "" && withheld != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/image"
@@ -55,6 +56,10 @@ func (s *Supervisor) imageLayout(ctx context.Context, b *Sandbox, walls tier.Tie
 	}
 	if err != nil {
 		return nil, err
+	}
+	if b.results.Building {
+		// It would get into the layer, and be the step's user's for good.
+		layout.Entries = slices.DeleteFunc(layout.Entries, func(e image.Entry) bool { return e.Kind == image.OwnDir && e.Path == contract.Workspace })
 	}
 	if c.User = contract.Unprivileged; layout.Account.UID == 0 {
 		c.User = contract.Root

@@ -157,6 +157,8 @@ func TestBuildLeavesNoTrace(t *testing.T) {
 			}
 			harness.Equal(t, "the layers with "+name, inLayers, want)
 		}
+		// It would be root's.
+		c.in("app", "touch /workspace/mine").Expect(t, 0, "")
 		c.in("app", `echo "[$COPIED$SSL_CERT_FILE]"`).Expect(t, 0, "[]\n")
 	})
 }

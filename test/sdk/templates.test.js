@@ -45,7 +45,7 @@ USER user
 `
   const template = Template(contextOf({ 'site/index.html': 'page' }))
     .fromDockerfile(dockerfile)
-    .setStartCmd('date +%s%N >>/tmp/starts; exec httpd -f -p 127.0.0.1:8000 -h /app/site', 'wget -qO /dev/null 127.0.0.1:8000')
+    .setStartCmd('echo $RANDOM$RANDOM >>/tmp/starts; exec httpd -f -p 127.0.0.1:8000 -h /app/site', 'wget -qO /dev/null 127.0.0.1:8000')
   const first = await build(template, 'site:v1')
   assert(first.includes('building'), first.join('\n'))
   assert(stepsOf(first).every((line) => !line.startsWith('CACHED')), first.join('\n'))

@@ -48,7 +48,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{"POST /sandboxes/" + b.ID + "/timeout", "{}", 400, "no timeout"},
 		{"POST /sandboxes/" + b.ID + "/pause", `{"memory": false}`, 400, "freezing"},
 		{"PUT /sandboxes/" + b.ID + "/network", `{"allowPublicTraffic": false}`, 400, "cannot be changed"},
-		{"POST /sandboxes/" + b.ID + "/fork", "", 501, "cannot fork"},
+		{"POST /sandboxes/" + b.ID + "/fork", `{"count": 101}`, 400, "1 to 100 copies"},
 		{"GET /sandboxes/" + b.ID + "/metrics?start=soon", "", 400, "start"},
 		{"GET /v2/sandboxes?limit=101", "", 400, "limit"},
 		{"GET /v2/sandboxes?state=asleep", "", 400, "state"},
