@@ -37,12 +37,13 @@ type label struct {
 	Time    time.Time `json:"time"`
 }
 
-// kept lists what follows the database. Whatever that refers to was written before it was
+// kept lists, as globs, what follows the database. Whatever that refers to was written before it was
 // copied, and so is here too. The keys come last, since they must cover every signature.
 // What can be made again, such as unpacked layers, is left out, and so are live sandboxes.
 func kept() []string {
 	return []string{
-		"receipts", "artifacts", "evidence", "images/names", "images/images", "images/blobs", state.HashMarker,
+		"receipts", "artifacts", "evidence", "images/names", "images/images", "images/blobs",
+		"builds/*/images/names", "builds/*/images/images", "builds/*/images/blobs", state.HashMarker,
 		store.SecretsKey, signing.Folder + "/" + signing.Current, signing.Folder,
 	}
 }
@@ -80,8 +81,11 @@ func Write(ctx context.Context, dir *state.Dir, records *store.Store, to io.Writ
 		err = errors.Join(w.add(store.Database), os.Remove(filepath.Join(temp, store.Database)))
 	}
 	w.home = dir.Home()
-	for i := 0; i < len(kept()) && err == nil; i++ {
-		err = w.add(kept()[i])
+	for _, pattern := range kept() {
+		names, _ := fs.Glob(os.DirFS(w.home), pattern) // the patterns are sound
+		for i := 0; i < len(names) && err == nil; i++ {
+			err = w.add(names[i])
+		}
 	}
 	if err != nil {
 		return w.Summary, err // without its end, which would make it look whole

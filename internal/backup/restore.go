@@ -104,7 +104,11 @@ func unpack(ctx context.Context, from io.Reader, dir string) (s Summary, _ error
 
 // extract makes only regular files, so no later name can lead out of the folder.
 func extract(dir string, header *tar.Header, content io.Reader) error {
-	known := slices.ContainsFunc(append(kept(), store.Database), func(name string) bool { return strings.HasPrefix(header.Name+"/", name+"/") })
+	known := slices.ContainsFunc(append(kept(), store.Database), func(pattern string) bool {
+		parts := strings.Split(header.Name, "/")
+		matches, _ := path.Match(pattern, strings.Join(parts[:min(len(parts), strings.Count(pattern, "/")+1)], "/")) // the patterns are sound
+		return matches
+	})
 	if header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) || !known {
 		return fmt.Errorf("%w: it has %.200q", errForeign, header.Name)
 	}

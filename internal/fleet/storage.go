@@ -40,15 +40,17 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	s, quota := &t.storage, f.Config().Policies.Of(t.name).Storage
 	s.Lock()
 	defer s.Unlock()
-	full := func() bool { return s.used+max(more, 1) > quota }
+	// Volumes keep a count of their own, which is always fresh.
+	beside := f.volumeBytes(t.name) + max(more, 1)
+	full := func() bool { return s.used+beside > quota }
 	if quota > 0 && (s.counted.IsZero() || full() && time.Since(s.counted) > recount) {
 		kept, err := f.countArtifacts(t.name)
 		if err != nil {
 			return nil, fmt.Errorf("cannot count the tenant's artifacts: %w", err)
 		}
-		kept += t.catalog.bytes() + f.volumeBytes(t.name) + s.writing
+		kept += t.catalog.bytes() + s.writing
 		built := f.workshopBytes(t.name)
-		if kept+built+max(more, 1) > quota && !f.supervisor.State.Contained() && f.tidyWorkshop(t, 0) == nil {
+		if kept+built+beside > quota && !f.supervisor.State.Contained() && f.tidyWorkshop(t, 0) == nil {
 			built = f.workshopBytes(t.name)
 		}
 		// The count passes over those that have expired, which are free only once they are gone.
@@ -58,7 +60,7 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		s.used, s.counted = max(s.used, kept+built), time.Now()
 	}
 	if quota > 0 && full() {
-		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and it has %d bytes of artifacts, snapshots, templates and volumes: delete some, or wait for some to expire", contract.Size(quota), s.used)
+		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and it has %d bytes of artifacts, snapshots, templates and volumes: delete some, or wait for some to expire", contract.Size(quota), s.used+f.volumeBytes(t.name))
 	}
 	s.used, s.writing = s.used+more, s.writing+more
 	return func() {

@@ -67,17 +67,19 @@ func (n *Snapshot) Agent() (string, error) {
 // PruneAgents removes the binaries that none of the snapshots needs. No sandbox may be running.
 func (s *Store) PruneAgents(all []*Snapshot) error {
 	needed := map[string]bool{}
+	unknown := false
 	for _, n := range all {
-		if n.Err != nil {
-			return nil // it may be a newer hotcell's, and need any
-		} else if n.Memory != nil {
+		// One that cannot be read may be a newer hotcell's, and need any.
+		if unknown = unknown || n.Err != nil; n.Memory != nil {
 			needed[n.Memory.Agent] = true
 		}
 	}
 	names, err := namesIn(s.agents())
 	for _, name := range names {
-		if !needed[name] {
-			err = errors.Join(err, os.Remove(filepath.Join(s.agents(), name)))
+		if path := filepath.Join(s.agents(), name); needed[name] || unknown {
+			err = errors.Join(err, os.Chmod(path, 0o555)) // a backup keeps no mode
+		} else {
+			err = errors.Join(err, os.Remove(path))
 		}
 	}
 	return err

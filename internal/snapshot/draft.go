@@ -22,24 +22,28 @@ func (s *Store) Begin(tenant string) (*Snapshot, error) {
 	}
 	n := &Snapshot{Manifest: &Manifest{ID: "snap" + strings.ToLower(rand.Text()[:20]), Tenant: tenant, Created: time.Now().UTC()}, store: s}
 	n.Dir = n.hidden()
-	if err := os.MkdirAll(n.Dir, 0o700); err != nil {
-		return nil, err
+	return n, os.MkdirAll(n.Dir, 0o700)
+}
+
+// share lets a jail read it, which has ids of its own. The folders above keep all others out.
+func (n *Snapshot) share() error {
+	err := os.Chmod(n.Dir, 0o755)
+	for _, part := range n.Parts {
+		err = cmp.Or(err, os.Chmod(filepath.Join(n.Dir, part.Name), 0o444))
 	}
-	// It is lent to a jail that has ids of its own. The folders above keep all others out.
-	return n, os.Chmod(n.Dir, 0o755)
+	return err
 }
 
 // Close lists the files that have been written. It can then be restored.
 func (n *Snapshot) Close() error {
 	names, err := namesIn(n.Dir)
 	for _, name := range names {
-		path := filepath.Join(n.Dir, name)
-		info, unseen := os.Stat(path)
-		if err = cmp.Or(err, unseen, os.Chmod(path, 0o444)); err == nil {
+		info, unseen := os.Stat(filepath.Join(n.Dir, name))
+		if err = cmp.Or(err, unseen); err == nil {
 			n.Parts = append(n.Parts, Part{Name: name, Size: info.Size()})
 		}
 	}
-	return err
+	return cmp.Or(err, n.share())
 }
 
 // Commit returns once a snapshot that has been closed is on the disk, with its checksums.

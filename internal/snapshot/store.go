@@ -66,6 +66,7 @@ func (s *Store) Load(tenant string) (all []*Snapshot, _ error) {
 			err = errors.Join(err, os.RemoveAll(dir))
 		} else {
 			all = append(all, s.open(tenant, name))
+			_ = all[len(all)-1].share() // as after a backup. One that is damaged is refused when it is used.
 		}
 	}
 	return all, err

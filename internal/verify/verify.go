@@ -97,7 +97,7 @@ func (v *verdict) Error() string { return v.why }
 
 func skip(format string, args ...any) error { return &verdict{Skipped, fmt.Sprintf(format, args...)} }
 
-func checks(tier contract.Tier) []check {
+func checks(tier contract.Tier, forked bool) []check {
 	effects := check{Effects, "a remote write is never repeated blindly", func(*trial) error { return skip("this release makes no remote writes") }}
 	if tier == contract.WASM {
 		return append(moduleChecks(), effects)
@@ -105,6 +105,9 @@ func checks(tier contract.Tier) []check {
 	all := slices.Concat(filesystemChecks(), sourceChecks(), networkChecks(), identityChecks(), resourceChecks(), lifecycleChecks(), tenancyChecks())
 	if tier == contract.MicroVM {
 		all = append(all, machineChecks()...)
+	}
+	if !forked { // where a probe stands has no bearing on these
+		all = append(all, snapshotChecks()...)
 	}
 	return append(all, effects)
 }
@@ -129,7 +132,7 @@ func Run(ctx context.Context, binary string, tiers []contract.Tier, promises []P
 
 	report := &Report{Version: 1, Forked: forked}
 	for _, name := range tiers {
-		own, isolated := checks(name), gatewayChecks()
+		own, isolated := checks(name, forked), gatewayChecks()
 		if isIsolated {
 			own, isolated = isolated, nil
 		}

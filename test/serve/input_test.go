@@ -44,7 +44,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{create, `{"network": {"egressProxy": {"address": "a:1"}}}`, 400, "egressProxy"},
 		{create, `{"network": {"maskRequestHost": "a\r\nb"}}`, 400, "maskRequestHost"},
 		{create, `{"network": {"rules": {"a.test": [{"transform": {"headers": {"A": "b\r\nC: d"}}}]}}}`, 400, "one line"},
-		{create, `{"volumeMounts": [{}]}`, 400, "volumeMounts"},
+		{create, `{"volumeMounts": [{}]}`, 400, "cannot be mounted"},
 		{"POST /sandboxes/" + b.ID + "/timeout", "{}", 400, "no timeout"},
 		{"POST /sandboxes/" + b.ID + "/pause", `{"memory": false}`, 400, "freezing"},
 		{"PUT /sandboxes/" + b.ID + "/network", `{"allowPublicTraffic": false}`, 400, "cannot be changed"},

@@ -116,7 +116,7 @@ func mutations() []mutation {
 		// Within seconds the kernel would reseed by itself. So it does that just before the snapshot, and
 		// draws the boot id as early as a workload could.
 		{microVM, "the seed", true, verify.Tenancy, "clones", []edit{
-			{wake, "accept := openPort", "accept := openPort\n_ = reseed(make([]byte, 64))"},
+			{wake, "if g.accept = openPort;", "_ = reseed(make([]byte, 64))\nif g.accept = openPort;"},
 			{wake, "reseed(w.Seed)", `func() error { _, err := os.ReadFile("/proc/sys/kernel/random/boot_id"); return err }()`},
 		}},
 		{microVM, "the monitor's seccomp", true, verify.Identity, "not root, and", []edit{

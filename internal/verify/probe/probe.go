@@ -6,6 +6,7 @@
 package probe
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -58,6 +59,8 @@ func Run(line []string) error {
 			time.Sleep(min(time.Duration(args.number(0))*time.Second, longest))
 			return "", nil
 		},
+		"now":  func(arguments) (any, error) { return time.Now().UnixMicro(), nil },
+		"draw": func(arguments) (any, error) { return rand.Text(), nil },
 		"wait": func(arguments) (any, error) { return io.Copy(io.Discard, os.Stdin) },
 	}
 	for out := json.NewEncoder(os.Stdout); len(line) > 0; {
