@@ -20,7 +20,7 @@ import (
 )
 
 func (b *bench) snapshot() error {
-	return errors.Join(b.snapshotOnGVisor(), b.snapshotOfFiles())
+	return b.snapshotOnGVisor()
 }
 
 // snapshotOnGVisor has no pool, so that each row starts a sandbox.
@@ -83,6 +83,7 @@ func (b *bench) bareCheckpoint() (_ command, stop func(), _ error) {
 	// start returns once Python has answered. It ends with its input.
 	start := func(args ...string) (end func() error, _ error) {
 		cmd := runsc(args...)
+		cmd.Stderr = os.Stderr
 		stdin, err := cmd.StdinPipe()
 		stdout, unpiped := cmd.StdoutPipe()
 		if err = errors.Join(err, unpiped, cmd.Start()); err != nil {
@@ -101,13 +102,13 @@ func (b *bench) bareCheckpoint() (_ command, stop func(), _ error) {
 		name: "`runsc checkpoint --leave-running`, and `runsc restore`",
 		do: func() (err error) {
 			if err = runsc("checkpoint", "--leave-running", "--image-path", image, id).Run(); err == nil {
-				endCopy, err = start("restore", "--image-path", image, "--bundle", dir, containerID())
+				endCopy, err = start("restore", "--image-path", image, "--bundle", dir, id+"-copy")
 			}
 			return err
 		},
 		undo: func() error {
 			defer time.Sleep(100 * time.Millisecond)
-			return errors.Join(endCopy(), os.RemoveAll(image))
+			return errors.Join(endCopy(), runsc("delete", id+"-copy").Run(), os.RemoveAll(image))
 		},
 	}, func() { _ = endSource() }, errors.Join(err, unstarted)
 }

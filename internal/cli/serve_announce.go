@@ -49,7 +49,7 @@ func (s *server) announce(out io.Writer, listener net.Listener) error {
 		f.Warm(firstTenant, fleet.Base)
 	}
 	url := urlOf(listener, settings.Certificate)
-	_, err = fmt.Fprintf(out, "%sexport E2B_API_URL=%s\nexport E2B_SANDBOX_URL=%s\n", &lines, url, url)
+	_, err = fmt.Fprintf(out, "%sexport E2B_API_URL=%s\nexport E2B_VOLUME_API_URL=%[2]s\nexport E2B_SANDBOX_URL=%[2]s\n", &lines, url)
 	return err
 }
 
