@@ -20,7 +20,7 @@ import (
 )
 
 func (b *bench) snapshot() error {
-	return b.snapshotOnGVisor()
+	return errors.Join(b.snapshotOnGVisor(), b.snapshotOfFiles())
 }
 
 // snapshotOnGVisor has no pool, so that each row starts a sandbox.
@@ -49,10 +49,12 @@ func (b *bench) snapshotOnGVisor() error {
 	defer stop()
 	var copies []*hotcell.Sandbox
 	ctx := context.Background()
-	return compare("A fork of Python with pandas, to the copy's answer", "runsc", runs, []command{bare, {
-		name: "A fork through the API, and a cell",
-		do: func() (err error) {
-			if copies, _, err = source.Fork(ctx, 1, 0); err != nil {
+	fork := func() (err error) { copies, _, err = source.Fork(ctx, 1, 0); return err }
+	kill := func() error { defer time.Sleep(rest); return copies[0].Kill(ctx) }
+	return compare("A fork of Python with pandas", "runsc", runs, []command{bare, {name: "A fork through the API", do: fork, undo: kill}, {
+		name: "The same, and a cell in the copy", undo: kill,
+		do: func() error {
+			if err := fork(); err != nil {
 				return err
 			}
 			e, err := copies[0].RunCode(ctx, hotcell.Cell{Code: "pd.__name__"})
@@ -61,7 +63,6 @@ func (b *bench) snapshotOnGVisor() error {
 			}
 			return err
 		},
-		undo: func() error { defer time.Sleep(rest); return copies[0].Kill(ctx) },
 	}})
 }
 
