@@ -20,6 +20,10 @@ def renew(request: dict[str, Any]) -> None:
     for name in request.get("import", []):
         # One that is missing is the news of the cell that wants it.
         host.attempt(__import__, name)
+    if "import" in request:
+        from . import warm
+
+        host.attempt(warm.prepare)
     if request.get("reseed"):
         for name in ("random", "numpy.random", "ssl"):
             if name in sys.modules:
