@@ -30,7 +30,8 @@ import (
 
 // The routes are the server's own list, so a new one is tried without being added here.
 func TestEveryRouteKeepsTenantsApart(t *testing.T) {
-	s, owner := serve(t, once(t), "--pool", "0")
+	c := once(t)
+	s, owner := serve(t, c, "--pool", "0", smallImage(t, c, ""))
 	other := as(t, s, s.NewKey("other"))
 	run, err := owner.Run(t.Context(), hotcell.Run{Contract: contract.Contract{Command: []string{"sh", "-c", "echo private >f"}, Export: []string{"f"}}})
 	harness.Must(t, err)
@@ -48,9 +49,20 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 		if !found {
 			method, path = "GET", method
 		}
-		path = strings.NewReplacer("{id}", id, "{secret}", secret, "{sha256}", left[0].SHA256, "{name...}", "base").Replace(path)
+		template, build, volume := "base", "", owner.volume(b.ID).id
+		if strings.Contains(path, "/templates") && !strings.Contains(path, "/hotcell/") || path == "/snapshots" || path == "/hotcell/v1/snapshots" {
+			template = b.ID
+			b.snapshot(hotcell.SnapshotOptions{Name: template, FilesOnly: true})
+			build = owner.call("POST /v3/templates", `{"name": "`+template+`"}`).field(t, "buildID")
+		}
+		path = strings.NewReplacer("{id}", id, "{secret}", secret, "{sha256}", left[0].SHA256, "{name...}", template, "{name}", template,
+			"{rest...}", "tags", "{build}", build, "{volume}", volume).Replace(path)
 		path += cmp.Or(map[string]string{"/hotcell/v1/audit": "?sandbox="}[path], "?sandbox_ids=") + b.ID
-		body := cmp.Or(map[string]string{"POST /hotcell/v1/runs": `{"command": ["true"]}`, "PUT /sandboxes/{id}/network": "{}"}[route.Pattern], `{"timeout": 60, "name": "n", "value": "v"}`)
+		body := cmp.Or(map[string]string{
+			"POST /hotcell/v1/runs": `{"command": ["true"]}`, "PUT /sandboxes/{id}/network": "{}",
+			"POST /templates/tags": `{"target": "` + template + `", "tags": ["t"]}`, "DELETE /templates/tags": `{"name": "` + template + `", "tags": ["default"]}`,
+			"POST /v2/templates/{name}/builds/{build}": `{"fromTemplate": "small"}`,
+		}[route.Pattern], `{"timeout": 60, "name": "n", "value": "v"}`)
 
 		t.Run(route.Pattern, func(t *testing.T) {
 			for _, key := range []string{"", "e2b_" + strings.Repeat("0", 40), b.TrafficToken, b.headers()[5]} {
@@ -58,10 +70,8 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 			}
 			got := other.call(method+" "+path, body)
 			own := owner.call(method+" "+path, body)
-			named := strings.Contains(route.Pattern, "{") && !strings.Contains(route.Pattern, "{name")
+			named := strings.Contains(route.Pattern, "{") && !strings.Contains(path, "/base") || strings.HasSuffix(route.Pattern, "/tags")
 			switch {
-			case own.status == 501:
-				got.expect(t, 501, `"code":501`)
 			case own.status >= 300 && own.status != 409:
 				t.Errorf("the owner got %d %s", own.status, own.body)
 			case named:

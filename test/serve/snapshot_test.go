@@ -196,7 +196,7 @@ func TestSnapshotsHaveAQuotaAndARetention(t *testing.T) {
 	}
 	harness.Must(t, b.PauseFiles(t.Context()))
 	shelf := folderOf(c, "")
-	count := func() int { entries, _ := os.ReadDir(shelf); return len(entries) }
+	count := func() int { return len(namesIn(shelf)) }
 	harness.Equal(t, "what is on disk", count(), 2)
 	s.Stop()
 	// As a crash in the middle of a snapshot leaves it.

@@ -162,16 +162,16 @@ func TestFreezeAndHold(t *testing.T) {
 			t.Error("it went on running")
 		}
 	}
-	must(t, s.Freeze(true), waiting.Stdin.CloseWrite())
+	must(t, s.wall.Freeze(true), waiting.Stdin.CloseWrite())
 	expectStill()
 	if _, err := s.files.Stat("/workspace/woke", false); err == nil {
 		t.Error("input woke a frozen module")
 	}
-	must(t, s.Freeze(false))
+	must(t, s.wall.Freeze(false))
 	expectExit(t, waiting, wire.Exit{})
 
 	held := s.Hold()
-	must(t, s.Freeze(false))
+	must(t, s.wall.Freeze(false))
 	expectStill()
 	if content, err := fs.ReadFile(held.Files, "workspace/woke"); string(content) != "x" || held.Loose || s.Settle() == nil {
 		t.Errorf("it is held as %+v, with a file of %q, %v", held, content, err)
