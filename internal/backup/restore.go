@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -41,6 +42,13 @@ func Restore(ctx context.Context, from io.Reader, home string) (s Summary, repor
 		return s, report, fmt.Errorf("cannot restore the archive: %w", err)
 	} else if report, err = check(ctx, temp); err != nil {
 		return s, report, fmt.Errorf("the archive's database is unusable: %w", err)
+	}
+	// A snapshot that went while it was being copied may have lost its manifest, and would never expire.
+	snapshots, _ := fs.Glob(os.DirFS(temp), "artifacts/v1/tenants/*/snapshots/*") // the pattern is sound
+	for _, dir := range snapshots {
+		if !hostfs.Exists(filepath.Join(temp, dir, "manifest.json")) {
+			_ = os.RemoveAll(filepath.Join(temp, dir)) // at worst it is listed as damaged
+		}
 	}
 	entries, err := os.ReadDir(temp)
 	for i := 0; i < len(entries) && err == nil; i++ {

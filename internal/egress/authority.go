@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -29,16 +30,43 @@ const maxLeaves = 256
 // newAuthority returns one that lasts a little longer than the sandbox may. A
 // negative lifetime, for a sandbox with no timeout, is a month.
 func newAuthority(lifetime time.Duration) (*authority, error) {
-	newKey := func() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
 	key, err := newKey()
 	if err != nil {
 		return nil, err
 	}
-	if lifetime < 0 {
+	return authorityOf(key, lifetime)
+}
+
+func newKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
+
+// AuthorityKey returns what [Gateway.Inherit] takes, or nil if it has no authority.
+func (g *Gateway) AuthorityKey() []byte {
+	if g.authority == nil {
+		return nil
+	}
+	key, _ := g.authority.key.Bytes() // it is on a known curve
+	return key
+}
+
+// Inherit gives a gateway that has not been used the authority that restored processes already trust.
+func (g *Gateway) Inherit(raw []byte, lifetime time.Duration) error {
+	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), raw)
+	if err == nil {
+		g.authority, err = authorityOf(key, lifetime)
+	}
+	return err
+}
+
+// authorityOf names it after its key, so that any certificate of that key vouches for its leaves.
+func authorityOf(key *ecdsa.PrivateKey, lifetime time.Duration) (*authority, error) {
+	public, err := key.PublicKey.Bytes()
+	if err != nil {
+		return nil, err
+	} else if lifetime < 0 {
 		lifetime = 30 * 24 * time.Hour
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "hotcell gateway " + rand.Text()[:8]},
+		Subject:   pkix.Name{CommonName: fmt.Sprintf("hotcell gateway %X", public[1:6])},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(lifetime).Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 	}

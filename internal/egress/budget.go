@@ -104,3 +104,10 @@ func (b *budget) refund() {
 	defer b.mu.Unlock()
 	b.requests--
 }
+
+// Spent returns what has counted toward the limits so far.
+func (g *Gateway) Spent() (bytes, requests int64) {
+	g.budget.mu.Lock()
+	defer g.budget.mu.Unlock()
+	return g.budget.bytes, g.budget.requests
+}

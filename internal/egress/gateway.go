@@ -83,7 +83,7 @@ func (g *Gateway) inForce() *policy { return cmp.Or(g.granted.Load(), g.policy) 
 func (g *Gateway) HasRules() bool { return len(g.inForce().rules) > 0 }
 
 // Authority returns, as PEM, the certificate that the sandbox must trust if there
-// are rules. Its key never leaves this process.
+// are rules. Its key never enters the sandbox.
 func (g *Gateway) Authority() []byte { return g.authority.pem() }
 
 // Env returns the variables that go with the rules: mirrors, and placeholders.

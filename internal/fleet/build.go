@@ -6,13 +6,17 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/build"
+	"github.com/hotcell-sandbox/hotcell/internal/image/registry"
 	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -66,7 +70,9 @@ type buildLog func(step, level, text string)
 func (f *Fleet) build(ctx context.Context, t *tenant, spec *BuildSpec, from lineage, log buildLog) (*kept, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	images, err := f.imagesOf(t.name)()
+	free, least := f.freeDisk()
+	largest := max(free-least, 1)
+	images, err := f.openImages(t.name, min(largest, cmp.Or(max(f.Config().Policies.Of(t.name).Storage, 0), largest)))
 	var base *store.Image
 	if err == nil {
 		base, err = f.fetchBase(ctx, t, images, spec, from)
@@ -76,8 +82,10 @@ func (f *Fleet) build(ctx context.Context, t *tenant, spec *BuildSpec, from line
 	}
 	defer base.Close()
 	var last *supervisor.Session
+	// A layer is on disk twice.
+	roomForStep := func() int64 { return min(max(f.storageLeft(t)/2, 1), build.DefaultMaxBytes) }
 	builder := &build.Builder{
-		Images: images, Scope: from.Template, MaxBytes: f.Config().Policies.Of(t.name).Storage,
+		Images: images, Scope: from.Template, MaxBytes: roomForStep(),
 		Files: func(hash string) (io.ReadCloser, error) { return f.openUpload(t.name, hash) },
 		Open: func(ctx context.Context, image string, user contract.User) (session *supervisor.Session, err error) {
 			on := from
@@ -95,6 +103,7 @@ func (f *Fleet) build(ctx context.Context, t *tenant, spec *BuildSpec, from line
 			if err := cmp.Or(f.checkStorage(t), f.Health()); err != nil {
 				cancel(err)
 			}
+			builder.MaxBytes = roomForStep()
 		}
 		log(stepName(step), level, line)
 	}
@@ -121,11 +130,14 @@ func (f *Fleet) fetchBase(ctx context.Context, t *tenant, own *store.Store, spec
 	case from.Built != "":
 		return own.Get(ctx, from.Built)
 	case spec.Login != nil && c.Image == spec.FromImage:
-		return own.PullAs(ctx, c.Image, spec.Login.Username, spec.Login.Password)
+		return own.PullAs(ctx, c.Image, &registry.Login{Username: spec.Login.Username, Password: spec.Login.Password})
 	}
 	shared, err := f.supervisor.Images()
 	if err != nil {
 		return nil, err
+	} else if spec.Force && shared.Pulled(c.Image) {
+		// Other tenants' snapshots rest on what the name means there.
+		return own.PullAs(ctx, c.Image, nil)
 	}
 	return shared.Get(ctx, c.Image)
 }
@@ -168,8 +180,12 @@ func (f *Fleet) openForBuild(ctx context.Context, t *tenant, on lineage, step *b
 			step.rules = append(step.rules, contract.Rule{Host: "preset:" + preset})
 		}
 	}
-	if err := b.start(ctx, nil, buildPatience); err != nil {
-		return nil, nil, err
+	// A build can wait for longer than a create.
+	for err := b.start(ctx, nil, buildPatience); err != nil; err = b.start(ctx, nil, buildPatience) {
+		if !errors.Is(err, admission.ErrFull) {
+			return nil, nil, err
+		}
+		time.Sleep(time.Second)
 	}
 	session, err := b.running()
 	return b, session, err
@@ -184,13 +200,19 @@ func (f *Fleet) finish(ctx context.Context, t *tenant, built lineage, log buildL
 	}
 	defer b.end(receipt.Canceled, build.Ended)
 	defer context.AfterFunc(ctx, b.Kill)()
-	err = built.bringUp(ctx, session, readyInBuild, func(e supervisor.Event) {
+	_, c, _, unshaped := f.Config().shape(t.name, built, b.Tier, nil)
+	memory, patience, began := session.Traits().SavesMemory && !isLent(&c), readyInCreate, time.Now()
+	if memory {
+		patience = readyInBuild
+	}
+	err = built.bringUp(ctx, session, patience, func(e supervisor.Event) {
 		for line := range strings.Lines(string(e.Data)) {
 			say(strings.TrimRight(line, "\r\n"))
 		}
 	})
-	_, c, _, unshaped := f.Config().shape(t.name, built, b.Tier, nil)
-	memory := session.Traits().SavesMemory && !isLent(&c)
+	if took := time.Since(began); err == nil && !memory && took > 2*time.Second {
+		log("finalize", "warn", fmt.Sprintf("no memory is saved here, so each sandbox will take these %.0f s to become ready: give setStartCmd a quicker ready command, or use the gvisor tier", took.Seconds()))
+	}
 	if err = cmp.Or(err, unshaped); err == nil && memory && len(c.Preload) > 0 {
 		err = session.Interpreter().Warm(ctx, c.Preload)
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -153,22 +154,24 @@ func (f *Fleet) StartBuild(ctx context.Context, tenant, name, id string, spec Bu
 	if err != nil {
 		return err
 	}
-	key, err := json.Marshal([]any{spec, from})
+	described, err := json.Marshal([]any{spec, from})
 	if err != nil {
 		return err
 	}
-	if a.job = all.jobs[string(key)]; a.job == nil {
+	key := fmt.Sprintf("%x", sha256.Sum256(described))
+	if a.job = all.jobs[key]; a.job == nil {
 		if len(all.jobs) >= mostUnended {
 			return refuse(Full, "a tenant may have %d builds waiting: let some finish", mostUnended)
 		}
 		a.job = &job{BuildStatus: BuildStatus{State: "waiting"}}
-		all.jobs[string(key)] = a.job
+		all.jobs[key] = a.job
 		done := f.busy(t)
 		go func(j *job) {
 			defer done()
-			f.carryOut(audit.WithCaller(t.ctx, audit.CallerOf(ctx)), t, string(key), j, &spec, from)
+			f.carryOut(audit.WithCaller(t.ctx, audit.CallerOf(ctx)), t, key, j, &spec, from)
 		}(a.job)
 	}
+	a.naming.build, a.naming.asked = id, time.Now()
 	a.job.namings = append(a.job.namings, a.naming)
 	f.noteKept(ctx, t, "build-started", a.naming.Name+" "+id)
 	return nil
@@ -196,12 +199,10 @@ func (f *Fleet) carryOut(ctx context.Context, t *tenant, key string, j *job, spe
 	all.Lock()
 	delete(all.jobs, key)
 	all.Unlock()
-	named := false
 	for i := 0; i < len(j.namings) && err == nil; i++ {
 		err = f.name(ctx, t, k, j.namings[i])
-		named = named || err == nil
 	}
-	if k != nil && !named {
+	if k != nil && names(f.Names(t.name)).bySnapshot()[k.ID] == nil {
 		f.dropAll(t, []*kept{k})
 	}
 	all.Lock()

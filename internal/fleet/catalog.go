@@ -65,8 +65,10 @@ type kept struct {
 
 // A Tag points a template's name at a snapshot.
 type Tag struct {
-	Snapshot string    `json:"snapshot"`
-	Created  time.Time `json:"created"`
+	Snapshot string `json:"snapshot"`
+	// Build is the id by which its caller knows it.
+	Build   string    `json:"build"`
+	Created time.Time `json:"created"`
 }
 
 // names holds tags by the template's name and then by their own.

@@ -42,6 +42,8 @@ type Fleet struct {
 	activity   activity
 	volumes    volumes
 	snapshots  *snapshot.Store
+	// drafting is about how large the snapshots that are being written will be.
+	drafting atomic.Int64
 	// admitting ends when the fleet begins to close. stopping ends when it has waited long
 	// enough, and with it every download and run.
 	admitting, stopping context.Context

@@ -38,6 +38,17 @@ func (f *Fleet) openCatalogs() error {
 	return f.snapshots.PruneAgents(all)
 }
 
+// reserve keeps many snapshots at once from filling the disk. It holds until written is called.
+func (f *Fleet) reserve(session *supervisor.Session) (written func(), _ error) {
+	weight := session.Weight()
+	written = func() { f.drafting.Add(-weight) }
+	if free, least := f.freeDisk(); free-f.drafting.Add(weight) < least {
+		written()
+		return nil, refuse(Unavailable, "the server's disk has no room for the sandbox just now: try again later")
+	}
+	return written, nil
+}
+
 // draft begins a snapshot, if there may be room for one.
 func (f *Fleet) draft(t *tenant, r record) (*kept, error) {
 	t.catalog.Lock()

@@ -15,6 +15,9 @@ const maxName, mostTags = 100, 50
 type Naming struct {
 	Name string
 	Tags []string
+	// These are set for a build, which takes no tag that has been given since it was asked for.
+	build string
+	asked time.Time
 }
 
 func (n Naming) all() (names []string) {
@@ -58,8 +61,11 @@ func (f *Fleet) name(ctx context.Context, t *tenant, k *kept, n Naming) error {
 		} else if all[n.Name] == nil {
 			all[n.Name] = map[string]Tag{}
 		}
+		given := Tag{k.ID, cmp.Or(n.build, k.ID), cmp.Or(n.asked, time.Now()).UTC()}
 		for _, tag := range n.Tags {
-			all[n.Name][tag] = Tag{k.ID, time.Now().UTC()}
+			if n.asked.IsZero() || !all[n.Name][tag].Created.After(n.asked) {
+				all[n.Name][tag] = given
+			}
 		}
 		return nil
 	})
@@ -83,12 +89,12 @@ func noTemplate(name string) error {
 	return refuse(NotFound, "the tenant has no template or snapshot %.120q", name)
 }
 
-// Tag gives more tags to what NAME[:TAG] stands for, and returns its id.
+// Tag gives more tags to what NAME[:TAG] stands for, and returns the id of its build.
 func (f *Fleet) Tag(ctx context.Context, tenant, target string, tags []string) (string, Naming, error) {
 	t := f.tenant(tenant)
 	k, done := f.use(t, target)
 	defer done()
-	name, _ := splitName(tenant, target)
+	name, tag := splitName(tenant, target)
 	n, err := f.ParseNaming(tenant, name, tags)
 	switch {
 	case k == nil || k.ID == name:
@@ -96,7 +102,8 @@ func (f *Fleet) Tag(ctx context.Context, tenant, target string, tags []string) (
 	case err != nil || len(tags) == 0:
 		return "", n, cmp.Or(err, refuse(Malformed, "there are no tags: name at least one"))
 	}
-	return k.ID, n, f.name(ctx, t, k, n)
+	n.build = f.Names(tenant)[name][cmp.Or(tag, defaultTag)].Build
+	return n.build, n, f.name(ctx, t, k, n)
 }
 
 // Untag takes tags from a template. A build goes with its last.

@@ -1,10 +1,12 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -18,6 +20,10 @@ type paused struct {
 	TrafficToken string    `json:"traffic_token"`
 	RunID        string    `json:"run_id,omitempty"`
 	Internet     bool      `json:"internet,omitempty"`
+	// Headers are those of the order's network, sealed like a secret.
+	Headers string `json:"headers,omitempty"`
+	// Left is what remains of the limits that are used up.
+	Left contract.Limits `json:"left"`
 }
 
 // revive puts in the fleet a sandbox that an earlier server paused.
@@ -26,7 +32,12 @@ func (f *Fleet) revive(t *tenant, k *kept) {
 	b := &Sandbox{
 		Order: p.Order, ID: k.Sandbox, Tenant: t.name, Started: p.Started, AccessToken: p.AccessToken, TrafficToken: p.TrafficToken,
 		fleet: f, owner: t, lineage: k.Lineage, env: k.Env, limits: k.Policy.Limits, runID: p.RunID,
-		saved: k, deadline: k.Created, network: p.Order.Network, internet: p.Internet,
+		saved: k, life: time.Duration(k.Policy.Limits.Timeout), deadline: k.Created, network: p.Order.Network, internet: p.Internet,
+	}
+	if p.Headers != "" {
+		if err := f.Store.Unseal(f.stopping, t.name, b.ID, p.Headers, &b.network.Headers); err != nil {
+			f.Logger.Error("a paused sandbox has lost its rules' headers", "sandbox", b.ID, "error", err)
+		}
 	}
 	f.mu.Lock()
 	f.sandboxes[b.ID] = b
@@ -53,8 +64,19 @@ func (b *Sandbox) pause(ctx context.Context, memory bool) error {
 		return b.freeze(session)
 	}
 	defer f.busy(t)()
-	p := &paused{Order: b.Order, Started: b.Started, AccessToken: b.AccessToken, TrafficToken: b.TrafficToken, RunID: b.runID}
-	p.Order.Network, p.Internet = b.NetworkNow()
+	p := &paused{Order: b.Order, Started: b.Started, AccessToken: b.AccessToken, TrafficToken: b.TrafficToken, RunID: b.runID, Left: session.Left()}
+	if p.Order.Network, p.Internet = b.NetworkNow(); len(p.Order.Network.Headers) > 0 {
+		p.Headers, err = f.Store.Seal(context.WithoutCancel(ctx), t.name, b.ID, p.Order.Network.Headers)
+		p.Order.Network.Headers = nil
+	}
+	if err = cmp.Or(err, f.checkStorage(t)); err != nil {
+		return err
+	}
+	written, err := f.reserve(session)
+	if err != nil {
+		return err
+	}
+	defer written()
 	k, err := f.draft(t, record{Kind: OfPause, Lineage: b.lineage, Env: b.env, Paused: p})
 	if err != nil {
 		return err
@@ -130,7 +152,7 @@ func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory boo
 	b.owner.catalog.Lock()
 	defer b.fleet.hold(b.owner, k)()
 	b.owner.catalog.Unlock()
-	err = b.start(ctx, &supervisor.Restoring{From: k.Snapshot, Memory: memory, Resumed: true}, timeout)
+	err = b.start(ctx, &supervisor.Restoring{From: k.Snapshot, Memory: memory, Resumed: true, Left: k.Paused.Left}, timeout)
 	return err == nil, withoutMemory(err, "connect with memory set to false")
 }
 

@@ -59,7 +59,7 @@ func (f *Fleet) obtain(ctx context.Context, of shape, c *contract.Contract) (*su
 func (f *Fleet) resultsOf(of shape) supervisor.Results {
 	results := f.results(of.config, f.tenant(of.tenant))
 	if of.Built != "" {
-		results.Images = f.imagesOf(of.tenant)
+		results.Images, results.Cache = f.imagesOf(of.tenant), f.disksOf(of.tenant)
 	}
 	return results
 }

@@ -35,9 +35,11 @@ type Sandbox struct {
 
 	mu sync.Mutex
 	// saved is set while it is paused and on disk. session may then be nil.
-	session  *supervisor.Session
-	saved    *kept
-	gone     bool
+	session *supervisor.Session
+	saved   *kept
+	gone    bool
+	// life is the least timeout that any of its sessions has had for a limit.
+	life     time.Duration
 	deadline time.Time
 	timer    *time.Timer
 	network  Network
@@ -94,7 +96,7 @@ func (b *Sandbox) Trail() audit.Trail {
 
 // last is when the sandbox ends, however its deadline is moved and even if it is paused. The lock is held.
 func (b *Sandbox) last() time.Time {
-	last := b.Started.Add(time.Duration(b.limits.Timeout))
+	last := b.Started.Add(b.life)
 	if retention := b.fleet.Config().Retention.Snapshots; b.saved != nil && retention > 0 && b.saved.Created.Add(retention).Before(last) {
 		return b.saved.Created.Add(retention)
 	}

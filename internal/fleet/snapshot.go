@@ -68,6 +68,11 @@ func (b *Sandbox) save(ctx context.Context, r record, how supervisor.Saving) (*k
 	if err != nil {
 		return nil, err
 	}
+	written, err := b.fleet.reserve(session)
+	if err != nil {
+		return nil, err
+	}
+	defer written()
 	r.Lineage, r.Env = b.lineage, b.env
 	k, err := b.fleet.draft(b.owner, r)
 	if err != nil {

@@ -55,9 +55,11 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 		release()
 		return err
 	}
-	if err := b.begin(ctx, session, of, &grant, timeout, release); err != nil {
+	if err := b.enrol(ctx, session, of, &grant); err != nil {
 		f.drop(session)
 		release()
+		return err
+	} else if err := b.begin(ctx, session, &grant, timeout, release); err != nil {
 		return err
 	}
 	volumes.watch(session)
@@ -65,43 +67,48 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 	return nil
 }
 
-// begin puts a session to use, and the sandbox in the fleet. After an error the session has not begun.
-func (b *Sandbox) begin(ctx context.Context, session *supervisor.Session, of shape, grant *egress.Grant, timeout time.Duration, release func()) error {
-	f, caller, first := b.fleet, audit.CallerOf(ctx), b.timer == nil
-	if first {
-		b.ID, b.Started, b.limits, b.runID = session.Name(), time.Now(), session.Limits(), caller.Run
+// enrol does all that can fail before a session begins.
+func (b *Sandbox) enrol(ctx context.Context, session *supervisor.Session, of shape, grant *egress.Grant) error {
+	if b.timer == nil {
+		b.ID, b.Started, b.limits, b.runID = session.Name(), time.Now(), session.Limits(), audit.CallerOf(ctx).Run
 		b.Tier, b.lineage.Template, b.Template = of.tier, of.Template, cmp.Or(b.Template, of.Template)
 	}
-	caller.Run = b.runID
 	if err := session.Grant(*grant); err != nil {
 		return &Refusal{Unenforceable, err}
 	}
 	run := store.Run{ID: session.ID(), Tenant: b.Tenant, Sandbox: b.ID, Template: b.Template, RunID: b.runID, Started: time.Now()}
-	if err := f.Store.BeginRun(context.WithoutCancel(ctx), run); err != nil {
-		return err
-	}
+	return b.fleet.Store.BeginRun(context.WithoutCancel(ctx), run)
+}
+
+// begin puts a session to use, and the sandbox in the fleet. After an error the session ends by itself,
+// and a sandbox that was paused still is.
+func (b *Sandbox) begin(ctx context.Context, session *supervisor.Session, grant *egress.Grant, timeout time.Duration, release func()) error {
+	f, caller, first, tier := b.fleet, audit.CallerOf(ctx), b.timer == nil, b.Tier
+	caller.Run = b.runID
 	env := map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.ID, "E2B_TEMPLATE_ID": b.Template}
 	maps.Copy(env, b.env)
 
-	// Held so that the end, however soon, finds all of this done.
-	b.mu.Lock()
+	// The end, however soon, waits until the session is the sandbox's, or never will be.
+	settled := make(chan struct{})
 	var unhook func() bool
-	session.Begin(caller, env, func(r *receipt.Receipt, reason string) {
-		b.mu.Lock()
-		unhook()
-		b.session, b.gone = nil, b.saved == nil
-		gone := b.gone
-		if gone {
-			b.timer.Stop()
-		}
-		b.mu.Unlock()
+	err := session.Begin(caller, env, func(r *receipt.Receipt, reason string) {
+		<-settled
+		gone := unhook != nil && b.outlive(unhook)
 		if f.record(r, reason); gone {
 			b.forget()
 		}
-		f.leave(b.Tier)
+		f.leave(tier)
 		release()
 	})
+	if err != nil {
+		close(settled)
+		return &Refusal{Unenforceable, err}
+	}
+	b.mu.Lock()
 	unhook = context.AfterFunc(b.owner.ctx, func() { b.shutDown(session) })
+	if life := time.Duration(session.Limits().Timeout); first || life < b.life {
+		b.life = life
+	}
 	if first {
 		b.timer = time.AfterFunc(time.Hour, b.expire)
 		f.mu.Lock()
@@ -112,6 +119,7 @@ func (b *Sandbox) begin(ctx context.Context, session *supervisor.Session, of sha
 	b.session, b.saved, b.internet = session, nil, grant.Internet
 	b.setDeadline(timeout)
 	b.mu.Unlock()
+	close(settled)
 
 	if pause != nil {
 		f.dropAll(b.owner, []*kept{pause})
@@ -124,6 +132,17 @@ func (b *Sandbox) begin(ctx context.Context, session *supervisor.Session, of sha
 	return nil
 }
 
+// outlive notes the end of its session, and reports whether that is its own end too.
+func (b *Sandbox) outlive(unhook func() bool) (gone bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	unhook()
+	if b.session, b.gone = nil, b.saved == nil; b.gone {
+		b.timer.Stop()
+	}
+	return b.gone
+}
+
 // shape is [Config.shape] for the sandbox, which keeps the tier and the limits of its snapshot or is refused.
 func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, contract.Contract, admission.Amount, error) {
 	if from == nil {
@@ -134,6 +153,9 @@ func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, cont
 		return of, c, admission.Amount{}, err
 	}
 	had, has := &from.From.Policy.Limits, config.withSessionDefaults(c).Limits
+	if from.Resumed && time.Since(b.Started) > time.Duration(has.Timeout) {
+		return of, c, admission.Amount{}, refuse(NotOffered, "%w: the tenant's sandboxes may now last for %s, and this one is older: have the operator raise that", snapshot.ErrBound, has.Timeout)
+	}
 	for _, name := range contract.AllLimits() {
 		if name == contract.LimitTimeout || had.Text(name) == has.Text(name) {
 			continue
@@ -146,6 +168,9 @@ func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, cont
 		for _, name := range contract.AllLimits() {
 			if from.From.Memory != nil && name != contract.LimitTimeout && had.Named(name) && has.Exceeds(name, had) {
 				_ = c.Limits.Set(name, had.Text(name)) // it has been a limit
+			}
+			if from.Left.Named(name) {
+				_ = c.Limits.Set(name, from.Left.Text(name)) // as above
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -33,6 +34,19 @@ func (f *Fleet) checkStorage(t *tenant) error {
 		done()
 	}
 	return err
+}
+
+// storageLeft returns how much more a tenant may store, and the host's disk can take.
+func (f *Fleet) storageLeft(t *tenant) int64 {
+	free, least := f.freeDisk()
+	quota := f.Config().Policies.Of(t.name).Storage
+	if quota <= 0 {
+		return free - least
+	}
+	_ = f.checkStorage(t) // only for its count
+	t.storage.Lock()
+	defer t.storage.Unlock()
+	return min(free-least, quota-t.storage.used-f.volumeBytes(t.name))
 }
 
 // store counts more artifacts toward a tenant's quota. They are being written until done is called.
@@ -71,7 +85,7 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 }
 
 func (f *Fleet) countArtifacts(tenant string) (size int64, _ error) {
-	runs, err := f.Artifacts.List(f.stopping, tenant)
+	runs, err := f.Artifacts.List(context.Background(), tenant) // also for a pause, while the server stops
 	for _, run := range runs {
 		size += run.Footprint()
 	}
@@ -83,7 +97,7 @@ func (f *Fleet) pruneArtifacts(tenant string) bool {
 	if f.supervisor.State.Contained() {
 		return false
 	}
-	err := f.Artifacts.PruneTenant(f.stopping, tenant, time.Now())
+	err := f.Artifacts.PruneTenant(context.Background(), tenant, time.Now())
 	if err != nil {
 		f.Logger.Error("cannot remove the artifacts that have expired", "tenant", tenant, "error", err)
 	}

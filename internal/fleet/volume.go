@@ -44,6 +44,8 @@ func (f *Fleet) volumeBytes(tenant string) int64 {
 func (f *Fleet) volumeQuota(name string) volume.Quota {
 	policy := f.Config().Policies.Of(name)
 	q := volume.Quota{Each: cmp.Or(policy.VolumeSize, math.MaxInt64), Together: math.MaxInt64}
+	free, least := f.freeDisk()
+	q.Disk = free - least
 	if policy.Storage > 0 {
 		t := f.tenant(name)
 		_ = f.checkStorage(t) // only for its count

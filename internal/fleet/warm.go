@@ -75,7 +75,7 @@ func (f *Fleet) warmUp(t *tenant, of shape, c *contract.Contract, w *warmth) {
 		session, err = f.supervisor.Open(ctx, c, newID(), f.resultsOf(of))
 	}
 	if err == nil {
-		session.Begin(audit.Caller{}, nil, func(*receipt.Receipt, string) {})
+		_ = session.Begin(audit.Caller{}, nil, func(*receipt.Receipt, string) {}) // it has restored nothing
 		if err = session.Interpreter().Warm(ctx, c.Preload); err == nil {
 			err = session.Save(ctx, k.Snapshot, supervisor.Saving{Memory: true, Brief: true, Pause: func() error { return nil }})
 		}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -19,8 +20,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/scratch"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 )
 
 // A tenant's builds have an image store of their own, so that a digest opens nothing to another.
@@ -38,21 +41,29 @@ func (f *Fleet) workshop(tenant string) string {
 
 func (f *Fleet) uploadsOf(tenant string) string { return filepath.Join(f.workshop(tenant), "files") }
 
+// disksOf is where microVMs keep their disks of the tenant's images.
+func (f *Fleet) disksOf(tenant string) string { return filepath.Join(f.workshop(tenant), "disks") }
+
 func (f *Fleet) imagesOf(tenant string) supervisor.Images {
-	return func() (*store.Store, error) {
-		options, err := store.OptionsFromEnv()
-		if err != nil {
-			return nil, err
-		}
-		return store.Open(filepath.Join(f.workshop(tenant), "images"), store.Options{MaxBytes: store.Unlimited, Insecure: options.Insecure, Owners: container.Owners})
+	return func() (*store.Store, error) { return f.openImages(tenant, 0) }
+}
+
+// openImages bounds the layers of one image by largest, unless that is zero.
+func (f *Fleet) openImages(tenant string, largest int64) (*store.Store, error) {
+	options, err := store.OptionsFromEnv()
+	if err != nil {
+		return nil, err
 	}
+	options.MaxBytes, options.MaxImage, options.Owners = store.Unlimited, largest, container.Owners
+	return store.Open(filepath.Join(f.workshop(tenant), "images"), options)
 }
 
 // workshopBytes counts what it can see.
 func (f *Fleet) workshopBytes(tenant string) (size int64) {
 	if images, err := f.imagesOf(tenant)(); err == nil {
-		size, _ = images.Bytes(f.stopping)
+		size, _ = images.Bytes(context.Background())
 	}
+	size += scratch.Measure(f.disksOf(tenant), math.MaxInt64).Bytes
 	f.eachUpload(tenant, func(_ string, info fs.FileInfo) { size += max(info.Size(), 4096) })
 	return size
 }
@@ -72,6 +83,9 @@ func (f *Fleet) tidyWorkshop(t *tenant, rest time.Duration) error {
 		return nil //nolint:nilerr // It has built nothing.
 	}
 	var err error
+	if rest == 0 {
+		_, err = cache.Cache{Dir: f.disksOf(t.name)}.Trim(0)
+	}
 	f.eachUpload(t.name, func(path string, info fs.FileInfo) {
 		if time.Since(info.ModTime()) > max(rest, uploadRest) {
 			err = errors.Join(err, os.RemoveAll(path))

@@ -13,6 +13,7 @@ import (
 type builds struct{}
 
 func (*Fleet) imagesOf(string) supervisor.Images         { return nil }
+func (*Fleet) disksOf(string) string                     { return "" }
 func (*Fleet) workshopBytes(string) int64                { return 0 }
 func (*Fleet) tidyWorkshop(*tenant, time.Duration) error { return nil }
 func (*Fleet) eraseWorkshop(string) error                { return nil }

@@ -35,6 +35,8 @@ type run struct {
 	// telling is set during emit. hurried is once the rest of the output is to be dropped, and
 	// wanted once more than its caller's absence speaks for the cell's end.
 	telling, hurried, wanted atomic.Bool
+	// began is when its timeout began to run.
+	began atomic.Pointer[time.Time]
 }
 
 // Run runs a cell once those before it in its context have ended. An error that the cell raises
@@ -225,7 +227,7 @@ func (r *run) execute(k *kernel) (finished bool) {
 	case <-wait.Done():
 	}
 	began := time.Now()
-	if r.cell.Timeout > 0 && r.in.sandbox.Sleep(r.cell.Timeout, wait.Done()) {
+	if r.began.Store(&began); r.cell.Timeout > 0 && r.in.sandbox.Sleep(r.cell.Timeout, wait.Done()) {
 		r.stop(timedOut(r.cell.Timeout))
 	}
 	if <-wait.Done(); over.Err() == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
 )
@@ -15,6 +16,8 @@ type Saved struct {
 	// Process is the [Process.ID] of its kernel, if it has one. Count is how many cells that has run.
 	Process int `json:"process,omitempty"`
 	Count   int `json:"count,omitempty"`
+	// Left is what remains of the timeout of a cell that is running.
+	Left time.Duration `json:"left,omitempty"`
 }
 
 // Save returns the contexts of a sandbox that is stopped.
@@ -25,6 +28,11 @@ func (in *Interpreter) Save() (all []Saved) {
 		saved := Saved{Context: s.Context, Default: s.isDefault}
 		if k := s.kernel; k != nil && k.ready.Load() && k.life.Err() == nil && k.killed.Load() == nil {
 			saved.Process, saved.Count = k.ID, int(k.count.Load())
+		}
+		if r := s.running; r != nil && r.cell.Timeout > 0 {
+			if saved.Left = r.cell.Timeout; r.began.Load() != nil {
+				saved.Left = max(saved.Left-time.Since(*r.began.Load()), time.Second) // the renewal shares it
+			}
 		}
 		all = append(all, saved)
 	}
@@ -54,6 +62,7 @@ func (in *Interpreter) Restore(all []Saved, attach func(id int) *Process, renewa
 		s.turn <- struct{}{}
 		s.cells++
 		s.running = in.errand(s, renewal)
+		s.running.cell.Timeout = saved.Left
 		go func(r *run, k *kernel) {
 			defer r.endTurn()
 			r.execute(k)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
@@ -20,6 +21,17 @@ const OwnAgent = "own"
 const self = "/proc/self/exe"
 
 func (s *Store) agents() string { return filepath.Join(s.dir, "agents") }
+
+// Replacement describes the file that has taken the running binary's path, and so is the agent of
+// new sandboxes. It returns "" if there is none.
+func Replacement() string {
+	path, _ := os.Executable() // without it no sandbox starts
+	there, err := os.Stat(path)
+	if running, unseen := os.Stat(self); err != nil || unseen != nil || os.SameFile(there, running) {
+		return ""
+	}
+	return ", a hotcell that was installed at " + there.ModTime().UTC().Format(time.RFC3339Nano)
+}
 
 // keepAgent returns the digest of the running binary, once the store has that.
 func (s *Store) keepAgent() (string, error) {
@@ -54,7 +66,7 @@ func (n *Snapshot) Agent() (string, error) {
 	want := n.Memory.Agent
 	if want == "" || want == OwnAgent {
 		return "", nil
-	} else if own, err := n.store.sum(self); err == nil && own.SHA256 == want {
+	} else if own, err := n.store.sum(self); err == nil && own.SHA256 == want && Replacement() == "" {
 		return "", nil
 	}
 	path := filepath.Join(n.store.agents(), want)

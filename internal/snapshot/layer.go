@@ -63,7 +63,7 @@ func (l *layerWriter) visit(_, name string, item *bundle.Item) error {
 		return l.flush()
 	case bundle.File:
 		h.Typeflag, h.Size = tar.TypeReg, item.Size
-		return l.file(h, isOwn && own.Kind == image.File && int64(len(own.From)) == item.Size, own.From)
+		return l.file(h, isOwn && own.Kind == image.File && int64(len(own.From)) == item.Size, &own)
 	case bundle.Link:
 		if h.Typeflag = tar.TypeSymlink; isOwn && own.Kind == image.Link && own.From == h.Linkname {
 			return nil
@@ -88,23 +88,30 @@ func (l *layerWriter) flush() (err error) {
 func (l *layerWriter) write(h *tar.Header) error { return cmp.Or(l.flush(), l.out.WriteHeader(h)) }
 
 // file compares the content of one that may be hotcell's own.
-func (l *layerWriter) file(h *tar.Header, compare bool, own string) error {
+func (l *layerWriter) file(h *tar.Header, compare bool, own *image.Entry) error {
 	if l.room -= h.Size; l.room < 0 {
 		return fmt.Errorf("with %.200q and its holes, the files come to more than the disk limit", "/"+h.Name)
 	} else if !compare {
-		if err := l.write(h); err != nil {
+		if err := l.writeChanged(h, own); err != nil {
 			return err
 		}
 		return expand(l.out, l.in, h.Size)
 	}
 	var content bytes.Buffer
-	if err := expand(&content, l.in, h.Size); err != nil || content.String() == own {
+	if err := expand(&content, l.in, h.Size); err != nil || content.String() == own.From {
 		return err
-	} else if err := l.write(h); err != nil {
+	} else if err := l.writeChanged(h, own); err != nil {
 		return err
 	}
 	_, err := content.WriteTo(l.out)
 	return err
+}
+
+func (l *layerWriter) writeChanged(h *tar.Header, own *image.Entry) error {
+	if own.Unique {
+		return fmt.Errorf("it wrote to %s, which is each sandbox's own, and to which the image's bundle of authorities leads during a build: add a certificate with update-ca-certificates", own.Path)
+	}
+	return l.write(h)
 }
 
 // expand writes a file's content with its holes filled in.

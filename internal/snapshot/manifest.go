@@ -62,7 +62,7 @@ type Base struct {
 
 // A Policy is what the sandbox had. It grants nothing: a restore asks for all of it anew.
 type Policy struct {
-	User    contract.User   `json:"user"`
+	User    contract.User   `json:"user,omitempty"`
 	Limits  contract.Limits `json:"limits"`
 	Network []contract.Rule `json:"network,omitempty"`
 }
@@ -107,6 +107,10 @@ func digest(content []byte) string {
 func (m *Manifest) encode() ([]byte, error) {
 	text, err := json.Marshal(m)
 	if err != nil {
+		return nil, err
+	}
+	// What could not be read back must not pass for saved.
+	if err := json.Unmarshal(text, new(Manifest)); err != nil {
 		return nil, err
 	}
 	return json.Marshal(envelope{Version, digest(text), text})

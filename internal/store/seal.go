@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -72,4 +73,26 @@ func (s *Store) unseal(ctx context.Context, tenant, name, sealed string) (string
 		return "", fmt.Errorf("the secret %s was not sealed with %s: restore that file, or set the secret again", name, s.keyFile)
 	}
 	return string(raw), nil
+}
+
+// Seal returns a value's JSON in a form that only [Store.Unseal] reads, for the same tenant and sandbox.
+func (s *Store) Seal(ctx context.Context, tenant, sandbox string, value any) (sealed string, _ error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return "", err
+	}
+	err = s.change(ctx, func(tx *sql.Tx) (err error) {
+		sealed, err = s.seal(ctx, tx, tenant, "of sandbox "+sandbox, string(text))
+		return err
+	})
+	return sealed, err
+}
+
+// Unseal undoes [Store.Seal].
+func (s *Store) Unseal(ctx context.Context, tenant, sandbox, sealed string, value any) error {
+	text, err := s.unseal(ctx, tenant, "of sandbox "+sandbox, sealed)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal([]byte(text), value)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -22,6 +23,9 @@ func (b *Sandbox) planNetwork() (err error) {
 		b.gateway, err = egress.NewWithin(context.Background(), b.receipt.ID, &b.contract, b.results.Reach)
 	default:
 		b.gateway, err = egress.New(context.Background(), b.receipt.ID, &b.contract)
+	}
+	if err == nil && b.saved != nil && b.saved.Authority != nil {
+		err = b.gateway.Inherit(b.saved.Authority, time.Duration(b.contract.Limits.Timeout))
 	}
 	if err != nil {
 		return err

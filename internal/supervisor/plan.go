@@ -68,7 +68,7 @@ func (b *Sandbox) planSession() (err error) {
 			return fmt.Errorf("the volume %s: %w", v.Name, err)
 		}
 	}
-	if p.Session && b.traits.SavesMemory {
+	if p.Cache = b.results.Cache; p.Session && b.traits.SavesMemory {
 		p.Image.Identify(p.ID)
 	}
 	if b.results.Restore != nil {

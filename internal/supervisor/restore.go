@@ -25,6 +25,8 @@ type Restoring struct {
 	Memory bool
 	// Resumed is set for the one sandbox that carries on from a pause. Its generators are left as they are.
 	Resumed bool
+	// Left is that sandbox's [Session.Left].
+	Left contract.Limits
 }
 
 // planRestore refuses a snapshot that is not bound to just this tenant, tier and base.
@@ -44,6 +46,9 @@ func (b *Sandbox) planRestore(r *Restoring) (err error) {
 		return fmt.Errorf("%w: its template had another workspace, commit or user: put the template back as it was", snapshot.ErrBound)
 	}
 	b.plan.Restore = &tier.Restore{Dir: from.Dir, Memory: r.Memory && from.Memory != nil}
+	for _, part := range from.Parts {
+		b.plan.Restore.Parts = append(b.plan.Restore.Parts, part.Name)
+	}
 	b.receipt.Restored = &receipt.Restored{Snapshot: from.ID, Receipt: from.Receipt, Memory: b.plan.Restore.Memory}
 	if !b.plan.Restore.Memory {
 		return nil
@@ -55,13 +60,19 @@ func (b *Sandbox) planRestore(r *Restoring) (err error) {
 	return errors.Join(err, json.Unmarshal(from.Memory.Session, b.saved))
 }
 
-// checkRuntime is for a wall that has been prepared.
+// checkRuntime is for a wall that has been prepared. It notes what its memory will have mapped, which
+// the host may replace before that is saved.
 func (b *Sandbox) checkRuntime(r *Restoring) error {
-	if b.saved == nil {
+	wall, saves := b.wall.(tier.Saving)
+	if !saves || !b.plan.Session {
 		return nil
 	}
-	if was, now := r.From.Memory.Runtime, b.wall.(tier.Saving).Runtime(); was != now {
-		return fmt.Errorf("%w: it was saved under [%s], and this is [%s]", snapshot.ErrStale, was, now)
+	b.runtime = wall.Runtime() + ", base " + b.base().Digest
+	if _, packing := wall.(tier.Packing); packing && b.agentSum == "" {
+		b.runtime += snapshot.Replacement()
+	}
+	if b.saved != nil && r.From.Memory.Runtime != b.runtime {
+		return fmt.Errorf("%w: it was saved under [%s], and this is [%s]", snapshot.ErrStale, r.From.Memory.Runtime, b.runtime)
 	}
 	return nil
 }

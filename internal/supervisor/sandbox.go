@@ -40,6 +40,8 @@ type Sandbox struct {
 	// digest of its agent, if that is another hotcell's.
 	saved    *savedSession
 	agentSum string
+	// runtime is all that its memory depends on, on a tier that saves that.
+	runtime string
 	// made is set for a step of a build.
 	made map[string]image.Entry
 	// held is what must stay until the end: a cached image or checkout, the patch.

@@ -16,6 +16,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
@@ -161,8 +162,9 @@ func (s *Session) Usable() bool {
 func (s *Session) Discard() error { return s.b.Discard() }
 
 // Begin puts the session to use for a caller, with variables for every command. When
-// it has ended, for whatever reason, ended is called once.
-func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r *receipt.Receipt, reason string)) {
+// it has ended, for whatever reason, ended is called once. It fails only for one that
+// has been restored with its memory, which is then ending.
+func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r *receipt.Receipt, reason string)) error {
 	s.env, s.ended, s.began = env, ended, time.Now()
 	s.b.enlist(caller)
 	s.b.enter(receipt.Running)
@@ -171,7 +173,11 @@ func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r
 		s.note(Warn, "%s", notice)
 	}
 	if s.b.saved != nil {
-		s.takeOver(caller)
+		if err := s.takeOver(caller); err != nil {
+			err = fmt.Errorf("%w: it could not be renewed: %w", snapshot.ErrStale, err)
+			go s.End(receipt.Failed, err.Error())
+			return err
+		}
 	} else if s.b.plan.Restore != nil {
 		s.keepWatch()
 	}
@@ -179,6 +185,7 @@ func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r
 		<-s.b.agent.Done()
 		s.End(receipt.Failed, guest.ErrLost.Error())
 	}()
+	return nil
 }
 
 // Grant replaces what the session may reach beyond its contract's rules.

@@ -68,7 +68,7 @@ func (m *metered) session(t *testing.T) *Session {
 	m.contract.Export, m.facts.Root, m.supervisor.Tiers = nil, true, []tier.Tier{m}
 	s, err := m.supervisor.Open(t.Context(), &m.contract, "name", Results{})
 	check(t, err)
-	s.Begin(audit.Caller{}, nil, func(*receipt.Receipt, string) {})
+	_ = s.Begin(audit.Caller{}, nil, func(*receipt.Receipt, string) {})
 	t.Cleanup(func() { s.End(receipt.Canceled, "the test is over") })
 	return s
 }

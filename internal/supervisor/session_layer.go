@@ -26,7 +26,7 @@ func (s *Session) Layer(ctx context.Context, w io.Writer) error {
 	} else if _, err := s.b.agent.Terminate(); err != nil {
 		return gone(err)
 	}
-	areas.List = areas.List[root : root+1]
+	areas.List, areas.Own = areas.List[root:root+1], nil
 	ctx, cancel := context.WithTimeout(ctx, savePatience)
 	defer cancel()
 	stop, err := s.stop(ctx, func(*stop) error {

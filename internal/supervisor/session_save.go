@@ -72,6 +72,34 @@ func (s *Session) Save(ctx context.Context, into *snapshot.Snapshot, how Saving)
 	return nil
 }
 
+// Left returns what remains of the limits that are used up. The others are not set.
+func (s *Session) Left() (left contract.Limits) {
+	bytes, requests := s.b.gateway.Spent()
+	if most := s.limits.CPUTime; most > 0 {
+		left.CPUTime = max(most-contract.Duration(s.b.wall.Now().CPUTime), contract.Duration(time.Millisecond))
+	}
+	if most := s.limits.NetBytes; most > 0 {
+		left.NetBytes = max(most-contract.Size(bytes), 1)
+	}
+	if most := s.limits.NetRequests; most > 0 {
+		left.NetRequests = max(most-contract.Count(requests), 1)
+	}
+	return left
+}
+
+// Weight returns about how large a snapshot would be.
+func (s *Session) Weight() int64 {
+	samples := s.Samples()
+	if len(samples) == 0 {
+		return 0
+	}
+	now := samples[len(samples)-1]
+	if !s.b.traits.SavesMemory {
+		return now.Disk
+	}
+	return now.Disk + now.Memory
+}
+
 // describe fills in all that a snapshot is bound to.
 func (s *Session) describe(m *snapshot.Manifest) {
 	c, r := &s.b.contract, &s.b.receipt
@@ -104,7 +132,7 @@ func (s *Session) write(ctx context.Context, stop *stop, into *snapshot.Snapshot
 	}
 	if memory {
 		session, err := json.Marshal(s.saveProcesses())
-		if into.Memory = (&snapshot.Memory{Runtime: wall.Runtime(), Session: session}); packing {
+		if into.Memory = (&snapshot.Memory{Runtime: s.b.runtime, Session: session}); packing {
 			into.Memory.Agent = cmp.Or(s.b.agentSum, snapshot.OwnAgent)
 		}
 		if err = cmp.Or(err, stop.whole(ctx)); err == nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
-	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
@@ -21,6 +20,8 @@ type savedSession struct {
 	Contexts  []interpreter.Saved `json:"contexts,omitempty"`
 	// Env is what a kernel would have been started with.
 	Env map[string]string `json:"env"`
+	// Authority is the key of the gateway's, which is of use only to whoever is that gateway.
+	Authority []byte `json:"authority,omitempty"`
 
 	resumed bool
 }
@@ -40,7 +41,7 @@ type savedProcess struct {
 }
 
 func (s *Session) saveProcesses() *savedSession {
-	saved := &savedSession{LastID: s.b.agent.LastID(), Contexts: s.Interpreter().Save(), Env: s.kernelEnv()}
+	saved := &savedSession{LastID: s.b.agent.LastID(), Contexts: s.Interpreter().Save(), Env: s.kernelEnv(), Authority: s.b.gateway.AuthorityKey()}
 	for _, p := range s.Processes() {
 		c, left := &p.Command, time.Duration(0)
 		if c.Timeout > 0 {
@@ -59,14 +60,12 @@ func (s *Session) kernelEnv() map[string]string {
 	return env
 }
 
-// takeOver renews a sandbox that has been restored with its memory, and follows its processes. If
-// the agent is lost meanwhile, the session ends by that.
-func (s *Session) takeOver(caller audit.Caller) {
+// takeOver renews a sandbox that has been restored with its memory, and follows its processes.
+func (s *Session) takeOver(caller audit.Caller) error {
 	saved := s.b.saved
 	s.b.saved = nil
 	if err := s.b.agent.Renew(saved.LastID, s.b.wall.(tier.Saving).Wake()); err != nil {
-		go s.End(receipt.Failed, "the sandbox could not be renewed: "+err.Error())
-		return
+		return err
 	}
 	s.keepWatch()
 	var known []int
@@ -90,7 +89,7 @@ func (s *Session) takeOver(caller audit.Caller) {
 		}
 		return s.kernelOf(inside)
 	}, kernels.Request{Env: changed, Reseed: !saved.resumed})
-	_ = s.b.agent.Keep(known) // as above
+	return s.b.agent.Keep(known)
 }
 
 func (s *Session) adopt(caller audit.Caller, saved *savedProcess) {

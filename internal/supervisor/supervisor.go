@@ -66,8 +66,9 @@ type Results struct {
 	Pending *atomic.Int64
 	// Erased, if set, is that of the tenant's [audit.Trail].
 	Erased *atomic.Bool
-	// Images, if set, is in place of the supervisor's own.
+	// Images, if set, is in place of the supervisor's own, and Cache is that of the [tier.Plan].
 	Images Images
+	Cache  string
 	// Building readies a session for [Session.Layer].
 	Building bool
 	// Volumes are mounted in a session, and Restore is what it starts from.

@@ -95,6 +95,8 @@ type Plan struct {
 	Tenant string
 	// Folder is a path on the host's disk that a wall may make, and must then remove.
 	Folder string
+	// Cache, if set, is a folder of the tenant's own, for what a wall derives from an image that is private.
+	Cache string
 	// Limits has every default filled in.
 	Limits contract.Limits
 	Image  *image.Layout

@@ -83,7 +83,7 @@ func (t *task) makeIn(parent *os.File, name string, mode uint32) (int, error) {
 	} else if err := unix.Mkdirat(fdOf(parent), name, 0o700); err != nil {
 		return -1, err
 	}
-	t.MoreEntries++
+	t.MoreEntries, t.MoreBytes = t.MoreEntries+1, t.MoreBytes+block
 	fd, err := unix.Openat(fdOf(parent), name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
@@ -146,7 +146,7 @@ func (t *task) place() error {
 	} else if err := unix.Renameat2(unix.AT_FDCWD, t.Staged, fdOf(parent), t.Path.base(), flags); err != nil {
 		return err
 	}
-	if t.MoreBytes, t.MoreEntries = staged.Blocks*512, t.MoreEntries+1; replaces {
+	if t.MoreBytes, t.MoreEntries = t.MoreBytes+staged.Blocks*512, t.MoreEntries+1; replaces {
 		t.freed(&old)
 	}
 	return cmp.Or(parent.Sync(), t.describe(fd, t.Path))

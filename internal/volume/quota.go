@@ -20,6 +20,8 @@ const mostCounted = 5 * MaxEntries
 type Quota struct {
 	// Each bounds one volume, and Together all of a tenant's.
 	Each, Together int64
+	// Disk, unless it is zero, is what the host can spare for one upload.
+	Disk int64
 }
 
 // Bytes returns what a tenant's volumes hold, as last counted. It never waits for the disk.

@@ -66,7 +66,9 @@ type upload struct {
 }
 
 func (u *upload) Write(p []byte) (int, error) {
-	u.size += int64(len(p))
+	if u.size += int64(len(p)); u.quota.Disk != 0 && u.size > u.quota.Disk {
+		return 0, unix.ENOSPC
+	}
 	more := (u.size+block-1)/block*block - u.charged
 	u.charged += more
 	v := u.volume

@@ -47,7 +47,7 @@ func TestGVisorIsItselfInAJail(t *testing.T) {
 		tree, err := proctree.Tree(cmd.Process.Pid)
 		harness.Must(t, err)
 		runsc := fmt.Sprint("/proc/", tree[1].Pid)
-		harness.Equal(t, "its root", listing(t, runsc+"/root"), "changes config.json dev hotcell image-changes proc rootfs runtime snapshot state tmp ")
+		harness.Equal(t, "its root", listing(t, runsc+"/root"), "changes config.json dev image-changes proc rootfs runtime snapshot state tmp ")
 		harness.Equal(t, "what it has of snapshots", listing(t, runsc+"/root/snapshot"), "")
 		harness.Equal(t, "what it could serve of its own /proc", listing(t, runsc+"/root/rootfs/proc"), "")
 		for _, p := range tree[1:] {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
@@ -25,7 +26,7 @@ func smallImage(t *testing.T, c *harness.Caller, greeting string) string {
 	for _, name := range []string{"sh", "cat", "rm", "mkdir", "find", "sort", "sleep", "id"} {
 		_ = os.Symlink("busybox", c.Dir+"/rootfs/bin/"+name) // it may be there from the last time
 	}
-	for _, name := range []string{"data/greeting", "data/old/a", "data/remade/a", "etc/profile.d/empty.sh"} {
+	for _, name := range []string{"data/greeting", "data/old/a", "data/remade/a", "etc/ssl/certs/ca-certificates.crt", "etc/profile.d/empty.sh"} {
 		c.Write("rootfs/"+name, greeting)
 	}
 	c.Write("rootfs/etc/profile", "PATH=/bin\nfor f in /etc/profile.d/*path.sh; do . $f; done")
@@ -72,11 +73,11 @@ func TestBuildsAreTheirTenantsAlone(t *testing.T) {
 		request(t, "PUT", strings.Replace(link, old, with, 1), archive.String()).expect(t, 401, "link")
 	}
 	request(t, "GET", link, "").expect(t, 401, "link")
-	request(t, "PUT", link, archive.String()).expect(t, 200, "")
+	request(t, "PUT", link, archive.String()).expect(t, 204, "")
 	u.call("GET /templates/one/files/"+hash, "").expect(t, 201, `"present":true`)
 	other.call("GET /templates/one/files/"+hash, "").expect(t, 201, `"present":false`)
 
-	run := step("RUN", "sleep 0.3; cat /proc/sys/kernel/random/uuid /etc/hotcell/instance >/tmp/drawn; true")
+	run := step("RUN", "sleep 0.3")
 	steps := run + "," + step("ENV", "PATH", "/opt/own:/bin") + `,{"type": "COPY", "args": ["private", "/"], "filesHash": "` + hash + `"}`
 	one, two, theirs := u.startBuild("one", steps), u.startBuild("two", steps), other.startBuild("one", steps)
 	other.call("GET "+one, "").expect(t, 404, "no build")
@@ -92,6 +93,7 @@ func TestBuildsAreTheirTenantsAlone(t *testing.T) {
 	if harness.Must(t, err); len(all) != 1 || fmt.Sprint(all[0].Names) != "[one:default two:default]" {
 		t.Fatalf("the templates are %+v", all)
 	}
+	u.call("GET /templates/two/tags", "").expect(t, 200, strings.Split(two, "/")[4])
 	b := u.create(hotcell.Options{Template: "two"})
 	b.expect(`sh -lc 'echo ${PATH%%:*}'; cat /private`, 0, "/opt/own\n")
 	harness.Must(t, b.Kill(t.Context()))
@@ -143,5 +145,26 @@ func TestABackupHasSnapshotsAndTemplates(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(restored.State, folder)); err == nil {
 			t.Errorf("an erasure has left %s", folder)
 		}
+	}
+}
+
+func TestWhatABuildWaitsForAndFailsAt(t *testing.T) {
+	c := once(t)
+	_, u := serve(t, c, "--pool", "0", smallImage(t, c, "hello"), "--config", c.Write("c.toml", "admission.wait = '0.1s'\n[tenant.default]\nquota = {sandboxes = 2, storage = '12MiB'}\n"))
+	held := []*sandbox{u.create(hotcell.Options{}), u.create(hotcell.Options{})}
+	slow := u.startBuild("same", step("RUN", "sleep 1; echo slow >/tmp/made"))
+	time.Sleep(300 * time.Millisecond)
+	harness.Must(t, errors.Join(held[0].Kill(t.Context()), held[1].Kill(t.Context())))
+	for _, status := range []string{u.startBuild("same", step("RUN", "echo later >/tmp/made")), slow} {
+		u.awaitBuild(status).expect(t, 200, `"status":"ready"`)
+	}
+	u.create(hotcell.Options{Template: "same"}).expect("cat /tmp/made", 0, "later\n")
+
+	for steps, failure := range map[string]string{
+		step("RUN", "echo mine >>/etc/ssl/certs/ca-certificates.crt"):                                   "update-ca-certificates",
+		step("RUN", "busybox head -c 6000000 /dev/urandom >/tmp/big"):                                   "that are allowed",
+		step("ENV", "A", strings.Repeat("<", 90_000)) + strings.Repeat(","+step("ENV", "B", "$B."), 20): "quota of storage",
+	} {
+		u.awaitBuild(u.startBuild("failed", steps)).expect(t, 200, failure)
 	}
 }

@@ -46,7 +46,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		{create, `{"network": {"rules": {"a.test": [{"transform": {"headers": {"A": "b\r\nC: d"}}}]}}}`, 400, "one line"},
 		{create, `{"volumeMounts": [{}]}`, 400, "cannot be mounted"},
 		{"POST /sandboxes/" + b.ID + "/timeout", "{}", 400, "no timeout"},
-		{"POST /sandboxes/" + b.ID + "/pause", `{"memory": false}`, 400, "freezing"},
+		{"POST /sandboxes/" + b.ID + "/pause", `{"memory": "no"}`, 400, "memory"},
 		{"PUT /sandboxes/" + b.ID + "/network", `{"allowPublicTraffic": false}`, 400, "cannot be changed"},
 		{"POST /sandboxes/" + b.ID + "/fork", `{"count": 101}`, 400, "1 to 100 copies"},
 		{"GET /sandboxes/" + b.ID + "/metrics?start=soon", "", 400, "start"},

@@ -75,9 +75,10 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 		u = as(t, s, u.key)
 		for _, b := range []*sandbox{running, paused} {
 			eventually(t, "the workload to go", func() bool { return len(c.Running(b.ID)) == 0 })
-			u.call("GET /sandboxes/"+b.ID, "").expect(t, 404, "not found")
-			u.call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").expect(t, 200, `"outcome":"failed"`)
 		}
+		u.call("GET /sandboxes/"+running.ID, "").expect(t, 404, "not found")
+		u.call("GET /sandboxes/"+paused.ID, "").expect(t, 200, `"state":"paused"`)
+		u.call("GET /hotcell/v1/runs/"+running.ID+"/receipt", "").expect(t, 200, `"outcome":"failed"`)
 		u.call("GET /hotcell/v1/runs", "").expect(t, 200, "the server died")
 	})
 }

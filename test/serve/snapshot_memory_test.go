@@ -4,6 +4,7 @@ package serve_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -37,15 +38,19 @@ func (b *sandbox) says(language, code string) string {
 // This is the table in docs/snapshots.md.
 func TestWhatACopyHasOfItsOwn(t *testing.T) {
 	onGVisor(t, func(t *testing.T, c *harness.Caller) {
-		_, u := serve(t, c, "--pool", "0")
+		harness.Need(t, "node")
+		_, u := serve(t, c, "--pool", "0", "--template", "base="+c.Write("node.toml", "tool = ['node']\n"))
 		b := u.create(hotcell.Options{})
+		b.says("javascript", "const node = require('crypto'); node.randomBytes(1); node.randomInt(9); crypto.randomUUID(); Math.random()")
 		b.says("python", "import os, random, ssl, numpy; own = random.Random(); kept = 42; random.random(); numpy.random.rand(); ssl.RAND_bytes(1)")
 		b.says("bash", "kept=43; echo $RANDOM")
 		b.listen()
 		draws := [][2]string{
 			{"python", "random.random()"}, {"python", "numpy.random.rand()"}, {"python", "ssl.RAND_bytes(8)"}, {"python", "os.urandom(8)"},
 			{"python", "os.environ['E2B_SANDBOX_ID']"}, {"bash", "echo $RANDOM$RANDOM$RANDOM"}, {"bash", "echo $E2B_SANDBOX_ID"}, {"bash", "cat /etc/hotcell/instance"},
-			{"bash", "cat /etc/hotcell/ca-bundle.pem | cksum"},
+			{"javascript", "Math.random()"}, {"javascript", "crypto.randomUUID()"}, {"javascript", "node.randomBytes(8).toString('hex')"},
+			{"javascript", "node.randomInt(2 ** 47)"}, {"javascript", "crypto.getRandomValues(new Uint32Array(3)).join()"},
+			{"javascript", "node.randomFillSync(new Uint32Array(3), 1).join()"}, {"javascript", "(await require('util').promisify(node.randomBytes)(8)).toString('hex')"},
 		}
 		name := b.snapshot(hotcell.SnapshotOptions{})
 		copies, _ := b.fork(1)
@@ -79,7 +84,10 @@ func TestWhatACopyHasOfItsOwn(t *testing.T) {
 func TestACopyIsGrantedItsNetworkAnew(t *testing.T) {
 	onGVisor(t, func(t *testing.T, c *harness.Caller) {
 		_, u := serve(t, c, "--pool", "0")
-		b := u.create(hotcell.Options{Allow: []string{"public.lab.test"}})
+		u.call("POST /secrets", `{"name": "token", "value": "a value"}`).expect(t, 201, "")
+		b := withSecret(u)
+		const secure = "import ssl, urllib.request; print(urllib.request.urlopen('https://public.lab.test/digest', context=trust).read().decode())"
+		harness.Equal(t, "what it sends", b.says("python", "import ssl; trust = ssl.create_default_context(); "+secure), strings.TrimSpace(sum("a value")))
 		const fetch = "curl -so /dev/null -w '%{http_code}' --max-time 20 http://public.lab.test/"
 		b.expect(fetch, 0, "200")
 		b.says("python", "import socket; held = socket.create_connection(('public.lab.test', 80), 20)")
@@ -89,6 +97,7 @@ func TestACopyIsGrantedItsNetworkAnew(t *testing.T) {
 		harness.Equal(t, "the source's connection", b.says("python", ask), "b'HTTP'")
 		harness.Equal(t, "the copy's connection", copies[0].says("python", ask), "closed")
 		copies[0].expect(fetch, 0, "200")
+		harness.Equal(t, "what the copy sends", copies[0].says("python", secure), strings.TrimSpace(sum("a value")))
 		if said, exit := u.create(hotcell.Options{Template: name}).run(fetch); exit.Code == 0 && said == "200" {
 			t.Error("a sandbox that asked for no network has that of its snapshot")
 		}
@@ -113,5 +122,23 @@ func TestACopyCarriesOnWithWhatWasRunning(t *testing.T) {
 		twin.expect(">go; until [ -e ended ]; do sleep 0.02; done", 0, "")
 		harness.Equal(t, "the cell's result", twin.says("python", "kept"), "7")
 		b.expect("ls go 2>/dev/null", 2, "")
+	})
+}
+
+func TestWhatAPauseMustNotLose(t *testing.T) {
+	onGVisor(t, func(t *testing.T, c *harness.Caller) {
+		_, u := limited(t, c, "memory = '256m'")
+		b := u.create(hotcell.Options{})
+		b.expect("exec 9<>big; truncate -s 900M big; rm big; sleep 1000 >/dev/null 2>&1 & echo $! >pid", 0, "")
+		u.call("POST /sandboxes/"+b.ID+"/pause", "").expect(t, 422, "deleted files open")
+		b.expect("kill $(cat pid)", 0, "")
+
+		go b.RunCode(t.Context(), hotcell.Cell{Code: "import time\nkept = 7\nopen('began', 'w')\ntime.sleep(1000)", Timeout: 3 * time.Second}) //nolint:errcheck // It is cut off.
+		b.expect("until [ -e began ]; do sleep 0.02; done", 0, "")
+		harness.Must(t, b.Pause(t.Context()))
+		b = u.connect(b.ID)
+		harness.Equal(t, "after the cell's timeout", b.says("python", "kept"), "7")
+		jail := fmt.Sprint("/proc/", c.Runtimes(b.ID)[0], "/root/snapshot")
+		harness.Equal(t, "what the jail has of the snapshot", fmt.Sprint(namesIn(jail)), "[checkpoint.img files pages.img pages_meta.img]")
 	})
 }

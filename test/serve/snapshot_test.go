@@ -121,7 +121,7 @@ func TestAPausedSandboxOutlivesACrash(t *testing.T) {
 func TestPausingByItself(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	s, u := serve(t, c, "--pool", "0", "--drain", "1s")
+	s, u := serve(t, c, "--pool", "0", "--drain", "1s", "--config", c.Write("quota.toml", "[tenant.default]\nquota.storage = '5GiB'\n"))
 	b := u.create(hotcell.Options{AutoPause: true, AutoResume: true})
 	b.expect("echo kept >note", 0, "")
 	harness.Must(t, b.SetTimeout(t.Context(), time.Second))
@@ -204,4 +204,30 @@ func TestSnapshotsHaveAQuotaAndARetention(t *testing.T) {
 	u = as(t, c.Serve("--pool", "0", "--config", c.Write("short.toml", "[retention]\nsnapshots = '1s'\n")), u.key)
 	eventually(t, "all to expire", func() bool { return count() == 0 })
 	u.call("GET /v2/sandboxes", "").expect(t, 200, "[]")
+}
+
+func TestAResumeHasWhatWasLeft(t *testing.T) {
+	c := once(t)
+	flags := []string{"--pool", "0", "--template", "base=" + c.Write("base.toml", "limits.net-requests = 12\n")}
+	s, u := serve(t, c, flags...)
+	made := u.call("POST /v2/sandboxes", `{"network": {"allowOut": ["public.lab.test"],
+		"rules": {"public.lab.test": [{"transform": {"headers": {"Authorization": "header-canary"}}}]}}}`).expect(t, 201, "sandboxID")
+	b := u.connect(made.field(t, "sandboxID"))
+	const fetch = "curl -4fs https://public.lab.test/digest"
+	b.expect(fetch, 0, sum("header-canary"))
+	harness.Must(t, b.PauseFiles(t.Context()))
+	s.Stop()
+	harness.Equal(t, "the files that hold the header", fmt.Sprint(holders(t, c, "header-canary")), "[]")
+
+	u = as(t, c.Serve(append(flags, "--config", c.Write("short.toml", "[tenant.default]\nlimits.timeout = '10m'\n"))...), u.key)
+	u.call("POST /v2/sandboxes/"+b.ID+"/connect", `{"timeout": 86400}`).expect(t, 201, "")
+	if end, _ := time.Parse(time.RFC3339, u.call("GET /sandboxes/"+b.ID, "").field(t, "endAt")); time.Until(end) > 10*time.Minute {
+		t.Errorf("it lasts until %v", end)
+	}
+	b = u.connect(b.ID)
+	b.expect(fetch+"; for i in $(seq 12); do "+fetch+" >/dev/null; done; true", 0, sum("header-canary"))
+	harness.Must(t, b.PauseFiles(t.Context()))
+	if said, exit := u.connect(b.ID).run(fetch); exit.Code == 0 {
+		t.Errorf("its requests began anew: %s", said)
+	}
 }

@@ -309,3 +309,21 @@ func TestAVolumesQuota(t *testing.T) {
 		apart.expect("true", 0, "")
 	})
 }
+
+func TestASnapshotLeavesVolumesAlone(t *testing.T) {
+	_, u := serve(t, once(t), "--pool", "0")
+	home, data := u.volume("home"), u.volume("data")
+	b := u.mount("home", "/home/user", "data", "/tmp/data")
+	b.expect("echo scratch >/tmp/note; echo early >early; echo early >/tmp/data/early", 0, "")
+	plain := u.create(hotcell.Options{}).snapshot(hotcell.SnapshotOptions{FilesOnly: true})
+	name := b.snapshot(hotcell.SnapshotOptions{FilesOnly: true})
+	b.expect("mv early later; mv /tmp/data/early /tmp/data/later", 0, "")
+	u.create(hotcell.Options{Template: name}).expect("find . /tmp -type f", 0, "/tmp/note\n")
+	u.call("POST /v2/sandboxes", `{"templateID": "`+plain+`", "volumeMounts": [{"name": "home", "path": "/workspace"}, {"name": "data", "path": "/tmp/data"}]}`).expect(t, 201, "")
+	copies, _ := b.fork(1)
+	harness.Must(t, b.Pause(t.Context()))
+	for _, twin := range append(copies, u.connect(b.ID)) {
+		twin.expect("cat later /tmp/data/later /tmp/note", 0, "early\nearly\nscratch\n")
+	}
+	harness.Equal(t, "the volumes", home.paths("/")+data.paths("/"), "[/later][/later]")
+}

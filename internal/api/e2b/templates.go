@@ -37,8 +37,8 @@ func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) e
 	}
 	for _, s := range a.fleet.Snapshots(tenant) {
 		for _, tagged := range s.Names {
-			if name, _, _ := strings.Cut(tagged, ":"); !listed[name] {
-				all, listed[name] = append(all, templateOf(name, s.ID, s.Limits, s.Created)), true
+			if name, tag, _ := strings.Cut(tagged, ":"); !listed[name] {
+				all, listed[name] = append(all, templateOf(name, a.fleet.Names(tenant)[name][tag].Build, s.Limits, s.Created)), true
 			}
 		}
 	}
@@ -87,7 +87,7 @@ func (a *api) tags(w http.ResponseWriter, r *http.Request, tenant string) error 
 	}
 	all := []map[string]any{}
 	for _, tag := range slices.Sorted(maps.Keys(tags)) {
-		all = append(all, map[string]any{"tag": tag, "buildID": tags[tag].Snapshot, "createdAt": instant(tags[tag].Created)})
+		all = append(all, map[string]any{"tag": tag, "buildID": tags[tag].Build, "createdAt": instant(tags[tag].Created)})
 	}
 	return rest.Reply(w, http.StatusOK, all)
 }

@@ -144,7 +144,8 @@ func (l *Local) open(ctx context.Context) (Sandbox, error) {
 	}
 	s.why = func(context.Context) string { return why }
 	life := time.AfterFunc(supervisor.MaxLife, func() { s.End(receipt.Timeout, "the sandbox reached its timeout") })
-	s.Begin(l.Caller, nil, func(r *receipt.Receipt, reason string) {
+	// It has restored nothing, so it cannot fail.
+	_ = s.Begin(l.Caller, nil, func(r *receipt.Receipt, reason string) {
 		life.Stop()
 		why = reason
 		l.conclude(r, reason)

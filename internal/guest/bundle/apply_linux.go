@@ -68,6 +68,8 @@ func (a *applier) enter(area string, item *Item) error {
 	i := slices.IndexFunc(a.List, func(known wire.Area) bool { return known.Name == area })
 	if i < 0 {
 		return fmt.Errorf("the sandbox has no place for the area %.40q", area)
+	} else if a.List[i].Covered {
+		return a.passOver(item)
 	}
 	a.dir = a.List[i].Path
 	top, err := OpenFolder(a.root, a.dir)

@@ -31,8 +31,9 @@ func Pack(out io.Writer, what *wire.Areas, open func(wire.Area) (*os.File, error
 	p := &packer{out: bufio.NewWriterSize(out, maxRun), own: what.Own, buffer: make([]byte, 64<<10)}
 	var failure error
 	for i := 0; i < len(what.List) && failure == nil; i++ {
-		p.Area, p.linked = what.List[i], map[uint64]string{}
-		failure = p.pack(open)
+		if p.Area, p.linked = what.List[i], map[uint64]string{}; !p.Covered {
+			failure = p.pack(open)
+		}
 	}
 	end := Item{Kind: End}
 	if failure != nil {

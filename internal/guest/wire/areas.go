@@ -14,6 +14,8 @@ type Area struct {
 	Path string `json:"path"`
 	// Overlay is set if it shows an image or a workspace, beneath a layer of changes.
 	Overlay bool `json:"overlay,omitempty"`
+	// Covered is set if something that was lent is mounted over it. It is then neither read nor written.
+	Covered bool `json:"covered,omitempty"`
 }
 
 // The names of the areas that may be overlays.

@@ -45,16 +45,16 @@ func (blobsOf) Manifest(context.Context, string) (io.ReadCloser, error) {
 	return nil, errors.ErrUnsupported
 }
 
-// PullAs pulls into the cache of builds with a caller's own login, which is not kept. It uses
-// none of the host's credentials or mirrors, reads no path, and always asks the registry. A blob
-// that the store has is not fetched, so the store must be that caller's alone.
-func (s *Store) PullAs(ctx context.Context, text, username, password string) (*Image, error) {
+// PullAs pulls into the cache of builds, reads no path, and always asks the registry. With a caller's
+// own login, which is not kept, it uses none of the host's credentials or mirrors. A blob that the store
+// has is not fetched, so the store must be that caller's alone.
+func (s *Store) PullAs(ctx context.Context, text string, login *registry.Login) (*Image, error) {
 	ref, err := parseName(text)
 	if err != nil {
 		return nil, err
 	}
 	client := s.client
-	client.Login = &registry.Login{Username: username, Password: password}
+	client.Login = login
 	image, err := s.add(ctx, ref.name, func(w *work) (*Image, error) {
 		return w.pull(ctx, client, ref, &record{Origin: FromStep})
 	})
@@ -63,4 +63,14 @@ func (s *Store) PullAs(ctx context.Context, text, username, password string) (*I
 	}
 	image.Name = ref.name
 	return image, nil
+}
+
+// Pulled reports whether a name stands for an image that has come from a registry.
+func (s *Store) Pulled(text string) bool {
+	ref, err := parseName(text)
+	if err != nil {
+		return false
+	}
+	r, err := readRecord(s.namePath(ref.name))
+	return err == nil && r.Origin == FromRegistry
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/image/registry"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 )
 
@@ -117,10 +118,10 @@ func TestPullAs(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return true
 	})
-	must(t, ok(l.PullAs(t.Context(), ref, "me", "right")).Close())
+	must(t, ok(l.PullAs(t.Context(), ref, &registry.Login{Username: "me", Password: "right"})).Close())
 	// Neither the host's login nor the earlier pull helps.
 	for _, password := range []string{"", "wrong"} {
-		_, err := l.PullAs(t.Context(), ref, password, password)
+		_, err := l.PullAs(t.Context(), ref, &registry.Login{Username: password, Password: password})
 		refused(t, err, "the username and the password")
 	}
 	if names := ok(filepath.Glob(l.path(namesDir, "*"))); len(names) > 0 {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -136,7 +137,7 @@ func (s *Store) Forget(ctx context.Context, keep func(name string) bool, unusedS
 	return err
 }
 
-// Bytes returns what its blobs and unpacked layers take. It reads no image's record.
+// Bytes returns what its blobs, unpacked layers and records take. It reads no record.
 func (s *Store) Bytes(ctx context.Context) (int64, error) {
 	if !exists(s.path(workDir)) {
 		return 0, nil
@@ -147,6 +148,12 @@ func (s *Store) Bytes(ctx context.Context) (int64, error) {
 	}
 	defer unlock()
 	v, err := s.surveyParts()
+	for _, dir := range []string{imagesDir, namesDir} {
+		err = errors.Join(err, each(s.path(dir), func(_ string, info fs.FileInfo) error {
+			v.bytes += max(info.Size(), 4096)
+			return nil
+		}))
+	}
 	return v.bytes, err
 }
 

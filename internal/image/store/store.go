@@ -35,6 +35,8 @@ type Options struct {
 	Progress func(Event)
 	// MaxBytes is the size above which images are evicted. Zero is the default.
 	MaxBytes int64
+	// MaxImage, if set, lowers the bound on one image's layers.
+	MaxImage int64
 	// Mirrors of Docker Hub come before those in Docker's own settings.
 	Mirrors []string
 	// Insecure lists the hosts, besides loopback, that may be reached without TLS.
@@ -94,7 +96,7 @@ func Open(dir string, options Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, maxBytes: cmp.Or(options.MaxBytes, DefaultMaxBytes), limits: layer.DefaultLimits(), owners: options.Owners, durable: true, progress: options.Progress}
-	s.private = cmp.Or(options.Private, dir)
+	s.private, s.limits.Bytes = cmp.Or(options.Private, dir), min(s.limits.Bytes, cmp.Or(options.MaxImage, s.limits.Bytes))
 	s.client = registry.Client{Mirrors: options.Mirrors, Insecure: options.Insecure, DaemonFiles: registry.DaemonFiles(), Notice: s.notice}
 	return s, nil
 }

@@ -45,6 +45,7 @@ func Measure(dir string, most int64) (u Usage) {
 				// Each name of a file stands for its share.
 				u.Bytes += stat.Blocks * 512 / max(int64(stat.Nlink), 1)
 			case depth < MaxDepth:
+				u.Bytes += stat.Blocks * 512
 				walk(folder, name, depth+1)
 			default:
 				u.TooDeep = true

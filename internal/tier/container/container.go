@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -157,7 +158,9 @@ func (w *wall) describe(quota tier.Enforcer) {
 		if overlay {
 			mount.Source += " over " + w.plan.Workspace.Dir
 		}
-		f.Mounts, f.Areas.List = append(f.Mounts, mount), append(f.Areas.List, wire.Area{Name: place.name(), Path: place.path, Overlay: overlay})
+		covered := slices.ContainsFunc(w.root.entries, func(e *entry) bool { return e.isBind() && strings.HasPrefix(place.path+"/", e.Path+"/") })
+		f.Mounts = append(f.Mounts, mount)
+		f.Areas.List = append(f.Areas.List, wire.Area{Name: place.name(), Path: place.path, Overlay: overlay, Covered: covered})
 	}
 	for _, v := range w.plan.Volumes {
 		f.Mounts = append(f.Mounts, receipt.Mount{Path: v.Path, Source: "the volume " + v.Name, Writable: true})

@@ -55,6 +55,9 @@ func (w *wall) Stop(ctx context.Context) (goOn func() error, err error) {
 
 // Save implements [tier.Saving]. The files have the names that `runsc restore` looks for.
 func (w *wall) Save(ctx context.Context, dir string) error {
+	if err := w.checkUnlinked(); err != nil {
+		return err
+	}
 	var files []*os.File
 	for _, name := range []string{"checkpoint.img", "pages_meta.img", "pages.img"} {
 		file, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)

@@ -3,6 +3,7 @@
 package microvm
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -46,7 +47,9 @@ func (w *wall) imageDisk(ctx context.Context) (*cache.Entry, error) {
 	if layers.Owners.Kind == owners.Flat {
 		owner = &erofs.Owner{UID: account.UID, GID: account.GID}
 	}
-	return w.cache.Get(ctx, "image", []any{layers.Names, layers.Owners.Name(), owner, sumFile}, func(dir string) error {
+	disks := w.cache
+	disks.Dir = cmp.Or(w.plan.Cache, disks.Dir)
+	return disks.Get(ctx, "image", []any{layers.Names, layers.Owners.Name(), owner, sumFile}, func(dir string) error {
 		_, err := flattening.RunAsOwner(layers.Owners, flatten{layers.Root, layers.Names, owner, filepath.Join(dir, imageFile)}, nil)
 		if err != nil {
 			return fmt.Errorf("cannot make a disk of the image: %w", err)
