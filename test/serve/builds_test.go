@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/scratch"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -161,10 +162,14 @@ func TestWhatABuildWaitsForAndFailsAt(t *testing.T) {
 	u.create(hotcell.Options{Template: "same"}).expect("cat /tmp/made", 0, "later\n")
 
 	for steps, failure := range map[string]string{
-		step("RUN", "echo mine >>/etc/ssl/certs/ca-certificates.crt"):                                   "update-ca-certificates",
-		step("RUN", "busybox head -c 6000000 /dev/urandom >/tmp/big"):                                   "that are allowed",
-		step("ENV", "A", strings.Repeat("<", 90_000)) + strings.Repeat(","+step("ENV", "B", "$B."), 20): "quota of storage",
+		step("RUN", "echo mine >>/etc/ssl/certs/ca-certificates.crt", "root"): "update-ca-certificates",
+		step("RUN", "busybox head -c 6000000 /dev/urandom >/tmp/big"):         "that are allowed",
 	} {
-		u.awaitBuild(u.startBuild("failed", steps)).expect(t, 200, failure)
+		harness.Contains(t, u.awaitBuild(u.startBuild("failed", steps)).field(t, "reason"), failure)
+	}
+	// Each step's record has all the variables.
+	u.awaitBuild(u.startBuild("wordy", step("ENV", "A", strings.Repeat("<", 90_000))+strings.Repeat(","+step("ENV", "B", "$B."), 20)))
+	if used := scratch.Measure(c.State+"/builds", 1<<20).Bytes; used > 14<<20 {
+		t.Errorf("the builds take %d bytes", used)
 	}
 }

@@ -227,7 +227,7 @@ func TestAResumeHasWhatWasLeft(t *testing.T) {
 	b = u.connect(b.ID)
 	b.expect(fetch+"; for i in $(seq 12); do "+fetch+" >/dev/null; done; true", 0, sum("header-canary"))
 	harness.Must(t, b.PauseFiles(t.Context()))
-	if said, exit := u.connect(b.ID).run(fetch); exit.Code == 0 {
+	if said, exit := u.connect(b.ID).run(fetch + " && " + fetch); exit.Code == 0 {
 		t.Errorf("its requests began anew: %s", said)
 	}
 }
