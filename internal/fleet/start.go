@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -165,8 +166,9 @@ func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, cont
 	}
 	// gVisor's rlimits and a guest's size are in the memory.
 	return config.shape(b.Tenant, b.lineage, of.tier, func(c *contract.Contract) {
+		usedUp := []contract.Limit{contract.LimitTimeout, contract.LimitCPUTime, contract.LimitNetBytes, contract.LimitNetRequests}
 		for _, name := range contract.AllLimits() {
-			if from.From.Memory != nil && name != contract.LimitTimeout && had.Named(name) && has.Exceeds(name, had) {
+			if from.From.Memory != nil && !slices.Contains(usedUp, name) && had.Named(name) && has.Exceeds(name, had) {
 				_ = c.Limits.Set(name, had.Text(name)) // it has been a limit
 			}
 			if from.Left.Named(name) {

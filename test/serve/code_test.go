@@ -138,8 +138,9 @@ func TestACellOutlastsAPauseAndEndsWithItsSandbox(t *testing.T) {
 		if e, err := wait(); err == nil {
 			t.Errorf("the sandbox's end passed for the cell's: %+v", e)
 		}
+		first := map[bool]string{false: "exit exited", true: "exit canceled, receipt canceled"}[pausesToDisk()]
 		harness.Equal(t, "the story", harness.Story(c.Events("--sandbox", b.ID, "--kind", "cell,exit,receipt")),
-			"cell started, exit exited, exit exited, cell started, exit exited, cell started, exit canceled, cell started, exit canceled, receipt canceled, ")
+			"cell started, "+first+", exit exited, cell started, exit exited, cell started, exit canceled, cell started, exit canceled, receipt canceled, ")
 	})
 }
 

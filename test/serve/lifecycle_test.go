@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
@@ -51,6 +52,9 @@ func (b *sandbox) spin() {
 	b.expect("setsid sh -c 'while :; do echo >>count; sleep 0.01; done' "+b.ID+" & until [ -s count ]; do sleep 0.01; done", 0, "")
 }
 
+// pausesToDisk reports whether a sandbox that is paused has no process left.
+func pausesToDisk() bool { return harness.Mounted() == contract.GVisor }
+
 func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 	each(t, func(t *testing.T, c *harness.Caller) {
 		s, u := serve(t, c, "--pool", "0")
@@ -59,14 +63,14 @@ func TestARestartDestroysWhatACrashLeft(t *testing.T) {
 		paused.spin()
 		harness.Must(t, paused.Pause(t.Context()))
 		owned := residue(t, c)
-		if len(owned) == 0 || len(c.Running(running.ID)) == 0 || len(c.Running(paused.ID)) == 0 {
+		if len(owned) == 0 || len(c.Running(running.ID)) == 0 || (len(c.Running(paused.ID)) == 0) != pausesToDisk() {
 			t.Fatal("there is nothing to leave behind")
 		}
 		harness.Must(t, s.Cmd.Process.Kill())
 		s.Wait()
 
 		s = c.Serve("--pool", "0")
-		harness.Contains(t, s.Stderr(), "the last server left runs open, and this one destroyed what was left runs=2")
+		harness.Contains(t, s.Stderr(), "the last server left runs open, and this one destroyed what was left runs="+map[bool]string{false: "2", true: "1"}[pausesToDisk()])
 		for _, path := range owned {
 			if _, err := os.Stat(path); err == nil {
 				t.Errorf("%s is left", path)
@@ -122,7 +126,7 @@ func TestPause(t *testing.T) {
 		eventually(t, "the workload to stand still", func() bool {
 			first := switches(c, b.ID)
 			time.Sleep(200 * time.Millisecond)
-			return first != "" && first == switches(c, b.ID)
+			return (first == "") == pausesToDisk() && first == switches(c, b.ID)
 		})
 		if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"true"}}); !errors.Is(err, hotcell.ErrNotFound) {
 			t.Errorf("a command in a paused sandbox gave %v", err)
@@ -147,7 +151,7 @@ func TestEveryProcessOutlivesManyPauses(t *testing.T) {
 		// under nohup, since a pause by signals can hang up a group that has no parent.
 		b.expect(`trap '' HUP; mkfifo go; (until [ -e stop ]; do /bin/true || echo died; done >busy; echo busy >>ended) >/dev/null 2>&1 &
 			for _ in 1 2 3 4; do (read -r _ <go; /bin/echo idle >>ended) >/dev/null 2>&1 & done`, 0, "")
-		for range 20 {
+		for range harness.Many(20) {
 			harness.Must(t, b.Pause(t.Context()))
 			_, err := u.Connect(t.Context(), b.ID, 0)
 			harness.Must(t, err)

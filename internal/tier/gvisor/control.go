@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,8 +43,11 @@ func (c *control) call(ctx context.Context, method string, argument any, files .
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(c.conn, maxAnswer)).Decode(&answer)
 	}
-	if err == nil && !answer.Success {
-		err = fmt.Errorf("it said %.300q", answer.Err)
+	// The rest is a trace of its stack.
+	if said, _, _ := strings.Cut(answer.Err, "\n"); err == nil && strings.Contains(said, unix.ENOSPC.Error()) {
+		err = unix.ENOSPC
+	} else if err == nil && !answer.Success {
+		err = fmt.Errorf("it said %.300q", said)
 	}
 	if err != nil {
 		return fmt.Errorf("gVisor's %s: %w", method, err)
