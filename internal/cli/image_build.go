@@ -214,7 +214,7 @@ func (s *stepSandboxes) open(ctx context.Context, image string, user contract.Us
 	}
 	s.tell(session.Notices())
 	s.notices = append(slices.Clone(session.Notices()), build.Ended)
-	session.Begin(audit.CallerOf(ctx), nil, func(r *receipt.Receipt, _ string) { s.tell(r.Messages) })
+	_ = session.Begin(audit.CallerOf(ctx), nil, func(r *receipt.Receipt, _ string) { s.tell(r.Messages) }) // it has restored nothing
 	return session, nil
 }
 

@@ -362,12 +362,13 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 	s.mu.Lock()
 	unheard := s.running == s.kernels && len(s.cells) == 0
 	s.mu.Unlock()
-	// Without cgroups, only what the agent has reaped is counted.
-	if s.stopped != nil && (s.stopped.isWhole || s.retired.Load()) {
+	switch {
+	case s.stopped != nil && (s.stopped.isWhole || s.retired.Load()):
 		s.cutShort()
-	} else if unheard && b.lost == nil && !b.hasResults() && !s.needsWatch() && !s.watched(contract.LimitCPUTime) {
+	// Without cgroups, only what the agent has reaped is counted.
+	case unheard && b.lost == nil && !b.hasResults() && !s.needsWatch() && !s.watched(contract.LimitCPUTime):
 		b.abort()
-	} else {
+	default:
 		b.terminate(nil)
 	}
 	for _, p := range s.Processes() {

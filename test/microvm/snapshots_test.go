@@ -3,6 +3,11 @@
 package microvm_test
 
 import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -61,4 +66,39 @@ func TestSnapshots(t *testing.T) {
 		harness.Must(t, resumed.Kill(t.Context()))
 		expectNothingLeft(t, c)
 	})
+}
+
+func TestATemplateStartsFromItsMemory(t *testing.T) {
+	c := caller(t)
+	s := c.Serve("--template", "base="+c.Write("base.toml", "image = 'tools'\n[limits]\nmemory = '128m'\ndisk = '64m'\n"), "--pool", "0")
+	call := func(method, path, body string) (reply struct{ BuildID, Status, Message string }) {
+		r, err := http.NewRequestWithContext(t.Context(), method, s.URL+path, strings.NewReader(body))
+		harness.Must(t, err)
+		r.Header.Set("X-API-Key", s.Key)
+		response, err := http.DefaultClient.Do(r)
+		harness.Must(t, err)
+		defer response.Body.Close()
+		text, _ := io.ReadAll(response.Body) // a start has none
+		if _ = json.Unmarshal(text, &reply); response.StatusCode >= 300 || reply.Status == "error" {
+			t.Fatalf("%s", text)
+		}
+		return reply
+	}
+	build := "/templates/built/builds/" + call("POST", "/v3/templates", `{"name": "built"}`).BuildID
+	call("POST", "/v2"+build, `{"fromTemplate": "base", "steps": [{"type": "RUN", "args": ["echo step >/tmp/log"]}],
+		"startCmd": "echo $$ >/tmp/pid; echo started >>/tmp/log; exec sleep 1000", "readyCmd": "grep started /tmp/log"}`)
+	harness.Eventually(t, 5*time.Minute, "the build", func() bool { return call("GET", build+"/status", "").Status == "ready" })
+	client, err := hotcell.New(hotcell.Config{URL: s.URL, Key: s.Key})
+	harness.Must(t, err)
+	b, err := client.Create(t.Context(), hotcell.Options{Template: "built"})
+	harness.Must(t, err)
+	var out strings.Builder
+	_, err = b.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", "cat /tmp/log /proc/$(cat /tmp/pid)/comm"}, Stdout: &out})
+	harness.Must(t, errors.Join(err, b.Kill(t.Context())))
+	harness.Equal(t, "what it has", out.String(), "step\nstarted\nsleep\n")
+	r, err := client.Receipt(t.Context(), b.ID)
+	harness.Must(t, err)
+	harness.Contains(t, string(r.JSON), `"memory":true`)
+	disks, _ := filepath.Glob(c.State + "/builds/default/disks/image-*")
+	harness.Equal(t, "the tenant's own disks", len(disks), 2)
 }

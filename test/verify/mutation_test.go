@@ -40,14 +40,15 @@ func run(t *testing.T, edits []edit, asRoot bool, named string, args ...string) 
 	c := harness.New(t)
 	temp := ownTemp(t, c)
 	sources, replace := map[string]string{}, map[string]string{}
-	// Verify does not use the server, which would double the time of each build.
-	for _, file := range []string{"server", "serve", "serve_announce", "config", "key", "audit", "audit_text", "receipt", "backup", "contain", "sandbox", "sandbox_exec", "sandbox_cp", "mcp", "mcp_local", "mcp_remote", "commands", "commands_linux"} {
+	// The server would double the time of each build, and only the checks of snapshots use it.
+	for _, file := range []string{"server", "serve", "serve_announce", "config", "key", "audit", "audit_text", "receipt", "backup", "contain", "sandbox", "sandbox_exec", "sandbox_cp", "snapshot", "mcp", "mcp_local", "mcp_remote", "commands", "commands_linux"} {
 		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
 		replace[path] = ""
 	}
 	for _, e := range append(edits,
 		edit{"cli/cli.go", "hostCommands(&code)...", "runCommand(&code), wasmCommand()"},
 		edit{"cli/cli.go", "linuxCommands(&code)...", "verifyCommand(&code), probeCommand()"},
+		edit{"verify/verify.go", "snapshotChecks()", "[]check{}"},
 		edit{"verify/verify.go", "!slices.Contains(promises, c.promise)", `!slices.Contains(promises, c.promise) || !strings.Contains(c.name, os.Getenv("` + onlyVariable + `"))`},
 	) {
 		path, _ := filepath.Abs("../../internal/" + e.file)

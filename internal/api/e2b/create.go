@@ -93,14 +93,15 @@ func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error)
 	}
 	for key, value := range n.Metadata {
 		// A slip of the pen must not give a weaker wall than was meant.
-		if key == tierKey {
+		switch {
+		case key == tierKey:
 			order.Tier = contract.Tier(value)
-		} else if key == memoryKey {
+		case key == memoryKey:
 			memory, err := strconv.ParseBool(value)
 			if order.FilesOnly = !memory; err != nil {
 				return order, malformed("the metadata %s is true or false", memoryKey)
 			}
-		} else if key != runKey && strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell.") {
+		case key != runKey && strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell."):
 			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s, %s and %s", key, tierKey, runKey, memoryKey)
 		}
 	}

@@ -20,7 +20,7 @@ func (g *guest) serveAgent() error {
 	for {
 		var request wire.InitRequest
 		if wire.Read(g.handover, &request, maxRequest) != nil {
-			return nil
+			return nil //nolint:nilerr // The agent has ended.
 		}
 		var reply wire.Reply
 		channel, err := g.carryOut(&request)

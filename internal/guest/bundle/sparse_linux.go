@@ -26,7 +26,8 @@ func WriteSparse(out io.Writer, file *os.File, size int64) error {
 		if err != nil {
 			return unexpected(err)
 		}
-		for start, end := 0, 0; start < n; start = end + block {
+		var end int
+		for start := 0; start < n; start = end + block {
 			for end = start; end < n && !bytes.HasPrefix(zeros[:], buffer[end:min(end+block, n)]); {
 				end = min(end+block, n)
 			}

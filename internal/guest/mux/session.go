@@ -174,10 +174,12 @@ func (s *Session) receive() error {
 }
 
 func (s *Session) dispatch(h header) error {
-	if h.kind == kindHello {
+	switch h.kind {
+	case kindHello:
 		return ErrReset
-	} else if h.kind == kindHush {
+	case kindHush:
 		return s.hushed()
+	default:
 	}
 	s.mu.Lock()
 	st := s.streams[h.stream]
