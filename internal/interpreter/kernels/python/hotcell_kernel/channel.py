@@ -55,7 +55,7 @@ class Channel:
             raise KeyboardInterrupt
 
     def attempt(
-        self, step: Callable[..., None], *arguments: object
+        self, step: Callable[..., object], *arguments: object
     ) -> BaseException | None:
         """Runs a step that may be interrupted, and returns what it raised."""
         try:
