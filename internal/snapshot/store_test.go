@@ -86,7 +86,7 @@ func TestAnAgentIsKeptForAsLongAsItIsNeeded(t *testing.T) {
 	s := InFolder(t.TempDir())
 	n, err := s.Begin("default")
 	check(t, err)
-	n.Memory = &Memory{Agent: OwnAgent}
+	n.Tier, n.Memory = "gvisor", &Memory{Agent: OwnAgent}
 	check(t, cmp.Or(n.Close(), n.Commit()))
 	// As if hotcell had since been upgraded.
 	older := digest([]byte("older"))

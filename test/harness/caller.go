@@ -43,12 +43,17 @@ type Caller struct {
 }
 
 // Each runs a test as the user who runs the tests and, if that is root, as an
-// ordinary user too.
+// ordinary user too. That doubles the time, so it is for CI and its VM.
 func Each(t *testing.T, test func(*testing.T, *Caller)) {
 	t.Helper()
 	if os.Geteuid() == 0 {
 		t.Run("root", func(t *testing.T) { test(t, New(t)) })
-		t.Run("user", func(t *testing.T) { test(t, newCaller(t, ordinaryUser())) })
+		t.Run("user", func(t *testing.T) {
+			if os.Getenv("CI") == "" && !testing.Short() {
+				t.Skip("missing: CI=true, to run as an ordinary user too")
+			}
+			test(t, newCaller(t, ordinaryUser()))
+		})
 	} else {
 		t.Run("user", func(t *testing.T) { test(t, New(t)) })
 	}

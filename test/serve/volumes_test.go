@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -307,6 +308,21 @@ func TestAVolumesQuota(t *testing.T) {
 		v.do("PUT file", "/g", mebibytes(3)).expect(t, 201, "")
 		cleaner.expect("ls /v", 0, "g\n")
 		apart.expect("true", 0, "")
+	})
+}
+
+func TestFoldersCountTowardAVolume(t *testing.T) {
+	c := once(t)
+	_, u := serve(t, c, "--pool", "0", "--config", c.Write("c.toml", "[tenant.default]\nquota.volume-size = '1MiB'\n"))
+	u.volume("data")
+	b := u.mount("data", "/mnt/data")
+	if info, err := os.Stat(c.State); err != nil || info.Sys().(*syscall.Stat_t).Blocks == 0 {
+		t.Skip("folders take no blocks on this filesystem")
+	}
+	_, _ = b.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", "cd /mnt/data; mkdir $(seq 500)"}}) // it may be ended meanwhile
+	eventually(t, "the watcher", func() bool {
+		r, err := u.Receipt(t.Context(), b.ID)
+		return err == nil && r.Outcome == "disk"
 	})
 }
 

@@ -41,7 +41,7 @@ func hostile(t *testing.T, depth int) (dir, outside string) {
 
 func TestMeasure(t *testing.T) {
 	dir, _ := hostile(t, MaxDepth)
-	if u := Measure(dir, 1000); u.Bytes < 1<<20 || u.Bytes > 1<<20+64<<10 || u.Inodes != 5+MaxDepth || u.TooDeep {
+	if u := Measure(dir, 1000); u.Bytes < 1<<20 || u.Bytes > 1<<20+64<<10+MaxDepth*4096 || u.Inodes != 5+MaxDepth || u.TooDeep {
 		t.Errorf("got %+v", u)
 	}
 	if u := Measure(dir, 3); u.Inodes != 4 {
