@@ -15,11 +15,13 @@ import (
 )
 
 // An authority signs the certificates with which the gateway ends one sandbox's
-// TLS. Only that sandbox trusts it, and its key is never stored.
+// TLS. Only that sandbox trusts it, and those that are restored from its memory.
 type authority struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
 	leafKey     func() (*ecdsa.PrivateKey, error)
+	// until ends the leaves. The certificate lasts for longer, since a process in a snapshot keeps it.
+	until time.Time
 
 	mu     sync.Mutex
 	leaves map[string]*tls.Certificate
@@ -27,7 +29,7 @@ type authority struct {
 
 const maxLeaves = 256
 
-// newAuthority returns one that lasts a little longer than the sandbox may. A
+// newAuthority returns one whose leaves last a little longer than the sandbox may. A
 // negative lifetime, for a sandbox with no timeout, is a month.
 func newAuthority(lifetime time.Duration) (*authority, error) {
 	key, err := newKey()
@@ -67,14 +69,14 @@ func authorityOf(key *ecdsa.PrivateKey, lifetime time.Duration) (*authority, err
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: fmt.Sprintf("hotcell gateway %X", public[1:6])},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(lifetime).Add(time.Hour),
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(20, 0, 0),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
-	a := &authority{key: key, leafKey: sync.OnceValues(newKey), leaves: map[string]*tls.Certificate{}}
+	a := &authority{key: key, until: time.Now().Add(lifetime).Add(time.Hour), leafKey: sync.OnceValues(newKey), leaves: map[string]*tls.Certificate{}}
 	// Only the parsed form has the key id, which strict verifiers want leaves to cite.
 	a.certificate, err = x509.ParseCertificate(der)
 	return a, err
@@ -97,7 +99,7 @@ func (a *authority) leaf(host string) (*tls.Certificate, error) {
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"hotcell gateway"}},
-		NotBefore: a.certificate.NotBefore, NotAfter: a.certificate.NotAfter, BasicConstraintsValid: true,
+		NotBefore: a.certificate.NotBefore, NotAfter: a.until, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	if address := net.ParseIP(host); address != nil {

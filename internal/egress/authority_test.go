@@ -72,3 +72,10 @@ func TestLeavesAreKeptWithinABound(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatASnapshotTrustsStillVouches(t *testing.T) {
+	saved, restored := &Gateway{authority: testAuthority(t, time.Minute)}, new(Gateway)
+	check(t, restored.Inherit(saved.AuthorityKey(), 1000*time.Hour))
+	_, err := verifyLeaf(t, restored.authority, saved.Authority(), "a.test", "a.test", 999*time.Hour)
+	check(t, err)
+}

@@ -82,6 +82,7 @@ func (f *Fleet) build(ctx context.Context, t *tenant, spec *BuildSpec, from line
 	}
 	defer base.Close()
 	var last *supervisor.Session
+	f.evictIfShort(t)
 	// A layer is on disk twice.
 	roomForStep := func() int64 { return min(max(f.storageLeft(t)/2, 1), build.DefaultMaxBytes) }
 	builder := &build.Builder{

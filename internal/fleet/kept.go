@@ -38,15 +38,20 @@ func (f *Fleet) openCatalogs() error {
 	return f.snapshots.PruneAgents(all)
 }
 
-// reserve keeps many snapshots at once from filling the disk. It holds until written is called.
-func (f *Fleet) reserve(session *supervisor.Session) (written func(), _ error) {
-	weight := session.Weight()
-	written = func() { f.drafting.Add(-weight) }
-	if free, least := f.freeDisk(); free-f.drafting.Add(weight) < least {
-		written()
-		return nil, refuse(Unavailable, "the server's disk has no room for the sandbox just now: try again later")
+// reserve keeps many snapshots at once from filling the disk. It holds until written is called. While
+// others are being written it waits for them, since they count both here and on the disk.
+func (f *Fleet) reserve(session *supervisor.Session, memory bool) (written func(), _ error) {
+	weight := session.Weight(memory)
+	for {
+		free, least := f.freeDisk()
+		switch others := f.drafting.Load(); {
+		case free-weight < least:
+			return nil, refuse(Unavailable, "the server's disk has no room for the sandbox just now: try again later")
+		case free-weight-others >= least && f.drafting.CompareAndSwap(others, others+weight):
+			return func() { f.drafting.Add(-weight) }, nil
+		}
+		time.Sleep(20 * time.Millisecond)
 	}
-	return written, nil
 }
 
 // draft begins a snapshot, if there may be room for one.

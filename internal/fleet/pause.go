@@ -34,17 +34,27 @@ func (f *Fleet) revive(t *tenant, k *kept) {
 		fleet: f, owner: t, lineage: k.Lineage, env: k.Env, limits: k.Policy.Limits, runID: p.RunID,
 		saved: k, life: time.Duration(k.Policy.Limits.Timeout), deadline: k.Created, network: p.Order.Network, internet: p.Internet,
 	}
-	if p.Headers != "" {
-		if err := f.Store.Unseal(f.stopping, t.name, b.ID, p.Headers, &b.network.Headers); err != nil {
-			f.Logger.Error("a paused sandbox has lost its rules' headers", "sandbox", b.ID, "error", err)
-		}
-	}
+	_ = b.unsealHeaders(p) // a resume tries again, and says why not
 	f.mu.Lock()
 	f.sandboxes[b.ID] = b
 	f.mu.Unlock()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.timer = time.AfterFunc(time.Until(b.last()), b.expire)
+}
+
+func (b *Sandbox) unsealHeaders(p *paused) error {
+	var headers map[string]map[string]string
+	if p.Headers == "" {
+		return nil
+	} else if err := b.fleet.Store.Unseal(context.Background(), b.Tenant, b.ID, p.Headers, &headers); err != nil {
+		b.fleet.Logger.Error("cannot read a paused sandbox's headers", "sandbox", b.ID, "error", err)
+		return refuse(Unavailable, "the headers of the sandbox's rules cannot be read: have the operator restore the key of the secrets")
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.network.Headers = headers
+	return nil
 }
 
 // Pause stops the sandbox and lifts its deadline. It returns once a snapshot that outlasts the server
@@ -72,7 +82,7 @@ func (b *Sandbox) pause(ctx context.Context, memory bool) error {
 	if err = cmp.Or(err, f.checkStorage(t)); err != nil {
 		return err
 	}
-	written, err := f.reserve(session)
+	written, err := f.reserve(session, memory)
 	if err != nil {
 		return err
 	}
@@ -148,6 +158,8 @@ func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory boo
 	}
 	if k == nil {
 		return false, notFound(b.ID)
+	} else if err := b.unsealHeaders(k.Paused); err != nil {
+		return false, err
 	}
 	b.owner.catalog.Lock()
 	defer b.fleet.hold(b.owner, k)()

@@ -68,7 +68,7 @@ func (b *Sandbox) save(ctx context.Context, r record, how supervisor.Saving) (*k
 	if err != nil {
 		return nil, err
 	}
-	written, err := b.fleet.reserve(session)
+	written, err := b.fleet.reserve(session, how.Memory)
 	if err != nil {
 		return nil, err
 	}

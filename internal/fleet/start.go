@@ -138,7 +138,7 @@ func (b *Sandbox) outlive(unhook func() bool) (gone bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	unhook()
-	if b.session, b.gone = nil, b.saved == nil; b.gone {
+	if b.session, b.gone = nil, b.gone || b.saved == nil; b.gone {
 		b.timer.Stop()
 	}
 	return b.gone

@@ -83,7 +83,8 @@ func (f *Fleet) tidyWorkshop(t *tenant, rest time.Duration) error {
 		return nil //nolint:nilerr // It has built nothing.
 	}
 	var err error
-	if rest == 0 {
+	// They are made again when they are wanted. The folder's time is that of the newest.
+	if info, unseen := os.Stat(f.disksOf(t.name)); unseen == nil && time.Since(info.ModTime()) > rest {
 		_, err = cache.Cache{Dir: f.disksOf(t.name)}.Trim(0)
 	}
 	f.eachUpload(t.name, func(path string, info fs.FileInfo) {
@@ -99,6 +100,14 @@ func (f *Fleet) tidyWorkshop(t *tenant, rest time.Duration) error {
 		return errors.Join(err, unopened)
 	}
 	return errors.Join(err, images.Forget(f.stopping, func(name string) bool { return needed[name] }, since))
+}
+
+// evictIfShort comes before a build, whose steps may add only a share of what is left.
+func (f *Fleet) evictIfShort(t *tenant) {
+	if quota := f.Config().Policies.Of(t.name).Storage; quota > 0 && f.storageLeft(t) < quota/2 && !f.supervisor.State.Contained() {
+		_ = f.tidyWorkshop(t, 0) // the build then has less room
+		t.storage.forget()
+	}
 }
 
 func (f *Fleet) eraseWorkshop(tenant string) error { return owners.Remove(f.workshop(tenant)) }

@@ -65,7 +65,10 @@ func (in *Interpreter) Restore(all []Saved, attach func(id int) *Process, renewa
 		s.running.cell.Timeout = saved.Left
 		go func(r *run, k *kernel) {
 			defer r.endTurn()
-			r.execute(k)
+			// The interrupt that was meant for the cell may have hit the renewal.
+			if r.execute(k) && r.halted.Err() != nil {
+				in.errand(s, *r.errand).execute(k)
+			}
 		}(s.running, s.kernel)
 	}
 	in.mu.Lock()

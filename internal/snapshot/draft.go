@@ -22,23 +22,23 @@ func (s *Store) Begin(tenant string) (*Snapshot, error) {
 	}
 	n := &Snapshot{Manifest: &Manifest{ID: "snap" + strings.ToLower(rand.Text()[:20]), Tenant: tenant, Created: time.Now().UTC()}, store: s}
 	n.Dir = n.hidden()
-	return n, os.MkdirAll(n.Dir, 0o700)
+	return n, os.MkdirAll(n.PartsDir(), 0o700)
 }
 
 // share lets a jail read it, which has ids of its own. The folders above keep all others out.
 func (n *Snapshot) share() error {
-	err := os.Chmod(n.Dir, 0o755)
+	err := os.Chmod(n.PartsDir(), 0o755)
 	for _, part := range n.Parts {
-		err = cmp.Or(err, os.Chmod(filepath.Join(n.Dir, part.Name), 0o444))
+		err = cmp.Or(err, os.Chmod(filepath.Join(n.PartsDir(), part.Name), 0o444))
 	}
 	return err
 }
 
 // Close lists the files that have been written. It can then be restored.
 func (n *Snapshot) Close() error {
-	names, err := namesIn(n.Dir)
+	names, err := namesIn(n.PartsDir())
 	for _, name := range names {
-		info, unseen := os.Stat(filepath.Join(n.Dir, name))
+		info, unseen := os.Stat(filepath.Join(n.PartsDir(), name))
 		if err = cmp.Or(err, unseen); err == nil {
 			n.Parts = append(n.Parts, Part{Name: name, Size: info.Size()})
 		}
@@ -49,8 +49,9 @@ func (n *Snapshot) Close() error {
 // Commit returns once a snapshot that has been closed is on the disk, with its checksums.
 func (n *Snapshot) Commit() error {
 	var work errgroup.Group
+	work.Go(func() error { return durable.Sync(n.PartsDir()) })
 	for i, part := range n.Parts {
-		path := filepath.Join(n.Dir, part.Name)
+		path := filepath.Join(n.PartsDir(), part.Name)
 		work.Go(func() error { return durable.Sync(path) })
 		work.Go(func() (err error) {
 			n.Parts[i], err = n.store.sum(path)
@@ -76,8 +77,8 @@ func (n *Snapshot) Commit() error {
 		return err
 	}
 	for _, part := range n.Parts {
-		if known, ok := n.store.sums.LoadAndDelete(filepath.Join(n.Dir, part.Name)); ok {
-			n.store.sums.Store(filepath.Join(shelf, n.ID, part.Name), known)
+		if known, ok := n.store.sums.LoadAndDelete(filepath.Join(n.PartsDir(), part.Name)); ok {
+			n.store.sums.Store(filepath.Join(shelf, n.ID, partsFolder, part.Name), known)
 		}
 	}
 	n.Dir, n.committed = filepath.Join(shelf, n.ID), true

@@ -13,7 +13,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
 )
 
-const manifestFile = "manifest.json"
+const manifestFile, partsFolder = "manifest.json", "parts"
 
 // A Store is the snapshots in one blob store. It is safe for concurrent use, by one process.
 type Store struct {
@@ -43,6 +43,9 @@ type Snapshot struct {
 	// committed is unset for one that only this process has seen, and that has no checksums.
 	committed bool
 }
+
+// PartsDir is the folder that a wall is given. The manifest, which is the host's alone, lies above it.
+func (n *Snapshot) PartsDir() string { return filepath.Join(n.Dir, partsFolder) }
 
 // Tenants lists those that may have any.
 func (s *Store) Tenants() ([]string, error) { return namesIn(filepath.Join(s.dir, "tenants")) }
@@ -96,7 +99,7 @@ func (n *Snapshot) Check(tenant string) error {
 		return now.Err
 	}
 	for _, part := range n.Parts {
-		if found, err := n.store.sum(filepath.Join(n.Dir, part.Name)); err != nil || found != part {
+		if found, err := n.store.sum(filepath.Join(n.PartsDir(), part.Name)); err != nil || found != part {
 			return damaged(fmt.Sprintf("its file %s does not match its checksum", part.Name))
 		}
 	}
@@ -118,7 +121,7 @@ func (n *Snapshot) Used() time.Time {
 // Remove removes it, whole even if the host crashes. It is safe to repeat.
 func (n *Snapshot) Remove() error {
 	for _, part := range n.Parts {
-		n.store.sums.Delete(filepath.Join(n.Dir, part.Name))
+		n.store.sums.Delete(filepath.Join(n.PartsDir(), part.Name))
 	}
 	doomed := n.hidden()
 	if n.committed {

@@ -33,7 +33,7 @@ func firstFormat(t testing.TB) *Snapshot {
 
 func TestTheFirstFormatOpens(t *testing.T) {
 	n := firstFormat(t)
-	packed, err := os.ReadFile(filepath.Join(n.Dir, "files"))
+	packed, err := os.ReadFile(filepath.Join(n.PartsDir(), "files"))
 	var layer bytes.Buffer
 	check(t, errors.Join(n.Err, err, n.Check("default"), WriteLayer(&layer, bytes.NewReader(packed), nil, 1<<20)))
 	if n.Tier != "container" || n.Policy.Limits.Memory != 2<<30 || n.Base.Image != "host" {
@@ -66,9 +66,9 @@ func TestWhatIsRefused(t *testing.T) {
 		"another tenant":    {func(*Snapshot) error { return nil }, "other", ErrBound},
 		"a newer format":    {edit(manifestFile, `"version":1`, `"version":2`), "default", ErrBound},
 		"a changed policy":  {edit(manifestFile, "2GiB", "9GiB"), "default", ErrDamaged},
-		"a changed file":    {edit("files", "kept", "lost"), "default", ErrDamaged},
-		"a file that's cut": {edit("files", "kept", ""), "default", ErrDamaged},
-		"a file that's out": {func(n *Snapshot) error { return os.Remove(n.Dir + "/files") }, "default", ErrDamaged},
+		"a changed file":    {edit("parts/files", "kept", "lost"), "default", ErrDamaged},
+		"a file that's cut": {edit("parts/files", "kept", ""), "default", ErrDamaged},
+		"a file that's out": {func(n *Snapshot) error { return os.Remove(n.PartsDir() + "/files") }, "default", ErrDamaged},
 	} {
 		n := firstFormat(t)
 		// The first check has its sums remembered.
@@ -125,7 +125,7 @@ func FuzzManifest(f *testing.F) {
 }
 
 func FuzzWriteLayer(f *testing.F) {
-	packed, err := os.ReadFile(filepath.Join(firstFormat(f).Dir, "files"))
+	packed, err := os.ReadFile(filepath.Join(firstFormat(f).PartsDir(), "files"))
 	check(f, err)
 	f.Add(packed)
 	f.Fuzz(func(t *testing.T, packed []byte) {

@@ -45,10 +45,7 @@ func (b *Sandbox) planRestore(r *Restoring) (err error) {
 	case was.Workspace != now.Workspace || was.Commit != now.Commit || from.Policy.User != b.contract.User:
 		return fmt.Errorf("%w: its template had another workspace, commit or user: put the template back as it was", snapshot.ErrBound)
 	}
-	b.plan.Restore = &tier.Restore{Dir: from.Dir, Memory: r.Memory && from.Memory != nil}
-	for _, part := range from.Parts {
-		b.plan.Restore.Parts = append(b.plan.Restore.Parts, part.Name)
-	}
+	b.plan.Restore = &tier.Restore{Dir: from.PartsDir(), Memory: r.Memory && from.Memory != nil}
 	b.receipt.Restored = &receipt.Restored{Snapshot: from.ID, Receipt: from.Receipt, Memory: b.plan.Restore.Memory}
 	if !b.plan.Restore.Memory {
 		return nil

@@ -88,13 +88,13 @@ func (s *Session) Left() (left contract.Limits) {
 }
 
 // Weight returns about how large a snapshot would be.
-func (s *Session) Weight() int64 {
+func (s *Session) Weight(memory bool) int64 {
 	samples := s.Samples()
 	if len(samples) == 0 {
 		return 0
 	}
 	now := samples[len(samples)-1]
-	if !s.b.traits.SavesMemory {
+	if !memory || !s.b.traits.SavesMemory {
 		return now.Disk
 	}
 	return now.Disk + now.Memory
@@ -125,7 +125,7 @@ func (s *Session) write(ctx context.Context, stop *stop, into *snapshot.Snapshot
 	memory = memory && how.Memory
 	// A virtual machine's disk is a part of its memory.
 	if packing || !memory || !how.Brief {
-		err := s.pack(ctx, &s.b.wall.Facts().Areas, func(packed io.Reader) error { return s.store(filepath.Join(into.Dir, tier.FilesPart), packed) })
+		err := s.pack(ctx, &s.b.wall.Facts().Areas, func(packed io.Reader) error { return s.store(filepath.Join(into.PartsDir(), tier.FilesPart), packed) })
 		if err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (s *Session) write(ctx context.Context, stop *stop, into *snapshot.Snapshot
 			into.Memory.Agent = cmp.Or(s.b.agentSum, snapshot.OwnAgent)
 		}
 		if err = cmp.Or(err, stop.whole(ctx)); err == nil {
-			err = wall.Save(ctx, into.Dir)
+			err = wall.Save(ctx, into.PartsDir())
 		}
 		if err != nil {
 			return err

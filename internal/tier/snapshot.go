@@ -14,8 +14,6 @@ const FilesPart = "files"
 type Restore struct {
 	// Dir holds its files, which have been checked. Others may read them, and none may be changed.
 	Dir string
-	// Parts names those that are for the wall. The rest are the host's alone.
-	Parts []string
 	// Memory asks for what a [Saving] wall has saved. The agent then has its processes already.
 	Memory bool
 	// Agent, if set, is the binary of another hotcell, which that memory has mapped.

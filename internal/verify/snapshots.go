@@ -95,7 +95,7 @@ func (s *snapshotTrial) refuses(client *hotcell.Client, reason string) error {
 
 // altered changes one letter of a file in it. The twin is that the copies are made afterwards.
 func (s *snapshotTrial) altered() error {
-	path := filepath.Join(s.folder(ownerName), tier.FilesPart)
+	path := filepath.Join(s.folder(ownerName), "parts", tier.FilesPart)
 	whole, err := os.ReadFile(path)
 	if err = errors.Join(err, os.Chmod(path, 0o644)); err != nil {
 		return err

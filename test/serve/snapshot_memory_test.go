@@ -138,7 +138,11 @@ func TestWhatAPauseMustNotLose(t *testing.T) {
 		harness.Must(t, b.Pause(t.Context()))
 		b = u.connect(b.ID)
 		harness.Equal(t, "after the cell's timeout", b.says("python", "kept"), "7")
-		jail := fmt.Sprint("/proc/", c.Runtimes(b.ID)[0], "/root/snapshot")
-		harness.Equal(t, "what the jail has of the snapshot", fmt.Sprint(namesIn(jail)), "[checkpoint.img files pages.img pages_meta.img]")
+		seenBy := func(b *sandbox) string {
+			return fmt.Sprint(namesIn(fmt.Sprint("/proc/", c.Runtimes(b.ID)[0], "/root/snapshot")))
+		}
+		harness.Equal(t, "what the jail holds of a snapshot that has gone", seenBy(b), "[]")
+		twin := u.create(hotcell.Options{Template: b.snapshot(hotcell.SnapshotOptions{})})
+		harness.Equal(t, "what it has of one that is kept", seenBy(twin), "[checkpoint.img files pages.img pages_meta.img]")
 	})
 }

@@ -156,8 +156,8 @@ func TestASnapshotIsBound(t *testing.T) {
 	u.call("POST /v2/sandboxes", `{"templateID": "`+name+`", "metadata": {"hotcell.tier": "process"}}`).expect(t, 422, "it was taken on "+string(harness.Mounted()))
 
 	for file, spoil := range map[string]func([]byte) []byte{
-		"files":         func(whole []byte) []byte { return whole[:len(whole)-1] },
-		"./files":       func(whole []byte) []byte { return []byte(strings.Replace(string(whole), "secret", "SECRET", 1)) },
+		"parts/files":   func(whole []byte) []byte { return whole[:len(whole)-1] },
+		"parts/./files": func(whole []byte) []byte { return []byte(strings.Replace(string(whole), "secret", "SECRET", 1)) },
 		"manifest.json": func(whole []byte) []byte { return []byte(strings.Replace(string(whole), `"2GiB"`, `"9GiB"`, 1)) },
 	} {
 		path := filepath.Join(folder, file)

@@ -84,11 +84,7 @@ func (t Tier) Jail(plan *tier.Plan, runtime *Runtime) (*Jail, error) {
 	if w.root.jailed = []*entry{w.root.runtime}; plan.Restore != nil {
 		own := *w.root.entries[slices.IndexFunc(w.root.entries, func(e *entry) bool { return e.Path == agentPath })]
 		own.Path = jailHotcell
-		w.root.jailed = append(w.root.jailed, &own)
-		for _, name := range plan.Restore.Parts {
-			part := image.Entry{Kind: image.BindFile, Path: path.Join(JailSnapshot, name), From: path.Join(plan.Restore.Dir, name), Private: true}
-			w.root.jailed = append(w.root.jailed, &entry{Entry: part, public: true})
-		}
+		w.root.jailed = append(w.root.jailed, &own, &entry{Entry: image.Entry{Kind: image.BindDir, Path: JailSnapshot, From: plan.Restore.Dir, Private: true}, public: true})
 	}
 	// The runtime's kernel has devices and processors of its own.
 	w.root.entries = slices.DeleteFunc(w.root.entries, func(e *entry) bool {
@@ -193,7 +189,9 @@ func (r *root) enclose(s *spawn.Script, config string) {
 	place(proc, "/proc")
 	place(null, os.DevNull)
 	for _, e := range r.jailed {
-		s.WriteFile(what, e.Path[1:], "", unix.O_CREAT)
+		if e.Kind == image.BindFile {
+			s.WriteFile(what, e.Path[1:], "", unix.O_CREAT)
+		}
 		place(e.mount, e.Path)
 	}
 	for at, upper := range map[string]*spawn.Step{JailChanges: r.changes, jailImage: r.imageChanges} {
