@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -27,7 +28,8 @@ func TestMCPClient(t *testing.T) {
 		t.Error(err)
 	}
 	// A client that closes leaves no sandbox, whichever way it came in.
-	harness.Equal(t, "the number of receipts", len(c.Receipts()), 3)
+	// On gVisor, the sandbox in which the server preloaded Python has one too.
+	harness.Equal(t, "the number of receipts", len(c.Receipts()), map[bool]int{false: 3, true: 4}[harness.Mounted() == contract.GVisor])
 	harness.Contains(t, harness.Story(c.Events("--tenant", "local")), "file upload", "file download")
 	c.CheckLog()
 }
