@@ -103,7 +103,7 @@ func TestTheMonitorIsBounded(t *testing.T) {
 			}
 			monitors++
 			harness.Contains(t, proc(pid, "status"), "CapPrm: 0000000000000000", "NoNewPrivs: 1")
-			harness.Contains(t, proc(pid, "limits"), "Max file size 2415919104 2415919104")
+			harness.Contains(t, proc(pid, "limits"), "Max file size 2470445056 2470445056")
 			harness.Contains(t, proc(pid, "cgroup"), "/hotcell-")
 			if strings.Contains(proc(pid, "status"), "Uid: 0 ") || strings.Count(proc(pid, "net/dev"), ":") != 1 {
 				t.Errorf("it is root, or has a network: %s %s", proc(pid, "status"), proc(pid, "net/dev"))

@@ -36,9 +36,8 @@ func TestWithNoCgroup(t *testing.T) {
 		monitor := processesOf(c)[0]
 		harness.Contains(t, proc(monitor, "limits"), "Max processes 256 256")
 
-		// A pause does not rest on the guest.
 		harness.Must(t, b.Pause(t.Context()))
-		harness.Eventually(t, patience, "the monitor to stop", func() bool { return strings.Contains(proc(monitor, "status"), "State: T") })
+		harness.Equal(t, "the monitors of a sandbox that is paused", len(processesOf(c)), 0)
 		b, err := client.Connect(t.Context(), b.ID, 10*time.Minute)
 		harness.Must(t, err)
 		exit, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"/bin/sh", "-c", "exit 7"}})
