@@ -132,9 +132,9 @@ func TestTheMonitorIsBounded(t *testing.T) {
 func TestDisksAreThrottled(t *testing.T) {
 	eachMonitor(t, caller, func(t *testing.T, c *harness.Caller, _ string) {
 		// The writer that is left could not die until its bytes were out, unless the limit is lifted.
-		r := sh(c, "dd if=/dev/zero of=a bs=256k count=12 oflag=direct status=none; dd if=/dev/zero of=b bs=64M count=1 oflag=direct & sleep 1", "--io", "1m")
-		if r.Expect(t, 0, ""); r.Receipt.Usage.ElapsedSeconds < 3.5 || r.Receipt.Usage.IOBytes < 3<<20 {
-			t.Errorf("3 MiB at 1 MiB a second, and a second's sleep: %+v", r.Receipt.Usage)
+		r := sh(c, "dd if=/dev/zero of=a bs=1M count=12 oflag=direct status=none; dd if=/dev/zero of=b bs=96M count=1 oflag=direct & sleep 1", "--io", "4m")
+		if r.Expect(t, 0, ""); r.Receipt.Usage.ElapsedSeconds < 3.5 || r.Receipt.Usage.IOBytes < 12<<20 {
+			t.Errorf("12 MiB at 4 MiB a second, and a second's sleep: %+v", r.Receipt.Usage)
 		}
 	})
 }
