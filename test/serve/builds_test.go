@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -108,6 +109,9 @@ func TestBuildsAreTheirTenantsAlone(t *testing.T) {
 }
 
 func TestASnapshotRestsOnItsImage(t *testing.T) {
+	if _, err := exec.LookPath("busybox"); err != nil && testing.Short() {
+		t.Skip("missing: busybox, which the VM does not have")
+	}
 	each(t, func(t *testing.T, c *harness.Caller) {
 		_, u := serve(t, c, "--pool", "0", smallImage(t, c, "hello"))
 		b := u.create(hotcell.Options{Template: "small"})

@@ -49,7 +49,7 @@ var listSubordinateUser = sync.OnceValue(func() error {
 // eachScheme is [each], with a user who has subordinate ids too.
 func eachScheme(t *testing.T, test func(*testing.T, *harness.Caller)) {
 	t.Helper()
-	if each(t, test); os.Geteuid() != 0 {
+	if each(t, test); os.Geteuid() != 0 || testing.Short() {
 		return
 	}
 	t.Run("subordinate", func(t *testing.T) {
@@ -305,7 +305,8 @@ func TestAVolumesQuota(t *testing.T) {
 		cleaner := u.mount("data", "/v")
 		v.do("PUT file", "/g", "x").expect(t, 507, "may hold")
 		cleaner.expect("rm /v/f /v/more", 0, "")
-		v.do("PUT file", "/g", mebibytes(3)).expect(t, 201, "")
+		// Where a count is slow, the last is believed for a while.
+		eventually(t, "the room to be found", func() bool { return v.do("PUT file", "/g", mebibytes(3)).status == 201 })
 		cleaner.expect("ls /v", 0, "g\n")
 		apart.expect("true", 0, "")
 	})
