@@ -43,10 +43,15 @@ func (f *Fleet) storageLeft(t *tenant) int64 {
 	if quota <= 0 {
 		return free - least
 	}
+	return min(free-least, quota-f.storageUsed(t)-f.volumeBytes(t.name))
+}
+
+// storageUsed returns what a tenant with a quota has stored, apart from its volumes.
+func (f *Fleet) storageUsed(t *tenant) int64 {
 	_ = f.checkStorage(t) // only for its count
 	t.storage.Lock()
 	defer t.storage.Unlock()
-	return min(free-least, quota-t.storage.used-f.volumeBytes(t.name))
+	return t.storage.used
 }
 
 // store counts more artifacts toward a tenant's quota. They are being written until done is called.

@@ -47,11 +47,7 @@ func (f *Fleet) volumeQuota(name string) volume.Quota {
 	free, least := f.freeDisk()
 	q.Disk = free - least
 	if policy.Storage > 0 {
-		t := f.tenant(name)
-		_ = f.checkStorage(t) // only for its count
-		t.storage.Lock()
-		defer t.storage.Unlock()
-		q.Together = policy.Storage - t.storage.used
+		q.Together = policy.Storage - f.storageUsed(f.tenant(name))
 	}
 	return q
 }
