@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
@@ -87,7 +88,7 @@ func (s *Session) pack(ctx context.Context, areas *wire.Areas, receive func(io.R
 	const eachItem, slack = 1 << 10, 64 << 20
 	most := int64(s.limits.Disk) + s.b.wall.Facts().Copy.Bytes + (int64(s.limits.Inodes)+int64(len(s.b.wall.Facts().Copy.Stamps)))*eachItem + slack
 	bounded := func(packed io.Reader) error {
-		limited := &io.LimitedReader{R: cancelable{ctx, packed}, N: most}
+		limited := &io.LimitedReader{R: oci.Cancelable(ctx, packed), N: most}
 		if err := receive(limited); limited.N > 0 {
 			return err
 		}
@@ -97,16 +98,4 @@ func (s *Session) pack(ctx context.Context, areas *wire.Areas, receive func(io.R
 		return wall.Pack(ctx, areas, bounded)
 	}
 	return s.b.agent.Pack(areas, bounded)
-}
-
-type cancelable struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (c cancelable) Read(p []byte) (int, error) {
-	if err := context.Cause(c.ctx); err != nil {
-		return 0, err
-	}
-	return c.Reader.Read(p)
 }
