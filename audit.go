@@ -45,7 +45,7 @@ type Filter struct {
 // An Event is one of the audit log. Any text in it may be a sandbox's.
 type Event struct {
 	Time time.Time `json:"time"`
-	// Kind is lifecycle, command, cell, exit, file, network, artifact, receipt, refusal, account or log.
+	// Kind is lifecycle, command, cell, exit, file, network, grant, lease, effect, artifact, receipt, refusal, account or log.
 	Kind    string `json:"kind"`
 	Action  string `json:"action"`
 	Sandbox string `json:"sandbox"`

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -27,6 +28,9 @@ type Options struct {
 	Allow []string
 	// NoInternet declines the internet, where the server would open it.
 	NoInternet bool
+	// Operations names those that it may call, besides its template's. Subject is on whose behalf it does.
+	Operations []string
+	Subject    string
 	// Volumes maps paths inside to the names of the tenant's volumes.
 	Volumes map[string]string
 	// FilesOnly leaves out the memory of a snapshot.
@@ -61,6 +65,11 @@ func (c *Client) Create(ctx context.Context, o Options) (*Sandbox, error) {
 	}
 	if o.FilesOnly {
 		metadata["hotcell.memory"] = "false"
+	}
+	for key, value := range map[string]string{"hotcell.operations": strings.Join(o.Operations, ","), "hotcell.subject": o.Subject} {
+		if value != "" {
+			metadata[key] = value
+		}
 	}
 	var mounts []map[string]string
 	for _, path := range slices.Sorted(maps.Keys(o.Volumes)) {
@@ -121,9 +130,10 @@ func (c *Client) List(ctx context.Context) ([]Info, error) {
 }
 
 func pages[T any](ctx context.Context, c *Client, path string) (_ []T, err error) {
+	path += map[bool]string{false: "?", true: "&"}[strings.Contains(path, "?")]
 	for all, token := []T{}, ""; ; {
 		var page []T
-		if token, err = c.call(ctx, http.MethodGet, path+"?nextToken="+url.QueryEscape(token), nil, &page); err != nil {
+		if token, err = c.call(ctx, http.MethodGet, path+"nextToken="+url.QueryEscape(token), nil, &page); err != nil {
 			return nil, err
 		} else if all = append(all, page...); token == "" {
 			return all, nil

@@ -60,6 +60,12 @@ type Contract struct {
 	// Secret holds the sources of the secrets that rules name, where a host variable
 	// of the same name is not the source.
 	Secret map[string]Secret `json:"secret,omitempty" toml:"secret,omitempty"`
+	// Operation names those of the operator's declared operations that the sandbox may call.
+	Operation []string `json:"operation,omitempty" toml:"operation,omitempty"`
+	// Subject is on whose behalf the sandbox acts, such as a user's id. The sandbox cannot change it.
+	Subject string `json:"subject,omitempty" toml:"subject,omitempty"`
+	// Grant bounds the lifetime and the uses of secrets and operations, by name.
+	Grant map[string]Grant `json:"grant,omitempty" toml:"grant,omitempty"`
 	// Limits bounds what the sandbox consumes.
 	Limits Limits `json:"limits,omitzero" toml:"limits,omitempty"`
 	// BestEffort accepts a weaker enforcer for a named limit whose best one is

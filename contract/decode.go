@@ -10,7 +10,7 @@ import (
 var topKeys = []string{
 	"$schema", "version", "tier", "image", "command", "user", "tty",
 	"tool", "preload", "input", "workspace", "exclude", "repo", "export", "retention",
-	"env", "network", "secret", "limits", "best-effort",
+	"env", "network", "secret", "operation", "subject", "grant", "limits", "best-effort",
 }
 
 func decode(root *document.Node) (*Contract, error) {
@@ -69,6 +69,12 @@ func (c *Contract) decodeMember(n *document.Node) (err error) {
 		err = n.EachMember(n.Key, c.Network.decodeMember)
 	case "secret":
 		err = n.EachMember(n.Key, c.decodeSecret)
+	case "operation":
+		c.Operation, err = n.Strings()
+	case "subject":
+		c.Subject, err = decodeFilledString(n)
+	case "grant":
+		err = n.EachMember(n.Key, c.decodeGrant)
 	case "limits":
 		err = n.EachMember(n.Key, c.Limits.decodeMember)
 	case "best-effort":

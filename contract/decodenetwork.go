@@ -108,6 +108,10 @@ func (s *Secret) decodeMember(n *document.Node, prefix string) (err error) {
 		s.File, err = decodeFilledString(n)
 	case "command":
 		s.Command, err = decodePresentStrings(n)
+	case "issue":
+		s.Issue, err = decodePresentStrings(n)
+	case "revoke":
+		s.Revoke, err = decodePresentStrings(n)
 	case "headers":
 		s.Headers, err = decodePresentStrings(n)
 	default:

@@ -38,8 +38,10 @@ func (c Contract) WithDefaults() Contract {
 	c.Secret = maps.Clone(c.Secret)
 	for name, secret := range c.Secret {
 		secret.Command, secret.Headers = slices.Clone(secret.Command), slices.Clone(secret.Headers)
+		secret.Issue, secret.Revoke = slices.Clone(secret.Issue), slices.Clone(secret.Revoke)
 		c.Secret[name] = secret
 	}
+	c.Operation, c.Grant = slices.Clone(c.Operation), maps.Clone(c.Grant)
 	return c
 }
 

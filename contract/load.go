@@ -11,7 +11,7 @@ import (
 )
 
 // Load reads a contract from a file: JSON if the name ends in .json, otherwise
-// TOML. Relative paths of inputs, tools and secrets' files are taken from the
+// TOML. Relative paths of inputs, tools and secrets' sources are taken from the
 // file's folder, or from the working directory if the file is a pipe or standard
 // input.
 //
@@ -78,20 +78,35 @@ func (c *Contract) rebase(dir string) {
 		c.Repo = repo.text()
 	}
 	for name, secret := range c.Secret {
-		if secret.File != "" {
-			secret.File = fromFolder(dir, secret.File)
-			c.Secret[name] = secret
-		}
+		c.Secret[name] = secret.From(dir)
 	}
 	for i, tool := range c.Tool {
-		if !strings.Contains(filepath.ToSlash(tool), "/") {
-			continue // A name, which is looked up on PATH.
-		}
-		c.Tool[i] = fromFolder(dir, tool)
-		if filepath.Base(c.Tool[i]) == c.Tool[i] {
-			c.Tool[i] = "./" + c.Tool[i] // Still a path, not a name.
+		c.Tool[i] = programFrom(dir, tool)
+	}
+}
+
+// From returns the source with its file, and the programs of its commands, taken from the
+// folder dir where they are relative paths.
+func (s Secret) From(dir string) Secret {
+	if s.File != "" {
+		s.File = fromFolder(dir, s.File)
+	}
+	for _, words := range []*[]string{&s.Command, &s.Issue, &s.Revoke} {
+		if len(*words) > 0 {
+			*words = append([]string{programFrom(dir, (*words)[0])}, (*words)[1:]...)
 		}
 	}
+	return s
+}
+
+func programFrom(dir, program string) string {
+	if !strings.Contains(filepath.ToSlash(program), "/") {
+		return program // A name, which is looked up on PATH.
+	}
+	if program = fromFolder(dir, program); filepath.Base(program) == program {
+		return "./" + program // Still a path, not a name.
+	}
+	return program
 }
 
 // spelledAsPath keeps a clean path from reading as a reference or a URL.

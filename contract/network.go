@@ -32,10 +32,14 @@ type Rule struct {
 // A Secret says where the value of a rule's secret comes from. With no source, it
 // is the host's variable of the same name.
 type Secret struct {
-	// Env, File and Command are the sources, of which at most one is set.
+	// Env, File, Command and Issue are the sources, of which at most one is set.
 	Env     string   `json:"env,omitempty" toml:"env,omitempty"`
 	File    string   `json:"file,omitempty" toml:"file,omitempty"`
 	Command []string `json:"command,omitzero" toml:"command,omitempty"`
+	// Issue is a command that prints a lease: a value that is made for one sandbox. Revoke,
+	// which goes with it, is the command that ends that value's life.
+	Issue  []string `json:"issue,omitzero" toml:"issue,omitempty"`
+	Revoke []string `json:"revoke,omitzero" toml:"revoke,omitempty"`
 	// Headers names the request headers in which the placeholder is replaced. The
 	// default is Authorization, and those that are named like a key or a token.
 	Headers []string `json:"headers,omitzero" toml:"headers,omitempty"`

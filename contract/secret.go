@@ -59,23 +59,31 @@ func (s Secret) validate(name string) error {
 }
 
 func (s Secret) validateSource() error {
-	switch env, file, command := s.Env != "", s.File != "", s.Command != nil; {
-	case env && file, env && command, file && command:
-		return errors.New("there is more than one source; keep one of env, file and command")
-	case env:
+	sources := slices.DeleteFunc([]bool{s.Env != "", s.File != "", s.Command != nil, s.Issue != nil}, func(set bool) bool { return !set })
+	switch {
+	case len(sources) > 1:
+		return errors.New("there is more than one source; keep one of env, file, command and issue")
+	case (s.Issue == nil) != (s.Revoke == nil):
+		return errors.New("issue and revoke go together; name both commands, or use command for a value that is not revoked")
+	case s.Env != "":
 		if err := checkVariable(s.Env); err != nil {
 			return fmt.Errorf("env %w", err)
 		}
-	case file:
+	case s.File != "":
 		if err := checkString(s.File, maxPathBytes); err != nil {
 			return fmt.Errorf("file %w", err)
 		}
-	case command && (len(s.Command) == 0 || s.Command[0] == ""):
-		return errors.New("command names no program; name one, or leave the key out")
 	}
-	return checkList("words in command", s.Command, maxCommandWords, "", func(word string) error {
+	return cmp.Or(checkHostCommand("command", s.Command), checkHostCommand("issue", s.Issue), checkHostCommand("revoke", s.Revoke))
+}
+
+func checkHostCommand(key string, words []string) error {
+	if words != nil && (len(words) == 0 || words[0] == "") {
+		return fmt.Errorf("%s names no program; name one, or leave the key out", key)
+	}
+	return checkList("words in "+key, words, maxCommandWords, "", func(word string) error {
 		if err := checkString(word, maxPathBytes); err != nil {
-			return fmt.Errorf("a word of command %w", err)
+			return fmt.Errorf("a word of %s %w", key, err)
 		}
 		return nil
 	})

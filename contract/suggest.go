@@ -15,12 +15,14 @@ const (
 	networkPrefix = "network."
 	rulePrefix    = "network.allow."
 	secretPrefix  = "secret."
+	grantPrefix   = "grant."
 )
 
 var (
 	networkKeys = []string{"allow", "resolve"}
 	ruleKeys    = []string{"host", "ports", "methods", "paths", "secret"}
-	sourceKeys  = []string{"env", "file", "command", "headers"}
+	sourceKeys  = []string{"env", "file", "command", "issue", "revoke", "headers"}
+	grantKeys   = []string{"lifetime", "uses"}
 
 	// Where results land is the caller's choice, so that no contract writes to the host.
 	flagsOnly = []string{"out", "patch", "receipt"}
@@ -75,9 +77,13 @@ func knownKeys(prefix string) (known []knownKey) {
 	}
 	add(networkPrefix, networkKeys...)
 	add(rulePrefix, ruleKeys...)
-	if !strings.HasPrefix(prefix, secretPrefix) {
-		prefix = secretPrefix + "NAME."
+	named := func(table string) string {
+		if strings.HasPrefix(prefix, table) {
+			return prefix
+		}
+		return table + "NAME."
 	}
-	add(prefix, sourceKeys...)
+	add(named(secretPrefix), sourceKeys...)
+	add(named(grantPrefix), grantKeys...)
 	return known
 }

@@ -41,6 +41,7 @@ func (c *Contract) Validate() error {
 		c.validateExports,
 		c.validateNetwork,
 		c.validateSecrets,
+		c.validateGrants,
 		c.Limits.validate,
 	} {
 		if err := check(); err != nil {

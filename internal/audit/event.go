@@ -34,6 +34,9 @@ const (
 	KindExit      Kind = "exit"
 	KindFile      Kind = "file"
 	KindNetwork   Kind = "network"
+	KindGrant     Kind = "grant"
+	KindLease     Kind = "lease"
+	KindEffect    Kind = "effect"
 	KindArtifact  Kind = "artifact"
 	KindReceipt   Kind = "receipt"
 	KindRefusal   Kind = "refusal"
@@ -46,7 +49,10 @@ const (
 
 // Kinds lists them all.
 func Kinds() []Kind {
-	return []Kind{KindLifecycle, KindCommand, KindCell, KindContext, KindExit, KindFile, KindNetwork, KindArtifact, KindReceipt, KindRefusal, KindAccount, KindHost, KindLog}
+	return []Kind{
+		KindLifecycle, KindCommand, KindCell, KindContext, KindExit, KindFile, KindNetwork, KindGrant, KindLease, KindEffect,
+		KindArtifact, KindReceipt, KindRefusal, KindAccount, KindHost, KindLog,
+	}
 }
 
 // The actions of [KindLog].
@@ -81,6 +87,8 @@ type Event struct {
 	Subject string `json:"subject,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	User    string `json:"user,omitempty"`
+	// Name is that of the secret or operation of a grant, a lease or an effect.
+	Name string `json:"name,omitempty"`
 	// To is where a file went.
 	To string `json:"to,omitempty"`
 	// Offset is where in its file a download began.
@@ -97,6 +105,7 @@ type Event struct {
 	Exit    *Exit             `json:"exit,omitempty"`
 	Network *receipt.Decision `json:"network,omitempty"`
 	Grant   *Grant            `json:"grant,omitempty"`
+	Terms   *receipt.Terms    `json:"terms,omitempty"`
 
 	// Salt keeps the hash of an erased event from confirming a guess at it.
 	Salt string `json:"salt,omitempty"`

@@ -74,6 +74,12 @@ func describeEvent(e *audit.Event) string {
 	if e.Subject != "" {
 		words = append(words, printable.Word(e.Subject))
 	}
+	if add("name", e.Name); e.Terms != nil {
+		add("for", e.Terms.Subject)
+		add("audience", e.Terms.Audience)
+		add("expires", localTime(e.Terms.Expires))
+		add("max-uses", e.Terms.MaxUses)
+	}
 	if d := e.Network; d != nil {
 		add("port", d.Port)
 		add("via", d.Via)
@@ -82,6 +88,7 @@ func describeEvent(e *audit.Event) string {
 		add("sent", d.Sent)
 		add("received", d.Received)
 		add("secrets", strings.Join(d.Secrets, ","))
+		add("effect", d.Effect)
 		add("reason", d.Reason)
 	}
 	if g := e.Grant; g != nil {

@@ -13,8 +13,9 @@ import (
 
 // contractFlags are the flags that stand for the keys of a contract.
 type contractFlags struct {
-	file    string
-	network networkFlags
+	// file has the contract, and broker the operations that it may name.
+	file, broker string
+	network      networkFlags
 	// edits holds the flags as they were given, to apply on top of the file.
 	edits []func(*contract.Contract) error
 }
@@ -63,6 +64,11 @@ func (f *contractFlags) register(flags *pflag.FlagSet) {
 		return nil
 	})
 	f.network.register(flags)
+	flags.StringVar(&f.broker, "broker", "", brokerUsage)
+	add("operation", "", "let the sandbox call the declared operation `NAME`", addOperation)
+	add("subject", "", "act on behalf of `ID`, which the sandbox cannot change", nonEmpty(func(c *contract.Contract, text string) { c.Subject = text }))
+	add("grant-lifetime", "", "end the grant of a secret or an operation after a time: `NAME=DURATION`", boundGrant(func(g *contract.Grant) encoding.TextUnmarshaler { return &g.Lifetime }))
+	add("grant-uses", "", "bound the uses of a secret or an operation: `NAME=N`", boundGrant(func(g *contract.Grant) encoding.TextUnmarshaler { return &g.Uses }))
 	toggle("tty", "t", "give the command a terminal", func(c *contract.Contract) *bool { return &c.TTY })
 	add("user", "", "run as `user|root` inside (default user, or the image's USER)", text(func(c *contract.Contract) encoding.TextUnmarshaler { return &c.User }))
 	add("tier", "", "the `TIER` of the wall (default container, or process where the host allows no other; off Linux, wasm)", text(func(c *contract.Contract) encoding.TextUnmarshaler { return &c.Tier }))

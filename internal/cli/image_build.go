@@ -212,6 +212,9 @@ func (s *stepSandboxes) open(ctx context.Context, image string, user contract.Us
 	if err != nil {
 		return nil, err
 	}
+	if err := session.Authorize(ctx, supervisor.Mandate{Caller: audit.CallerOf(ctx), Line: session.ID()}); err != nil {
+		return nil, errors.Join(err, session.Discard())
+	}
 	s.tell(session.Notices())
 	s.notices = append(slices.Clone(session.Notices()), build.Ended)
 	_ = session.Begin(audit.CallerOf(ctx), nil, func(r *receipt.Receipt, _ string) { s.tell(r.Messages) }) // it has restored nothing

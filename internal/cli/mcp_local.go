@@ -17,6 +17,10 @@ func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) error {
 	} else if err := o.checkPaths(*c); err != nil {
 		return err
 	}
+	operations, err := loadOperations(o.broker)
+	if err != nil {
+		return err
+	}
 	if c.Preload == nil {
 		c.Preload = c.DefaultPreload()
 	}
@@ -31,7 +35,7 @@ func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) error {
 	// Nothing else would end a sandbox that is held after a suspected escape.
 	defer context.AfterFunc(ctx, s.Abandon)()
 
-	local := &mcp.Local{Supervisor: s, Contract: *c, Caller: caller, Say: func(line string) { say(os.Stderr, line) }}
+	local := &mcp.Local{Supervisor: s, Contract: *c, Operations: operations, Caller: caller, Say: func(line string) { say(os.Stderr, line) }}
 	source, err := local.Source(o.resolvedOut)
 	if err != nil {
 		return err

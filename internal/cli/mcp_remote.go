@@ -47,12 +47,13 @@ func (o *mcpOptions) remoteOptions(c contract.Contract) (hotcell.Options, error)
 			return options, fmt.Errorf("with --server, --allow takes no port and no preset: put %.200q in a template of the server's", host)
 		}
 	}
-	if len(o.network.secret)+len(o.network.resolve) > 0 {
-		return options, errors.New("with --server, --secret and --resolve are the operator's to set: put them in a template of the server's")
+	if len(o.network.secret)+len(o.network.resolve) > 0 || o.broker != "" {
+		return options, errors.New("with --server, --secret, --resolve and --broker are the operator's to set: put them in a template of the server's")
 	} else if len(c.Network.Allow) == len(options.Allow) {
 		c.Network.Allow = nil
 	}
-	c.Version, c.Tier, c.Env = 0, "", nil
+	options.Operations, options.Subject = c.Operation, c.Subject
+	c.Version, c.Tier, c.Env, c.Operation, c.Subject = 0, "", nil, nil, ""
 	// By its encoding, so that a key that is added later is refused too.
 	var rest map[string]any
 	encoded, err := json.Marshal(c)

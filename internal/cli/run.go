@@ -55,10 +55,14 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 			} else if err == nil {
 				args, err = c.Command, o.check(c)
 			}
+			results := o.results()
+			if err == nil {
+				results.Operations, err = loadOperations(o.broker)
+			}
 			if err != nil {
 				return recordRefusal(caller, args, err)
 			}
-			*code, err = o.run(c, caller)
+			*code, err = o.run(c, results, caller)
 			return err
 		},
 	}
@@ -74,7 +78,7 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 	return command
 }
 
-func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, err error) {
+func (o *runOptions) run(c *contract.Contract, results supervisor.Results, caller audit.Caller) (code int, err error) {
 	// For one sandbox, hotcell mostly hands bytes from one descriptor to another. A
 	// single thread does that soonest, and is all that a workload can make it use.
 	if os.Getenv("GOMAXPROCS") == "" {
@@ -100,7 +104,7 @@ func (o *runOptions) run(c *contract.Contract, caller audit.Caller) (code int, e
 	if o.forked {
 		provision, c.Preload = s.ProvisionForked, contract.DataModules()
 	}
-	sandbox, err := provision(audit.WithCaller(ctx, caller), c, o.results())
+	sandbox, err := provision(audit.WithCaller(ctx, caller), c, results)
 	if err != nil {
 		defer stop()
 		if signal, ok := errors.AsType[supervisor.Interrupted](context.Cause(ctx)); ok {

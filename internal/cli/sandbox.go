@@ -99,6 +99,8 @@ func (r *remote) create() *cobra.Command {
 	flags.StringVar((*string)(&o.Tier), "tier", "", "build it on `TIER`")
 	flags.BoolVar(&o.FilesOnly, "files-only", false, "leave out the memory of a snapshot")
 	flags.StringArrayVarP(&env, "env", "e", nil, "set a variable for each command: `NAME=VALUE`")
+	flags.StringArrayVar(&o.Operations, "operation", nil, "let it call the operation `NAME`, which the server offers")
+	flags.StringVar(&o.Subject, "subject", "", "have it act on behalf of `ID`")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "allow connections to any port of `HOST`: a name, *.name, an address or a range")
 	return command
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 	"github.com/hotcell-sandbox/hotcell/internal/spelling"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -80,6 +81,21 @@ func offerSecret(s *Server, text string) error {
 	return err
 }
 
+func declareOperations(s *Server, file string) (err error) {
+	s.Fleet.Offer.Operations, err = operation.Load(s.path(file))
+	return err
+}
+
+func offerOperation(s *Server, glob string) error {
+	s.Fleet.Offer.Callable = append(s.Fleet.Offer.Callable, glob)
+	for name := range s.Fleet.Offer.Operations {
+		if matches, _ := path.Match(glob, name); matches {
+			return nil
+		}
+	}
+	return fmt.Errorf("%.100q matches no operation: declare one in the file of --broker", glob)
+}
+
 func offerName(s *Server, text string) (err error) {
 	name, address, err := spelling.Pin(text)
 	s.Fleet.Offer.Resolve[name] = address
@@ -108,6 +124,11 @@ func offerTemplate(s *Server, text string) (err error) {
 	}
 	if err := supervisor.CheckTemplate(*c); err != nil {
 		return fmt.Errorf("%s: %w", source, err)
+	}
+	for _, name := range c.Operation {
+		if _, err := s.Fleet.Offer.Operations.Find(name); err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
 	}
 	if c.Image == "" && !slices.Contains(s.Fleet.Offer.Images, contract.HostImage) {
 		return fmt.Errorf("%s names no image, and off loopback the host's is not the default: name one, or pass --offer-image host", source)

@@ -43,6 +43,10 @@ func policySettings() []setting {
 			return checkGlob(t)
 		}),
 		row("network", list, "all that its rules may name: names, *.names, addresses, ranges and preset:NAME", addHost),
+		row("operations", list, "globs of the operations that its sandboxes may have", func(p *fleet.Policy, t string) error {
+			p.Operations = append(p.Operations, t)
+			return checkGlob(t)
+		}),
 	}
 	for _, name := range contract.AllLimits() {
 		rows = append(rows, row("limits."+string(name), quantity, "the most that one sandbox's "+string(name)+" can be", func(p *fleet.Policy, t string) error {
@@ -118,6 +122,8 @@ func apply(p *fleet.Policy, values []value) error {
 		switch {
 		case v.first && v.name == "images":
 			p.Images = []string{}
+		case v.first && v.name == "operations":
+			p.Operations = []string{}
 		case v.first:
 			p.Network = []contract.Target{}
 		default:

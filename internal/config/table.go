@@ -67,6 +67,8 @@ func settings() []setting {
 		row("offer-path", list, "", "let one-shot runs name `PATH` as an input, workspace or repository", offerPath),
 		row("offer-host", list, "", "let callers allow a private address or range, or preset:NAME: `HOST`", offerHost),
 		row("offer-secret", list, "", "let one-shot runs use your $VAR in requests to HOST: `VAR@HOST[:PORT]`", offerSecret),
+		row("broker", word, "", "take the operations that are declared in `FILE`, which templates may then name", declareOperations),
+		row("offer-operation", list, "", "let callers name the operations that match `GLOB`", offerOperation),
 		row("resolve", pairs, "", "pin a name, which callers may then allow, to an address that may be private: `NAME=ADDR`", offerName),
 		row("template", pairs, "", "map a template: `NAME=IMAGE`, or NAME=FILE for a contract in .toml or .json", offerTemplate),
 

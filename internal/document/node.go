@@ -45,7 +45,7 @@ func ErrorAt(offset int, format string, args ...any) error {
 }
 
 func errTooDeep(offset int) error {
-	return ErrorAt(offset, "values are nested more than %d deep; none needs more than five levels", maxDepth)
+	return ErrorAt(offset, "values are nested more than %d deep; flatten them", maxDepth)
 }
 
 // withLine puts the line number in front of an error that has a place.

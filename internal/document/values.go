@@ -3,6 +3,8 @@ package document
 import (
 	"cmp"
 	"encoding"
+	"strconv"
+	"strings"
 )
 
 // Expect refuses a value of another kind. The error calls the value name.
@@ -67,4 +69,57 @@ func (n *Node) Strings() ([]string, error) {
 		list = append(list, item.Text)
 	}
 	return list, err
+}
+
+// Quantity decodes a number, or a string such as "30s".
+func (n *Node) Quantity(name string, into encoding.TextUnmarshaler) error {
+	if n.Kind != Number && n.Kind != String {
+		return n.Expect(name, String+" or "+Number)
+	}
+	return (&Node{Kind: String, Offset: n.Offset, Text: n.Text}).Unmarshal(name, into)
+}
+
+// Value returns any value as package json would, but with a whole number as an int64, so that
+// no digit of it is lost.
+func (n *Node) Value() (any, error) {
+	switch n.Kind {
+	case Number:
+		return n.number()
+	case Bool:
+		return n.Boolean()
+	case Null:
+		return nil, nil
+	case List:
+		list := make([]any, len(n.Children))
+		for i, item := range n.Children {
+			var err error
+			if list[i], err = item.Value(); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case Table:
+		table := make(map[string]any, len(n.Children))
+		return table, n.EachMember("a table", func(member *Node) (err error) {
+			table[member.Key], err = member.Value()
+			return err
+		})
+	case Date:
+		return nil, n.Expect(Quote(n.Text), String)
+	default:
+		return n.Text, nil
+	}
+}
+
+func (n *Node) number() (any, error) {
+	whole, err := strconv.ParseInt(n.Text, 10, 64)
+	if err == nil {
+		return whole, nil
+	}
+	if strings.ContainsAny(n.Text, ".eE") {
+		if number, err := strconv.ParseFloat(n.Text, 64); err == nil {
+			return number, nil
+		}
+	}
+	return nil, ErrorAt(n.Offset, "the number %s does not fit in 64 bits; put it in quotes", Quote(n.Text))
 }

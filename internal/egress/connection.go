@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
@@ -60,6 +61,9 @@ func (g *Gateway) Connect(conn *guest.Conn, to netip.AddrPort) {
 		g.log.add(record, errTooMany)
 	case !g.pace.Allow():
 		g.log.add(record, errTooFast)
+	case g.calls && to == broker.Address():
+		c.delivered() // the broker has its own patience
+		g.holder.Serve(conn)
 	case len(c.policy.rules) == 0:
 		g.log.add(record, &denial{reason: "no rule allows it"})
 	default:

@@ -34,7 +34,7 @@ func TestInjectReplacesOnlyItsPlaceholder(t *testing.T) {
 		"Bearer " + encode("me:"+c.placeholder): "Bearer " + encode("me:"+c.placeholder),
 	} {
 		header := http.Header{"Authorization": {sent}}
-		if found := c.inject(header); header.Get("Authorization") != want || found != (sent != want) {
+		if found := c.inject(header, c.value); header.Get("Authorization") != want || found != (sent != want) {
 			t.Errorf("%q became %q (found: %t), want %q", sent, header.Get("Authorization"), found, want)
 		}
 	}
@@ -49,7 +49,7 @@ func TestInjectChoosesHeaders(t *testing.T) {
 		for want, names := range map[string]string{token: c.in, secret.placeholder: c.out} {
 			for name := range strings.FieldsSeq(names) {
 				header := http.Header{name: {"first", secret.placeholder}}
-				if found := secret.inject(header); header[name][1] != want || found != (want == token) {
+				if found := secret.inject(header, secret.value); header[name][1] != want || found != (want == token) {
 					t.Errorf("with %q named, %s became %q (found: %t)", c.named, name, header[name], found)
 				}
 			}

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -41,6 +42,9 @@ type Gateway struct {
 	budget    budget
 	pace      *rate.Limiter
 	proxy     func() *httpProxy
+	// holder has the grants of its secrets. With calls set, it also takes the connections to [broker.Address].
+	holder *broker.Holder
+	calls  bool
 
 	// ctx ends with the gateway, and with it all that it has dialed.
 	ctx context.Context
@@ -63,6 +67,7 @@ func New(ctx context.Context, sandbox string, c *contract.Contract) (_ *Gateway,
 		log:    log{sandbox: sandbox, secrets: map[string]bool{}},
 		budget: budget{maxBytes: int64(c.Limits.NetBytes), maxRequests: int64(c.Limits.NetRequests)},
 		pace:   rate.NewLimiter(MaxRate, maxBurst),
+		holder: new(broker.Holder), calls: len(c.Operation) > 0,
 	}
 	if g.policy, err = newPolicy(ctx, c); err != nil {
 		return nil, err
@@ -76,6 +81,9 @@ func New(ctx context.Context, sandbox string, c *contract.Contract) (_ *Gateway,
 	g.proxy = sync.OnceValue(func() *httpProxy { return newHTTPProxy(g) })
 	return g, nil
 }
+
+// Consult comes before any traffic. Until then no secret is granted.
+func (g *Gateway) Consult(holder *broker.Holder) { g.holder = holder }
 
 func (g *Gateway) inForce() *policy { return cmp.Or(g.granted.Load(), g.policy) }
 

@@ -77,6 +77,8 @@ func (g *Gateway) Grant(grant Grant) (err error) {
 	next.rules = slices.Concat(next.rules, granted)
 	if next.headers, err = newHeaders(&grant); err != nil {
 		return err
+	} else if err := g.holder.IssueStored(g.ctx, next.headers.audiences()); err != nil {
+		return err
 	}
 	g.mu.Lock()
 	g.granted.Store(&next)

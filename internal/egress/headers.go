@@ -58,6 +58,9 @@ func newHeaders(grant *Grant) (*headers, error) {
 			h.byHost[host][http.CanonicalHeaderKey(name)] = value
 		}
 	}
+	if len(h.audiences()) > mostHeaderHosts*mostHeaders {
+		return nil, fmt.Errorf("headers may name %d secrets in all", mostHeaderHosts*mostHeaders)
+	}
 	return h, nil
 }
 
@@ -97,6 +100,23 @@ func (p *policy) headersFor(d destination) map[string]string {
 		return nil
 	}
 	return p.headers.of(d.name)
+}
+
+// storedGrant returns the name of a stored secret's grant, which no variable or operation can have.
+func storedGrant(name string) string { return "e2b.secrets." + strings.ToLower(name) }
+
+// audiences returns the hosts that each stored secret is sent to, by the name of its grant.
+func (h *headers) audiences() map[string][]string {
+	all := map[string][]string{}
+	for host, templates := range h.byHost {
+		for _, template := range templates {
+			for _, part := range strings.Split(template, beforeSecret)[1:] {
+				name, _, _ := strings.Cut(part, afterSecret)
+				all[storedGrant(name)] = append(all[storedGrant(name)], host)
+			}
+		}
+	}
+	return all
 }
 
 func holdsSecret(headers map[string]string) bool {

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 )
 
-// reply masks a reply's headers now, and its body and trailers as they are read.
-func (m *masker) reply(reply *http.Response, upgraded bool) error {
+// maskReply masks a reply's headers now, and its body and trailers as they are read.
+func maskReply(m *secret.Masker, reply *http.Response, upgraded bool) error {
 	empty := reply.ContentLength == 0 || reply.Request.Method == http.MethodHead ||
 		reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotModified
 	for _, encoding := range reply.Header.Values("Content-Encoding") {
@@ -18,8 +20,8 @@ func (m *masker) reply(reply *http.Response, upgraded bool) error {
 			return errors.New("its reply is in an encoding that the gateway cannot search for the secret")
 		}
 	}
-	reply.Status = m.text(reply.Status)
-	m.header(reply.Header)
+	reply.Status = m.Text(reply.Status)
+	m.Header(reply.Header)
 	body := &maskedBody{ReadCloser: reply.Body, masker: m, reply: reply}
 	if reply.Body = body; upgraded {
 		body.frames = new(frames)
@@ -56,7 +58,7 @@ func (f *frames) advance(p []byte) bool {
 // A maskedBody holds back only what might begin a secret, so a stream stays prompt.
 type maskedBody struct {
 	io.ReadCloser
-	masker *masker
+	masker *secret.Masker
 	reply  *http.Response
 	// frames is set for a WebSocket, where a frame may be the last for a long time.
 	frames *frames
@@ -73,12 +75,12 @@ func (b *maskedBody) Read(p []byte) (int, error) {
 		var n int
 		n, b.err = b.ReadCloser.Read(p)
 		b.raw, b.masked = append(b.raw, p[:n]...), append(b.masked, p[:n]...)
-		b.masker.mask(b.masked, b.raw)
+		b.masker.Mask(b.masked, b.raw)
 		if b.ready = len(b.raw); !errors.Is(b.err, io.EOF) && (b.frames == nil || !b.frames.advance(p[:n])) {
-			b.ready -= b.masker.unfinished(b.raw)
+			b.ready -= b.masker.Unfinished(b.raw)
 		}
 		if b.err != nil {
-			b.masker.header(b.reply.Trailer)
+			b.masker.Header(b.reply.Trailer)
 		}
 	}
 	n := copy(p, b.masked[:b.ready])
@@ -88,14 +90,14 @@ func (b *maskedBody) Read(p []byte) (int, error) {
 	return n, b.err
 }
 
-// A maskedWriter masks the headers of interim replies, which bypass [masker.reply].
+// A maskedWriter masks the headers of interim replies, which bypass [maskReply].
 type maskedWriter struct {
 	http.ResponseWriter
-	masker *masker
+	masker *secret.Masker
 }
 
 func (w *maskedWriter) WriteHeader(status int) {
-	w.masker.header(w.Header())
+	w.masker.Header(w.Header())
 	w.ResponseWriter.WriteHeader(status)
 }
 

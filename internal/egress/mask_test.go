@@ -17,19 +17,21 @@ import (
 	"pgregory.net/rapid"
 
 	_ "github.com/hotcell-sandbox/hotcell/test/seeded"
+
+	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 )
 
-func maskerOf(secrets ...string) *masker {
-	m := new(masker)
-	for _, secret := range secrets {
-		m.add(secret)
+func maskerOf(secrets ...string) *secret.Masker {
+	m := new(secret.Masker)
+	for _, value := range secrets {
+		m.Add(value)
 	}
 	return m
 }
 
 func stars(text string) string { return strings.Repeat("*", len(text)) }
 
-func masked(m *masker, body io.Reader) io.Reader {
+func masked(m *secret.Masker, body io.Reader) io.Reader {
 	return &maskedBody{ReadCloser: io.NopCloser(body), masker: m, reply: new(http.Response)}
 }
 
@@ -102,7 +104,7 @@ func TestEveryKindOfHeaderIsMasked(t *testing.T) {
 	m := maskerOf(secret)
 	echo := func() http.Header { return http.Header{"Echo": {"x", "is " + secret}, "X-S3cret-Value": {"1"}} }
 	reply := &http.Response{Status: "200 " + secret, Header: echo(), Body: io.NopCloser(strings.NewReader("x"))}
-	check(t, m.reply(reply, false))
+	check(t, maskReply(m, reply, false))
 	reply.Trailer = echo()
 	_, err := io.ReadAll(reply.Body)
 	check(t, err)
@@ -130,7 +132,7 @@ func TestReplyThatCannotBeSearchedIsRefused(t *testing.T) {
 			Request: &http.Request{Method: c.method}, Header: http.Header{"Content-Encoding": strings.Fields(c.encodings)}, Body: io.NopCloser(strings.NewReader("x")),
 			ContentLength: -1, StatusCode: c.status,
 		}
-		if err := maskerOf(token).reply(reply, false); (err != nil) != c.refused {
+		if err := maskReply(maskerOf(token), reply, false); (err != nil) != c.refused {
 			t.Errorf("%s with %s: %v", c.method, c.encodings, err)
 		}
 	}

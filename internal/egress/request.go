@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+
+	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 )
 
 // flushWithin lets a short reply of known length go out in one piece. A stream is
@@ -29,8 +31,10 @@ type exchange struct {
 	sent, received atomic.Int64
 	// written is called once the request is with the server, or never will be.
 	written func()
-	// filled holds the values of the secrets in a grant's headers.
+	// filled holds the values of the secrets in a grant's headers, and of those that are leased.
 	filled []string
+	// connected is set once the request may have reached the server, and answered once that has replied.
+	connected, answered bool
 	// outcome is the first denial or failure. A body may set it from another goroutine.
 	outcome atomic.Pointer[error]
 }
@@ -53,6 +57,9 @@ func (s *session) serve(w http.ResponseWriter, r *http.Request) {
 			outcome = *err
 		}
 		e.record.Sent, e.record.Received = e.sent.Load(), e.received.Load()
+		if e.connected && !e.answered && isWrite(r.Method) {
+			e.record.Effect = receipt.Unknown
+		}
 		s.c.log.add(e.record, outcome)
 	}()
 	select {
@@ -102,6 +109,11 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	lent, done, err := e.lend(ctx, cancel, r.Header, granted, allowing)
+	defer done()
+	if err != nil {
+		return err
+	}
 	// After any other upgrade, such as to h2c, requests would go by unread.
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		r.Header.Del("Upgrade")
@@ -112,18 +124,21 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Or the rest of a body would be dropped once the reply has begun.
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no asking
-	var mask *masker
+	var mask *secret.Masker
 	if e.c.policy.masks(e.c.to) {
+		e.filled = append(e.filled, e.c.holder.Leased()...)
 		mask = e.c.policy.masker(e.filled...)
 		w = &maskedWriter{w, mask}
 	}
 	(&httputil.ReverseProxy{
-		Rewrite:        func(p *httputil.ProxyRequest) { e.rewrite(p, allowing, granted, mask != nil) },
+		Rewrite:        func(p *httputil.ProxyRequest) { e.rewrite(p, allowing, granted, lent, mask != nil) },
 		ModifyResponse: func(reply *http.Response) error { return e.inspect(reply, mask) },
 		ErrorHandler:   e.fail, Transport: transport, FlushInterval: flushWithin, BufferPool: pool{}, ErrorLog: silent(),
 	}).ServeHTTP(w, r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteRequest: func(httptrace.WroteRequestInfo) { e.written() },
-		GotConn:      func(info httptrace.GotConnInfo) { e.record.Address = info.Conn.RemoteAddr().String() },
+		GotConn: func(info httptrace.GotConnInfo) {
+			e.connected, e.record.Address = true, info.Conn.RemoteAddr().String()
+		},
 	})))
 	return nil
 }
@@ -150,7 +165,7 @@ func (e *exchange) context(r *http.Request) (context.Context, context.CancelFunc
 	}
 }
 
-func (e *exchange) rewrite(p *httputil.ProxyRequest, allowing []*rule, granted http.Header, masked bool) {
+func (e *exchange) rewrite(p *httputil.ProxyRequest, allowing []*rule, granted http.Header, lent map[*credential]secret.Value, masked bool) {
 	out := p.Out
 	out.URL.Scheme, out.URL.Host, out.URL.User, out.URL.RawQuery = e.scheme(), e.c.to.String(), nil, p.In.URL.RawQuery
 	if out.Body != nil {
@@ -170,18 +185,29 @@ func (e *exchange) rewrite(p *httputil.ProxyRequest, allowing []*rule, granted h
 		out.Header.Del("Grpc-Accept-Encoding")
 	}
 	for _, rule := range allowing {
-		if e.secure && rule.secret != nil && rule.secret.inject(out.Header) {
+		if value, has := lent[rule.secret]; has && rule.secret.inject(out.Header, value) {
 			e.record.Rule, e.record.Secrets = rule.text, append(e.record.Secrets, rule.secret.name)
+		}
+	}
+	// The transport repeats a write that has one of these, spelled just so, if its connection breaks.
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		if values, has := out.Header[name]; has {
+			delete(out.Header, name)
+			out.Header[strings.ToLower(name)] = values
 		}
 	}
 }
 
-func (e *exchange) inspect(reply *http.Response, mask *masker) error {
-	e.record.Status = reply.StatusCode
+func isWrite(method string) bool {
+	return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
+}
+
+func (e *exchange) inspect(reply *http.Response, mask *secret.Masker) error {
+	e.answered, e.record.Status = true, reply.StatusCode
 	socket, upgraded := reply.Body.(io.ReadWriteCloser)
 	upgraded = upgraded && reply.StatusCode == http.StatusSwitchingProtocols
 	if mask != nil {
-		if err := mask.reply(reply, upgraded); err != nil {
+		if err := maskReply(mask, reply, upgraded); err != nil {
 			return err
 		}
 	}
@@ -201,7 +227,7 @@ func (e *exchange) inspect(reply *http.Response, mask *masker) error {
 func (e *exchange) note(err error) error {
 	if _, denied := errors.AsType[*denial](err); !denied && !errors.Is(err, context.Canceled) {
 		// A server's malformed reply is quoted in the error, and may be an echo.
-		err = errors.New(e.c.policy.masker(e.filled...).text(plain(err).Error()))
+		err = errors.New(e.c.policy.masker(e.filled...).Text(plain(err).Error()))
 	}
 	if !errors.Is(err, context.Canceled) && e.record.Status != http.StatusSwitchingProtocols {
 		e.outcome.CompareAndSwap(nil, &err)

@@ -39,6 +39,8 @@ type record struct {
 	Lineage lineage  `json:"lineage"`
 	// Env is that of the sandbox's caller.
 	Env map[string]string `json:"env,omitempty"`
+	// Family is that of the sandbox, and so of its copies.
+	Family string `json:"family,omitempty"`
 	// Named is set if it is kept only for as long as it has a tag.
 	Named  bool    `json:"named,omitempty"`
 	Paused *paused `json:"paused,omitempty"`

@@ -50,6 +50,12 @@ type Order struct {
 	Network  Network           `json:"network"`
 	Inbound  Inbound           `json:"inbound"`
 	Volumes  []VolumeMount     `json:"volumes,omitempty"`
+	// Operations are on top of the template's, and Subject is on whose behalf they all are.
+	Operations []string `json:"operations,omitempty"`
+	Subject    string   `json:"subject,omitempty"`
+	// Line and Family are those of a [broker.Mandate]. Every sandbox comes to have a family.
+	Line   string `json:"line,omitempty"`
+	Family string `json:"family,omitempty"`
 	// FilesOnly leaves out the memory of a snapshot.
 	FilesOnly bool `json:"-"`
 	// AutoPause pauses it at its deadline, with only its files if AutoPauseFiles is set. AutoResume wakes it for a request.
@@ -75,7 +81,7 @@ func (o *Order) check() error {
 	if len(o.Metadata) > mostMetadata || size > maxMetadataBytes {
 		return refuse(Malformed, "metadata may have %d keys and %d KiB: keep the rest elsewhere", mostMetadata, maxMetadataBytes>>10)
 	}
-	if err := supervisor.CheckTemplate(contract.Contract{Tier: o.Tier, Env: o.Env}); err != nil {
+	if err := supervisor.CheckTemplate(contract.Contract{Tier: o.Tier, Env: o.Env, Operation: o.Operations, Subject: o.Subject}); err != nil {
 		return &Refusal{Malformed, err}
 	}
 	return nil
@@ -120,6 +126,7 @@ func (b *Sandbox) startFrom(ctx context.Context, k *kept) error {
 	b.Template, _ = splitName(b.Tenant, b.Template)
 	from := &supervisor.Restoring{From: k.Snapshot, Memory: !b.FilesOnly}
 	if k.Kind != OfBuild {
+		b.Family = k.Family
 		return withoutMemory(b.start(ctx, from, b.Timeout), "create the sandbox with the metadata hotcell.memory set to false")
 	}
 	// A build's memory only saves time.

@@ -41,6 +41,9 @@ func (f *Fleet) erase(ctx context.Context, name string) error {
 	err := errors.Join(dir.SweepTenant(name), f.log.Flush(), f.Artifacts.Erase(ctx, name), f.eraseVolumes(name), f.eraseWorkshop(name),
 		dir.EraseReceipts(name), dir.ClearTemp())
 	if err == nil {
+		err = f.Broker.CheckErasable(ctx, name)
+	}
+	if err == nil {
 		err = f.Store.Erase(ctx, name)
 	}
 	if err == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
 	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -29,6 +30,7 @@ import (
 type Fleet struct {
 	Store     *store.Store
 	Artifacts *artifact.Store
+	Broker    *broker.Broker
 	Metrics   telemetry.Metrics
 	Logger    *slog.Logger
 	Opened    time.Time
@@ -38,6 +40,7 @@ type Fleet struct {
 	supervisor *supervisor.Supervisor
 	config     atomic.Pointer[Config]
 	log        *audit.Log
+	peers      *state.Peers
 	queue      admission.Queue
 	activity   activity
 	volumes    volumes
@@ -92,11 +95,14 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 		logger.Error("the audit log is not whole", "action", e.Action, "reason", e.Reason)
 	}
 	f.Configure(config)
-	if err := cmp.Or(s.State.Keys.Prepare(), f.recover(ctx), f.openVolumes(), f.openCatalogs()); err != nil {
+	if err := cmp.Or(s.State.Keys.Prepare(), f.openBroker(ctx), f.recover(ctx), f.openVolumes(), f.openCatalogs()); err != nil {
 		return nil, err
 	}
 	f.upkeep.Go(f.keepUp)
 	f.upkeep.Go(f.tidy)
+	f.upkeep.Go(func() {
+		f.Broker.Tend(f.stopping, func(err error) { logger.Error("cannot keep the broker's ledger", "error", err) })
+	})
 	return f, nil
 }
 
@@ -218,5 +224,5 @@ func (f *Fleet) Finish() error {
 	f.Note(audit.Event{Action: "stopped"})
 	f.catchUp()
 	f.reportHead()
-	return errors.Join(f.log.Err(), f.Store.Sync(context.Background()))
+	return errors.Join(f.log.Err(), f.peers.Close(), f.Store.Sync(context.Background()))
 }

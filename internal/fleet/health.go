@@ -9,6 +9,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
@@ -46,6 +47,8 @@ func (f *Fleet) freeDisk() (free, least int64) {
 // Gauges returns the present state, for the metrics.
 func (f *Fleet) Gauges(ctx context.Context) ([]telemetry.Gauge, error) {
 	head, err := f.Store.Head(ctx)
+	unknown, err1 := f.Store.CountLedger(ctx, audit.KindEffect, receipt.Unknown)
+	unrevoked, err2 := f.Store.CountLedger(ctx, audit.KindLease, receipt.Unrevoked, receipt.Revoking, receipt.Unknown)
 	free, least := f.freeDisk()
 	health, pooled := f.Health(), 0
 	f.mu.Lock()
@@ -64,6 +67,8 @@ func (f *Fleet) Gauges(ctx context.Context) ([]telemetry.Gauge, error) {
 		{Name: "hotcell_disk_free_bytes", Help: "What is free under the state directory.", Value: float64(free)},
 		{Name: "hotcell_disk_min_free_bytes", Help: "What must be free for admission.", Value: float64(least)},
 		{Name: "hotcell_audit_head", Help: "The number of the last event in the audit log.", Value: float64(head.Seq)},
+		{Name: "hotcell_unknown_effects", Help: "Writes whose outcome is unknown.", Value: float64(unknown)},
+		{Name: "hotcell_unrevoked_leases", Help: "Credentials that may be alive though they should not be.", Value: float64(unrevoked)},
 	}
 	uses := f.queue.Uses()
 	each := func(name, help string, value func(admission.Use) float64) {
@@ -76,5 +81,5 @@ func (f *Fleet) Gauges(ctx context.Context) ([]telemetry.Gauge, error) {
 	each("hotcell_reserved_memory_bytes", "The sum of the memory limits.", func(u admission.Use) float64 { return float64(u.Memory) })
 	each("hotcell_reserved_disk_bytes", "The sum of the disk limits.", func(u admission.Use) float64 { return float64(u.Disk) })
 	each("hotcell_reserved_cpus", "The sum of the cpus limits.", func(u admission.Use) float64 { return float64(u.MilliCPUs) / 1000 })
-	return gauges, err
+	return gauges, errors.Join(err, err1, err2)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 )
 
@@ -39,6 +40,9 @@ type Offer struct {
 	Resolve map[string]netip.Addr
 	// Secrets are host variables, each with the one host that it may be sent to.
 	Secrets []contract.Rule
+	// Operations are all that are declared, which a template may name. A caller may name those that match Callable.
+	Operations operation.Catalog
+	Callable   []string
 	// Internet opens public addresses to a sandbox whose caller does not decline.
 	Internet bool
 	// Withheld are the tiers that only a template may name.
@@ -119,7 +123,7 @@ func (o *Offer) offersImage(image string) bool {
 // admit returns a caller's well-formed contract as it is to be run, if all that it names
 // has been offered. A relative path names something in the folder uploads.
 func (o *Offer) admit(c contract.Contract, uploads string) (contract.Contract, error) {
-	err := errors.Join(o.admitImage(&c), o.admitPaths(&c, uploads), o.admitNetwork(&c))
+	err := errors.Join(o.admitImage(&c), o.admitPaths(&c, uploads), o.admitNetwork(&c), o.admitOperations(c.Operation))
 	if c.BestEffort && !o.BestEffort {
 		err = errors.Join(err, notOffered("best-effort", "--best-effort"))
 	}

@@ -87,7 +87,7 @@ func (b *Sandbox) pause(ctx context.Context, memory bool) error {
 		return err
 	}
 	defer written()
-	k, err := f.draft(t, record{Kind: OfPause, Lineage: b.lineage, Env: b.env, Paused: p})
+	k, err := f.draft(t, record{Kind: OfPause, Lineage: b.lineage, Env: b.env, Family: b.Family, Paused: p})
 	if err != nil {
 		return err
 	}

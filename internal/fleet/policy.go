@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -29,7 +28,9 @@ type Policy struct {
 	// Images holds globs of templates and images, and Network all that a rule may name.
 	Images  []string
 	Network []contract.Target
-	Limits  contract.Limits
+	// Operations holds globs of those that its sandboxes may have.
+	Operations []string
+	Limits     contract.Limits
 }
 
 // Policies holds them by a tenant's name, or by a prefix of names and a star. It has "*".
@@ -69,7 +70,7 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 		return admission.Amount{}, beyond("has min-tier %s, which %s does not meet: choose another tier", p.MinTier, c.Tier)
 	} else if !p.allowsImage(name, cmp.Or(c.Image, contract.HostImage)) {
 		return admission.Amount{}, beyond("does not allow the image or template %.100q: choose from %q", name, p.Images)
-	} else if err := cmp.Or(p.checkRules(&c.Network), p.lowerLimits(c, defaults)); err != nil {
+	} else if err := cmp.Or(p.checkRules(&c.Network), p.checkOperations(c.Operation...), p.lowerLimits(c, defaults)); err != nil {
 		return admission.Amount{}, err
 	}
 	whole := defaults(*c)
@@ -86,12 +87,7 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 }
 
 func (p *Policy) allowsImage(names ...string) bool {
-	return p.Images == nil || slices.ContainsFunc(p.Images, func(glob string) bool {
-		return slices.ContainsFunc(names, func(name string) bool {
-			matches, _ := path.Match(glob, name) // it has been checked
-			return matches
-		})
-	})
+	return p.Images == nil || slices.ContainsFunc(names, func(name string) bool { return matchesAny(p.Images, name) })
 }
 
 // lowerLimits brings a default down to its ceiling, and refuses a limit that is named above it.

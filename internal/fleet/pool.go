@@ -25,6 +25,8 @@ type shape struct {
 	tenant string
 	lineage
 	tier contract.Tier
+	// operations has their names, with spaces between.
+	operations string
 }
 
 // A shelf holds unused sandboxes of one shape. Each is handed out once.

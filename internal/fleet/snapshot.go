@@ -73,7 +73,7 @@ func (b *Sandbox) save(ctx context.Context, r record, how supervisor.Saving) (*k
 		return nil, err
 	}
 	defer written()
-	r.Lineage, r.Env = b.lineage, b.env
+	r.Lineage, r.Env, r.Family = b.lineage, b.env, b.Family
 	k, err := b.fleet.draft(b.owner, r)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (b *Sandbox) Fork(ctx context.Context, count int, timeout time.Duration) (c
 	for i := range copies {
 		starting.Go(func() {
 			twin := &Sandbox{Order: b.Order, Tenant: b.Tenant, AccessToken: rand.Text(), TrafficToken: rand.Text(), fleet: f, owner: t, lineage: b.lineage, env: b.env}
-			twin.Timeout = timeout
+			twin.Timeout, twin.Line = timeout, ""
 			twin.network, _ = b.NetworkNow()
 			if copies[i].Err = twin.start(ctx, &supervisor.Restoring{From: k.Snapshot, Memory: true}, timeout); copies[i].Err == nil {
 				copies[i].Sandbox = twin

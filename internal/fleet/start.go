@@ -35,6 +35,9 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 	network, _ := b.NetworkNow()
 	admitted, err := f.admit(ctx, t, func(config *Config) (_ *contract.Contract, need admission.Amount, err error) {
 		if of, c, need, err = b.shape(config, from); err == nil {
+			err = b.checkAuthority(&config.Offer, &c)
+		}
+		if err == nil {
 			grant, err = f.grant(config, b.Tenant, of.tier, &network)
 		}
 		return &c, need, err
@@ -73,8 +76,11 @@ func (b *Sandbox) enrol(ctx context.Context, session *supervisor.Session, of sha
 	if b.timer == nil {
 		b.ID, b.Started, b.limits, b.runID = session.Name(), time.Now(), session.Limits(), audit.CallerOf(ctx).Run
 		b.Tier, b.lineage.Template, b.Template = of.tier, of.Template, cmp.Or(b.Template, of.Template)
+		b.Family = cmp.Or(b.Family, b.runID, b.Line, b.ID)
 	}
-	if err := session.Grant(*grant); err != nil {
+	if err := b.authorize(ctx, session); err != nil {
+		return err
+	} else if err := session.Grant(*grant); err != nil {
 		return &Refusal{Unenforceable, err}
 	}
 	run := store.Run{ID: session.ID(), Tenant: b.Tenant, Sandbox: b.ID, Template: b.Template, RunID: b.runID, Started: time.Now()}
@@ -147,7 +153,7 @@ func (b *Sandbox) outlive(unhook func() bool) (gone bool) {
 // shape is [Config.shape] for the sandbox, which keeps the tier and the limits of its snapshot or is refused.
 func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, contract.Contract, admission.Amount, error) {
 	if from == nil {
-		return config.shape(b.Tenant, b.lineage, b.Tier, b.building.adjust)
+		return config.shape(b.Tenant, b.lineage, b.Tier, func(c *contract.Contract) { b.entrust(c); b.building.adjust(c) })
 	}
 	of, c, _, err := config.shape(b.Tenant, b.lineage, cmp.Or(b.Tier, from.From.Tier), nil)
 	if err != nil {
@@ -166,6 +172,7 @@ func (b *Sandbox) shape(config *Config, from *supervisor.Restoring) (shape, cont
 	}
 	// gVisor's rlimits and a guest's size are in the memory.
 	return config.shape(b.Tenant, b.lineage, of.tier, func(c *contract.Contract) {
+		b.entrust(c)
 		usedUp := []contract.Limit{contract.LimitTimeout, contract.LimitCPUTime, contract.LimitNetBytes, contract.LimitNetRequests}
 		for _, name := range contract.AllLimits() {
 			if from.From.Memory != nil && !slices.Contains(usedUp, name) && had.Named(name) && has.Exceeds(name, had) {

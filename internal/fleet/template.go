@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
@@ -45,7 +46,7 @@ func (config *Config) shape(tenant string, l lineage, tier contract.Tier, adjust
 		need, err = config.settle(tenant, template, &c, config.withSessionDefaults)
 	}
 	c.Image = cmp.Or(l.Built, c.Image)
-	return shape{config, tenant, l, c.Tier}, c, need, err
+	return shape{config, tenant, l, c.Tier, strings.Join(c.Operation, " ")}, c, need, err
 }
 
 func (config *Config) withSessionDefaults(c contract.Contract) contract.Contract {

@@ -30,6 +30,8 @@ type tenant struct {
 	output  *rate.Limiter
 	// searching does the same for a query of the log, and changing for a change to a secret.
 	searching, changing chan struct{}
+	// mending holds one for each act of the broker's on its word.
+	mending chan struct{}
 	// strangers has the refusals of callers who named a sandbox of its, and showed no right to it.
 	refusals, strangers audit.Sieve
 	storage             storage
@@ -50,7 +52,7 @@ func (f *Fleet) tenant(name string) *tenant {
 	defer f.mu.Unlock()
 	if f.tenants[name] == nil {
 		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace()}
-		t.searching, t.changing = make(chan struct{}, 1), make(chan struct{}, 1)
+		t.searching, t.changing, t.mending = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, mostMending)
 		t.catalog.init(f.snapshots.Folder(name))
 		t.warm, t.linkKey = map[shape]*warmth{}, rand.Text()
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
@@ -124,7 +126,7 @@ func interrupted(ctx context.Context) error {
 // results ties a sandbox to its tenant.
 func (f *Fleet) results(config *Config, t *tenant) supervisor.Results {
 	return supervisor.Results{
-		Tenant: t.name, Reach: config.reach(t.name), Erased: &t.erased, Pending: &t.pending,
+		Tenant: t.name, Reach: config.reach(t.name), Operations: config.Offer.Operations, Erased: &t.erased, Pending: &t.pending,
 		Room:   func(bytes int64) (func(), error) { return f.store(t, bytes) },
 		Passed: func(bytes int) { f.passed(t, bytes) },
 		Turn:   func(ctx context.Context) (func(), error) { return f.turn(ctx, t) },

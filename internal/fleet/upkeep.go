@@ -10,6 +10,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
+	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
 // Each tidyPeriod, what has expired is removed and the head of the log is reported.
@@ -111,7 +112,7 @@ func Expire(ctx context.Context, dir *state.Dir, records *store.Store, keep Rete
 	}
 	if before := time.Now().Add(-keep.Receipts); keep.Receipts > 0 {
 		gone.Receipts, errs[2] = dir.ExpireReceipts(before)
-		errs[3] = records.ExpireRuns(ctx, before)
+		errs[3] = errors.Join(records.ExpireRuns(ctx, before), records.ExpireLedger(ctx, before, supervisor.MaxLife))
 	}
 	return gone, errors.Join(errs[:]...)
 }

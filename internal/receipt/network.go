@@ -49,6 +49,8 @@ type Decision struct {
 	// Secrets names those that were put into the request.
 	Secrets []string `json:"secrets,omitempty"`
 	Status  int      `json:"status,omitempty"`
+	// Effect is [Unknown] for a write that may have reached its server, and had no reply.
+	Effect Standing `json:"effect,omitempty"`
 	// Sent and Received are bytes: of the connection, or of a request's bodies.
 	Sent     int64 `json:"sent"`
 	Received int64 `json:"received"`

@@ -90,6 +90,7 @@ type Receipt struct {
 	Limits  map[contract.Limit]Limit `json:"limits"`
 	Usage   Usage                    `json:"usage"`
 	Network Network                  `json:"network"`
+	Authority
 
 	Lifecycle   []Step      `json:"lifecycle"`
 	Trusted     []Component `json:"trusted"`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
 )
 
@@ -24,6 +25,8 @@ type Dir struct {
 	Spool *audit.Spool
 	// Log writes to the spool, unless a server has put its own here.
 	Log *audit.Log
+	// Testify, if set, adds what the broker knows to the receipt of a run whose hotcell has died.
+	Testify func(*receipt.Receipt)
 }
 
 // Home returns the directory's path.

@@ -99,6 +99,9 @@ func (d *Dir) conclude(r *receipt.Receipt) error {
 	} else {
 		r.Outcome, r.ExitCode, r.Messages = receipt.Failed, receipt.ExitFailure, append(r.Messages, reason)
 		r.Lifecycle = append(r.Lifecycle, receipt.Step{State: receipt.Collected, Time: time.Now().UTC()})
+		if d.Testify != nil {
+			d.Testify(r)
+		}
 		if err := d.Keep(r); err != nil {
 			return err
 		}

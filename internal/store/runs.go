@@ -58,13 +58,14 @@ func (s *Store) Unended(ctx context.Context) ([]Run, error) {
 
 // ExpireRuns forgets those that ended before a time.
 func (s *Store) ExpireRuns(ctx context.Context, before time.Time) error {
-	return s.deleteRuns(ctx, `ended <> 0 AND ended < $1`, before.UnixMicro())
+	return s.deleteFrom(ctx, "runs", `ended <> 0 AND ended < $1`, before.UnixMicro())
 }
 
-func (s *Store) deleteRuns(ctx context.Context, where string, arg any) (err error) {
+func (s *Store) deleteFrom(ctx context.Context, table, where string, args ...any) (err error) {
+	statement := fmt.Sprintf(`DELETE FROM %s WHERE id IN (SELECT id FROM %[1]s WHERE %s LIMIT %d)`, table, where, batchSize) //nolint:gosec // These are constants.
 	for count := int64(batchSize); count == batchSize && err == nil; {
 		err = s.change(ctx, func(tx *sql.Tx) (err error) {
-			count, err = affected(tx.ExecContext(ctx, `DELETE FROM runs WHERE id IN (SELECT id FROM runs WHERE `+where+` LIMIT $2)`, arg, batchSize))
+			count, err = affected(tx.ExecContext(ctx, statement, args...))
 			return err
 		})
 	}

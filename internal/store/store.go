@@ -1,5 +1,5 @@
 // Package store is a host's database: tenants, their keys and secrets, a record of each run,
-// and the audit log. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
+// the broker's ledger and the audit log. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
 package store
 
 import (

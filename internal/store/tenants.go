@@ -90,16 +90,15 @@ func errNoTenant(name string) error { return fail(ErrNotFound, "there is no tena
 
 // Erasures returns the tenants whose erasure has begun and not ended.
 func (s *Store) Erasures(ctx context.Context) ([]string, error) {
-	return all(ctx, s.reads, func(row scanner) (name string, err error) {
-		err = row.Scan(&name)
-		return name, err
-	}, `SELECT tenant FROM erasures`)
+	return all(ctx, s.reads, scanText, `SELECT tenant FROM erasures`)
 }
 
 // Erase removes a tenant's rows, and empties its events of all that the chain can do without.
 func (s *Store) Erase(ctx context.Context, tenant string) error {
-	if err := s.deleteRuns(ctx, `tenant = $1`, tenant); err != nil {
-		return err
+	for _, table := range []string{"runs", "ledger"} {
+		if err := s.deleteFrom(ctx, table, `tenant = $1`, tenant); err != nil {
+			return err
+		}
 	}
 	err := s.change(ctx, func(tx *sql.Tx) error {
 		if count, err := affected(tx.ExecContext(ctx, `DELETE FROM tenants WHERE name = $1`, tenant)); count == 0 {

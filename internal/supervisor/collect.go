@@ -48,6 +48,8 @@ func (b *Sandbox) Collect(ctx context.Context) *receipt.Receipt {
 	}
 	undestroyed := b.wall.Destroy()
 	b.agent.Close()
+	b.gateway.Revoke()
+	b.closeAuthority()
 	b.meters.network = b.gateway.Close()
 	b.meters.sampleHost(b.wall)
 	b.awaitOutput(ctx)
@@ -139,6 +141,7 @@ func (b *Sandbox) conclude() {
 	b.end(receipt.Canceled, receipt.ExitSignal+int(syscall.SIGTERM)) // it never ran
 	r.Network = b.meters.network.Network
 	b.reportNetwork()
+	b.reportAuthority()
 	b.reportLimits(&output)
 	if output.err != nil {
 		b.fallShort("cannot pass on the command's output: %v", output.err)

@@ -125,7 +125,7 @@ func (s *Supervisor) holdAll() {
 		freezing.Go(func() {
 			// A workload that is hard to stop must gain no time with its secrets. One whose
 			// connections broke before it stopped might exit.
-			defer time.AfterFunc(lookPeriod, b.gateway.Revoke).Stop()
+			defer time.AfterFunc(lookPeriod, b.revoke).Stop()
 			held, dir := b.wall.Hold(), filepath.Join(s.State.Evidence(incident), h.receipt.ID)
 			if held.Loose {
 				used := b.wall.Now().CPUTime
@@ -133,7 +133,7 @@ func (s *Supervisor) holdAll() {
 			}
 			// Its commands, files, ports, connections and secrets all go by these two.
 			b.agent.Close()
-			b.gateway.Revoke()
+			b.revoke()
 			frozen <- func() { b.testify(h, dir, held) }
 		})
 	}
@@ -151,7 +151,10 @@ func (b *Sandbox) testify(h *hold, dir string, held tier.Held) {
 	if b.state.Log.HashOnly.Load() {
 		state.HashCommand(&h.receipt)
 	}
-	report := &evidence.Report{Tenant: b.tenant(), Sandbox: trail.Sandbox, RunID: trail.Run, Secrets: b.gateway.Secrets(), Receipt: &h.receipt}
+	report := &evidence.Report{Tenant: b.tenant(), Sandbox: trail.Sandbox, RunID: trail.Run, Receipt: &h.receipt}
+	report.Secrets = append(b.gateway.Secrets(), b.holder.Secrets()...)
+	slices.Sort(report.Secrets)
+	report.Secrets = slices.Compact(report.Secrets)
 	e := audit.Event{Kind: audit.KindLifecycle, Action: "held", Reason: "by " + held.By}
 	// A file's times come from a clock that lags by up to a tick.
 	err := evidence.Keep(dir, report, held, h.built.Add(-20*time.Millisecond), func(sha256 string) {

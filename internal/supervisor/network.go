@@ -30,7 +30,9 @@ func (b *Sandbox) planNetwork() (err error) {
 	if err != nil {
 		return err
 	}
-	if b.plan.Connections, b.plan.Loopback = live || b.gateway.HasRules(), b.gateway.Loopback(); b.plan.Connections {
+	b.gateway.Consult(b.holder)
+	b.plan.Connections, b.plan.Loopback = live || b.gateway.HasRules() || b.plan.Broker != nil && b.traits.Network, b.gateway.Loopback()
+	if live || b.gateway.HasRules() {
 		b.plan.Image.Trust(b.gateway.Authority())
 	}
 	if b.gateway.HasRules() {
@@ -54,7 +56,7 @@ func (b *Sandbox) reportNetwork() {
 	times := map[string]int{}
 	for _, d := range decisions {
 		// A connection says all that its lookup does, and more.
-		if d.Reason == "" || d.Via == receipt.DNS && connected[d.Host] {
+		if d.Reason == "" || d.Effect != "" || d.Via == receipt.DNS && connected[d.Host] {
 			continue
 		}
 		if b.results.Tenant != "" {
@@ -76,19 +78,27 @@ func (b *Sandbox) reportNetwork() {
 	}
 }
 
+func describeHost(d *receipt.Decision) string {
+	if d.Port == 0 {
+		return d.Host
+	}
+	return net.JoinHostPort(d.Host, strconv.Itoa(int(d.Port)))
+}
+
+func describeRequest(d *receipt.Decision) string {
+	if d.Method == "" {
+		return describeHost(d)
+	}
+	return fmt.Sprintf("%.20s %s%.100s", d.Method, describeHost(d), cmp.Or(d.Path, "/"))
+}
+
 func describeRefusal(d *receipt.Decision) string {
-	what := d.Host
-	if d.Port != 0 {
-		what = net.JoinHostPort(d.Host, strconv.Itoa(int(d.Port)))
+	switch {
+	case d.Allowed:
+		return fmt.Sprintf("could not reach %s: %s", describeHost(d), d.Reason)
+	case d.Fix == "":
+		return fmt.Sprintf("denied %s: %s", describeRequest(d), d.Reason)
+	default:
+		return fmt.Sprintf("denied %s: %s; %s would permit it", describeRequest(d), d.Reason, d.Fix)
 	}
-	if d.Allowed {
-		return fmt.Sprintf("could not reach %s: %s", what, d.Reason)
-	}
-	if d.Method != "" {
-		what = fmt.Sprintf("%.20s %s%.100s", d.Method, what, cmp.Or(d.Path, "/"))
-	}
-	if d.Fix == "" {
-		return fmt.Sprintf("denied %s: %s", what, d.Reason)
-	}
-	return fmt.Sprintf("denied %s: %s; %s would permit it", what, d.Reason, d.Fix)
 }

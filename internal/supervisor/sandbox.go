@@ -11,6 +11,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
@@ -31,6 +32,7 @@ type Sandbox struct {
 	wall     tier.Wall
 	agent    *guest.Client
 	gateway  *egress.Gateway
+	holder   *broker.Holder
 	claim    *state.Claim
 	out      *export.Folder
 	output   *output
@@ -133,6 +135,9 @@ func (b *Sandbox) describe(facts *tier.Facts, version string) {
 	if len(b.contract.Network.Allow) > 0 {
 		r.Assumptions = append(r.Assumptions, "whatever a rule allows can be sent anything that the sandbox has, and used with any secret that is bound to it")
 	}
+	if len(b.contract.Operation) > 0 {
+		r.Assumptions = append(r.Assumptions, "each operation's provider does only what is declared, and says truly whether a write has happened")
+	}
 	if r.Restored != nil && r.Restored.Memory {
 		r.Assumptions = append(r.Assumptions, "the processes that were restored share their address layout, hash seeds and own generators with every other copy of the snapshot")
 	}
@@ -184,6 +189,7 @@ func (b *Sandbox) Discard() error {
 	defer b.letGo()
 	b.stopHashing()
 	b.agent.Close()
+	b.holder.Close(0)
 	b.gateway.Close()
 	return b.discard()
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
 	"github.com/hotcell-sandbox/hotcell/internal/export"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
@@ -36,6 +38,8 @@ type Supervisor struct {
 	Version string
 	// Images is for a contract that names one.
 	Images Images
+	// Broker returns the process's one. It is called only for a sandbox that has a secret or an operation.
+	Broker func() (*broker.Broker, error)
 	// Progress, if set, is told of a repository's download, a line at a time.
 	Progress func(line string)
 	// Strict refuses a weaker enforcer for a default limit too.
@@ -55,6 +59,8 @@ type Results struct {
 	Tenant string
 	// Reach bounds the network that the tenant can ask for.
 	Reach egress.Reach
+	// Operations are those that the operator has declared.
+	Operations operation.Catalog
 	// Turn, if set, waits until the wall may be built, which it is until done is called.
 	Turn func(context.Context) (done func(), err error)
 	// Passed, if set, follows each piece of output, and may hold up the next.
@@ -140,7 +146,7 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 		return nil, err
 	}
 	b.plan.Session, b.plan.Tenant, b.plan.Parent = o.session != "", o.results.Tenant, o.socket
-	if err := b.planSession(); err != nil {
+	if err := cmp.Or(s.planAuthority(b), b.planSession()); err != nil {
 		return nil, err
 	}
 	if o.preload && (o.forked || len(b.contract.Preload) > 0) {
@@ -171,10 +177,16 @@ func (s *Supervisor) provision(ctx context.Context, walls tier.Tier, o *order) (
 	}
 	b.hashInputs()
 	b.enter(receipt.Provisioned)
+	isRun := o.session == "" && o.socket == nil
+	if isRun {
+		if err := b.authorize(ctx, Mandate{Caller: audit.CallerOf(ctx)}); err != nil {
+			return nil, errors.Join(err, b.Discard())
+		}
+	}
 	// Again, since an incident that began before the claim does not wait for this sandbox.
 	if s.State.Contained() {
 		return nil, errors.Join(state.ErrContained, b.Discard())
-	} else if s.guard(b); o.session == "" && o.socket == nil {
+	} else if s.guard(b); isRun {
 		b.enlist(audit.CallerOf(ctx))
 	}
 	return b, nil

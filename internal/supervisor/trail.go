@@ -12,11 +12,16 @@ import (
 
 func (b *Sandbox) tenant() string { return cmp.Or(b.results.Tenant, audit.LocalTenant) }
 
+func (b *Sandbox) trailOf(caller audit.Caller) audit.Trail {
+	r := &b.receipt
+	caller.Run = cmp.Or(caller.Run, r.ID)
+	return audit.Trail{Log: b.state.Log, Tenant: b.tenant(), Sandbox: cmp.Or(r.Sandbox, r.ID), Caller: caller, Erased: b.results.Erased}
+}
+
 // enlist begins the sandbox's part of the audit log, now that a caller has it.
 func (b *Sandbox) enlist(caller audit.Caller) {
-	r := &b.receipt
-	r.RunID, caller.Run = caller.Run, cmp.Or(caller.Run, r.ID)
-	first := audit.Trail{Log: b.state.Log, Tenant: b.tenant(), Sandbox: cmp.Or(r.Sandbox, r.ID), Caller: caller, Erased: b.results.Erased}
+	r, first := &b.receipt, b.trailOf(caller)
+	r.RunID = caller.Run
 	// What follows may be on another's word, or on nobody's.
 	b.trail = first
 	b.trail.Key = ""

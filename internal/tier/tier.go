@@ -110,6 +110,8 @@ type Plan struct {
 	// for the gateway. Of those to loopback, only the ones to Loopback are.
 	Connections bool
 	Loopback    []netip.AddrPort
+	// Broker is set if the workload has operations. It is for a tier with no network to capture.
+	Broker Broker
 	// Session is set for a sandbox that runs many commands. It can be frozen, has sudo if
 	// it has a root, and loses one process and not all when memory runs out.
 	Session bool
@@ -117,6 +119,14 @@ type Plan struct {
 	// sandboxes that are built Beneath this one. Both are for a tier that is Forking.
 	Parent  *os.File
 	Beneath Parent
+}
+
+// A Broker makes a sandbox's calls.
+type Broker interface {
+	// Serve answers a connection's HTTP request, and closes it.
+	Serve(conn io.ReadWriteCloser)
+	// Call returns the reply's JSON, or nil once ctx has ended.
+	Call(ctx context.Context, name, key string, arguments []byte) []byte
 }
 
 // Own returns the paths of the files that each sandbox is given anew.

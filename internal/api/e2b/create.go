@@ -19,8 +19,12 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 )
 
-// The keys of the metadata that pick the wall, give the caller's run id, and leave out a snapshot's memory.
-const tierKey, runKey, memoryKey = "hotcell.tier", "hotcell.run_id", "hotcell.memory"
+// The keys of the metadata that pick the wall, give the caller's run id, leave out a snapshot's memory,
+// ask for operations, and say on whose behalf those are.
+const (
+	tierKey, runKey, memoryKey = "hotcell.tier", "hotcell.run_id", "hotcell.memory"
+	operationsKey, subjectKey  = "hotcell.operations", "hotcell.subject"
+)
 
 // The timeout of a caller who gives none, in the API's first generation and since.
 const (
@@ -101,8 +105,13 @@ func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error)
 			if order.FilesOnly = !memory; err != nil {
 				return order, malformed("the metadata %s is true or false", memoryKey)
 			}
+		case key == operationsKey:
+			order.Operations = strings.Fields(strings.ReplaceAll(value, ",", " "))
+		case key == subjectKey:
+			order.Subject = value
 		case key != runKey && strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell."):
-			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s, %s and %s", key, tierKey, runKey, memoryKey)
+			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s", key,
+				strings.Join([]string{tierKey, runKey, memoryKey, operationsKey, subjectKey}, ", "))
 		}
 	}
 	if order.Inbound, err = n.Network.inbound(); err == nil {

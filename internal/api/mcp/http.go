@@ -97,6 +97,7 @@ func (f *front) begin(r *http.Request, tenant string) (*hosted, error) {
 	if err != nil {
 		return nil, err
 	}
+	order.Line = rand.Text() // or a reset would renew its grants
 	source := Source{Contract: d.Contract, Internet: d.Internet && *order.Network.Internet, Timeout: DefaultTimeout}
 	source.Modules, source.Languages, source.Missing = d.Modules, d.Languages, d.Missing
 	source.Open = func(ctx context.Context) (Sandbox, error) { return f.open(ctx, tenant, order) }
@@ -112,13 +113,13 @@ func orderOf(rawQuery string) (fleet.Order, error) {
 	query, err := url.ParseQuery(rawQuery)
 	internet, notBool := strconv.ParseBool(cmp.Or(query.Get("internet"), "true"))
 	order := fleet.Order{Template: cmp.Or(query.Get("template"), fleet.Interpreter), Timeout: supervisor.MaxLife, Network: fleet.Network{Internet: &internet}}
-	order.Tier = contract.Tier(query.Get("tier"))
+	order.Tier, order.Subject = contract.Tier(query.Get("tier")), query.Get("subject")
 	known := err == nil && notBool == nil
 	for name, values := range query {
-		known = known && (name == "template" || name == "tier" || name == "internet") && len(values) == 1 && values[0] != ""
+		known = known && (name == "template" || name == "tier" || name == "subject" || name == "internet") && len(values) == 1 && values[0] != ""
 	}
 	if !known {
-		return order, rest.Errorf(http.StatusBadRequest, "the query of /mcp may have only template=NAME, tier=TIER and internet=false, once each")
+		return order, rest.Errorf(http.StatusBadRequest, "the query of /mcp may have only template=NAME, tier=TIER, subject=ID and internet=false, once each")
 	}
 	return order, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
 )
 
 func (s *Source) hasWorkspace() bool { return s.Contract.Workspace != "" || s.Contract.Repo != "" }
@@ -68,7 +69,17 @@ func (s *Source) terms() string {
 			limits = append(limits, string(name)+" "+s.Contract.Limits.Text(name))
 		}
 	}
-	return fmt.Sprintf("%s Limits: %s. Only the user can change the network or the limits.", s.network(), strings.Join(limits, ", "))
+	return fmt.Sprintf("%s%s Limits: %s. Only the user can change the network or the limits.", s.network(), s.operations(), strings.Join(limits, ", "))
+}
+
+func (s *Source) operations() string {
+	how := "POST the JSON arguments to $" + broker.Variable + "/NAME; a GET of $" + broker.Variable + "/ gives their schemas"
+	if len(s.Contract.Operation) == 0 {
+		return ""
+	} else if s.Modules {
+		how = "in JavaScript, hotcell.call(name, arguments); hotcell.call() gives their schemas"
+	}
+	return fmt.Sprintf(" Code can call the operations %s: %s. The same write twice is made once.", listed(s.Contract.Operation), how)
 }
 
 func (s *Source) network() string {

@@ -1,17 +1,21 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -21,13 +25,16 @@ import (
 type Local struct {
 	Supervisor *supervisor.Supervisor
 	// Contract has no timeout, since a sandbox lasts as long as its conversation.
-	Contract contract.Contract
-	Caller   audit.Caller
+	Contract   contract.Contract
+	Operations operation.Catalog
+	Caller     audit.Caller
 	// Say tells the user what `hotcell run` would.
 	Say func(line string)
 
 	traits tier.Traits
 	out    *folder
+	// line has all of its sandboxes share their grants, or a reset would renew them.
+	line string
 	// building holds a token while a sandbox is built, so that a call waits for the rehearsal.
 	building chan struct{}
 
@@ -46,8 +53,13 @@ func (l *Local) Source(out string) (_ Source, err error) {
 	} else if l.traits, err = l.Supervisor.Traits(l.Contract); err != nil {
 		return Source{}, err
 	}
+	for _, name := range l.Contract.Operation {
+		if _, err := l.Operations.Find(name); err != nil {
+			return Source{}, err
+		}
+	}
 	c := supervisor.WithSessionDefaults(l.Contract, l.traits)
-	l.building, l.notices = make(chan struct{}, 1), map[string]bool{}
+	l.building, l.notices, l.line = make(chan struct{}, 1), map[string]bool{}, rand.Text()
 	l.out, err = newFolder(out, c.Limits.Disk)
 	source := Source{Contract: c, Modules: l.traits.Modules, Open: l.open}
 	if source.Languages, source.Missing = l.traits.Languages(); len(source.Languages) == 0 && len(source.Missing) > 0 {
@@ -80,11 +92,11 @@ func (l *Local) build(ctx context.Context) (*supervisor.Session, error) {
 		return nil, err
 	}
 	ctx, name := audit.WithCaller(ctx, l.Caller), "mcp-"+strings.ToLower(rand.Text())
-	s, err := l.Supervisor.Open(ctx, &c, name, supervisor.Results{})
+	s, err := l.Supervisor.Open(ctx, &c, name, supervisor.Results{Operations: l.Operations})
 	if unavailable, _ := errors.AsType[*tier.Unavailable](err); unavailable != nil && c.Tier == "" && l.Supervisor.Fallback != nil {
 		c.Tier = l.Supervisor.Fallback.Name()
 		var also error
-		if s, also = l.Supervisor.Open(ctx, &c, name, supervisor.Results{}); also != nil {
+		if s, also = l.Supervisor.Open(ctx, &c, name, supervisor.Results{Operations: l.Operations}); also != nil {
 			return nil, errors.Join(err, also)
 		}
 		l.notice(fmt.Sprintf("using the %s tier: %v (`hotcell doctor` has the fix)", c.Tier, unavailable.Cause))
@@ -119,7 +131,8 @@ func (l *Local) remainder() (contract.Contract, error) {
 		return c, fmt.Errorf("the conversation's sandboxes have left over %s of patches and plots: the user must start another, and --disk raises that", disk)
 	}
 	if bytes, requests := spend(&c.Limits.NetBytes, l.spent.NetBytes), spend(&c.Limits.NetRequests, l.spent.NetRequests); bytes || requests {
-		c.Network, c.Secret = contract.Network{}, nil
+		c.Network, c.Secret, c.Grant = contract.Network{}, nil, maps.Clone(c.Grant)
+		maps.DeleteFunc(c.Grant, func(name string, _ contract.Grant) bool { return !slices.Contains(c.Operation, name) })
 	}
 	return c, nil
 }
@@ -137,6 +150,8 @@ func (l *Local) open(ctx context.Context) (Sandbox, error) {
 	opened, err := l.build(ctx)
 	if err != nil {
 		return nil, err
+	} else if err := opened.Authorize(ctx, supervisor.Mandate{Caller: l.Caller, Line: l.line, Family: cmp.Or(l.Caller.Run, l.line)}); err != nil {
+		return nil, errors.Join(err, opened.Discard())
 	}
 	s, why := newSession(opened), ""
 	s.save = func(_ context.Context, name string, content io.Reader) (string, error) {

@@ -30,6 +30,7 @@ func Remote(ctx context.Context, client *hotcell.Client, o hotcell.Options, out 
 	}
 	source := Source{Contract: template.Contract, Internet: template.Internet && !o.NoInternet}
 	source.Modules, source.Languages, source.Missing = template.Modules, template.Languages, template.Missing
+	source.Contract.Operation = append(source.Contract.Operation, o.Operations...)
 	for _, host := range o.Allow {
 		source.Contract.Network.Allow = append(source.Contract.Network.Allow, contract.Rule{Host: host})
 	}

@@ -13,7 +13,7 @@ func (c *conversation) server(options sdk.ServerOptions) *sdk.Server {
 	options.Instructions, options.Capabilities = c.instructions(), &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}
 	s := sdk.NewServer(&sdk.Implementation{Name: "hotcell", Version: version()}, &options)
 	// By default, a client takes a tool to be destructive and to reach the world.
-	online := new(c.Internet || len(c.Contract.Network.Allow) > 0)
+	online := new(c.Internet || len(c.Contract.Network.Allow)+len(c.Contract.Operation) > 0)
 	runs, writes := &sdk.ToolAnnotations{OpenWorldHint: online}, &sdk.ToolAnnotations{OpenWorldHint: new(false)}
 	reads := &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
 	adds := &sdk.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)}

@@ -4,8 +4,8 @@ package native
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
@@ -49,11 +49,8 @@ func filterOf(r *http.Request, tenant string) (filter store.Filter, err error) {
 	if tenant == "" {
 		known, tenant = append(known, "tenant"), query.Get("tenant")
 	}
-	// A filter that was overlooked would pass for an answer.
-	for name := range maps.Keys(query) {
-		if !slices.Contains(known, name) {
-			return filter, malformed("the parameter %.40q is unknown: choose from %q", name, known)
-		}
+	if err := checkParameters(query, known...); err != nil {
+		return filter, err
 	}
 	order := cmp.Or(query.Get("order"), "oldest")
 	if order != "oldest" && order != "newest" {
@@ -61,6 +58,16 @@ func filterOf(r *http.Request, tenant string) (filter store.Filter, err error) {
 	}
 	filter = store.Filter{Tenant: tenant, Sandbox: query.Get("sandbox"), Run: query.Get("run_id"), Backward: order == "newest"}
 	return filter, filter.Narrow(query["kind"], query.Get("since"), query.Get("until"))
+}
+
+// checkParameters refuses a filter that would be overlooked, and so pass for an answer.
+func checkParameters(query url.Values, known ...string) error {
+	for name := range query {
+		if !slices.Contains(known, name) {
+			return malformed("the parameter %.40q is unknown: choose from %q", name, known)
+		}
+	}
+	return nil
 }
 
 func (a api) keys(w http.ResponseWriter, _ *http.Request, _ string) error {

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package native serves what E2B's API lacks, under /hotcell/v1/: one-shot runs under a
-// whole contract, receipts, artifacts and the audit log. openapi.json describes it.
+// whole contract, receipts, artifacts, grants, effects and the audit log. openapi.json describes it.
 package native
 
 import (
@@ -24,7 +24,7 @@ type api struct{ *fleet.Fleet }
 // Routes returns those of a tenant.
 func Routes(f *fleet.Fleet) []rest.Route {
 	a := api{f}
-	return []rest.Route{
+	return append([]rest.Route{
 		{Pattern: "GET /hotcell/v1/openapi.json", Handle: document(description)},
 		{Pattern: "GET /hotcell/v1/contract.schema.json", Handle: document(contract.Schema)},
 		{Pattern: "POST /hotcell/v1/runs", Handle: a.run},
@@ -37,7 +37,7 @@ func Routes(f *fleet.Fleet) []rest.Route {
 		{Pattern: "GET /hotcell/v1/snapshots", Handle: a.snapshots},
 		{Pattern: "GET /hotcell/v1/audit", Handle: Audit(f)},
 		{Pattern: "GET /hotcell/v1/signing-keys", Handle: a.keys},
-	}
+	}, a.brokerRoutes()...)
 }
 
 func document(text string) func(http.ResponseWriter, *http.Request, string) error {

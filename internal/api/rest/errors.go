@@ -9,6 +9,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/broker"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -39,6 +40,9 @@ func Fail(w http.ResponseWriter, err error) {
 func Status(err error) int {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f.Code
+	}
+	if refusal, ok := errors.AsType[*broker.Refusal](err); ok {
+		return refusal.Status
 	}
 	if refusal, ok := errors.AsType[*fleet.Refusal](err); ok {
 		return [...]int{

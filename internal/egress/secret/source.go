@@ -46,24 +46,34 @@ func fromFile(ctx context.Context, path string) (string, error) {
 }
 
 func fromCommand(ctx context.Context, words []string) (string, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stdout := boundedOutput{full: cancel}
-	command := exec.CommandContext(ctx, words[0], words[1:]...)
-	command.Stdout = &stdout
-	// An agent that the command leaves running may keep the pipe open.
-	command.WaitDelay = time.Second
-
-	switch err := command.Run(); {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay), len(stdout.data) > maxBytes:
-		return string(stdout.data), nil
+	stdout, started, err := run(ctx, words, nil)
+	switch {
+	case err == nil:
+		return stdout, nil
 	case ctx.Err() != nil:
 		return "", unfinished(ctx)
-	case command.Process == nil:
+	case !started:
 		return "", fmt.Errorf("cannot start: %w; no shell reads it, so give the program and each argument as a word of its own", errors.Unwrap(err))
 	default:
 		return "", fmt.Errorf("failed: %w; run it yourself to see its messages, which are hidden since they may hold the value", err)
 	}
+}
+
+// run adds env to a command's environment. One that prints too much is ended, and has not failed.
+func run(ctx context.Context, words, env []string) (_ string, started bool, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stdout := boundedOutput{full: cancel}
+	command := exec.CommandContext(ctx, words[0], words[1:]...)
+	command.Stdout, command.Env = &stdout, append(os.Environ(), env...)
+	// An agent that the command leaves running may keep the pipe open.
+	command.WaitDelay = time.Second
+
+	err := command.Run()
+	if errors.Is(err, exec.ErrWaitDelay) || len(stdout.data) > maxBytes {
+		err = nil
+	}
+	return string(stdout.data), command.Process != nil, err
 }
 
 func unfinished(ctx context.Context) error {

@@ -1,5 +1,5 @@
-// Package secret reads the values of a contract's secrets on the host, and holds
-// them in a type that cannot be printed by accident.
+// Package secret reads or leases the values of secrets on the host, holds them in a type
+// that cannot be printed by accident, and masks them in replies.
 package secret
 
 import (

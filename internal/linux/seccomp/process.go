@@ -33,6 +33,17 @@ func Process(mark uint32, scoped bool) Policy {
 	return p
 }
 
+// ReferTCP lets the [Listener] of a [Process] policy stand in for TCP over IPv4, with a socket
+// that has no address. TCP's options then succeed and do nothing.
+func (p Policy) ReferTCP() {
+	stream := func(protocol uint32) Case {
+		return when(Refer, Arg(0, unix.AF_INET), Masked(1, socketTypeMask, unix.SOCK_STREAM), Arg(2, protocol))
+	}
+	p[unix.SYS_SOCKET] = Rule{[]Case{stream(0), stream(unix.IPPROTO_TCP)}, denied}
+	p[unix.SYS_CONNECT] = Rule{Otherwise: Refer}
+	p[unix.SYS_SETSOCKOPT] = Rule{[]Case{when(Fail(0), Arg(1, unix.IPPROTO_TCP))}, Allow}
+}
+
 // files covers what may be done to a file that Landlock will not let be opened.
 // inotify, which would report the names in any folder, stays unlisted.
 func (p Policy) files(refer Rule) {

@@ -53,7 +53,11 @@ func (w *wall) script(stdio []any, outer, inner *landlock.Ruleset) *spawn.Script
 	if !w.abi.ScopesSignals() {
 		agentOnly = append(agentOnly, unix.SYS_PIDFD_SEND_SIGNAL)
 	}
-	s.Seccomp(w.Filters(seccomp.Process(proctree.MarkLimit, w.abi.ScopesSignals()), agentOnly...), seccomp.ListenerFlags())
+	policy := seccomp.Process(proctree.MarkLimit, w.abi.ScopesSignals())
+	if w.plan.Broker != nil {
+		policy.ReferTCP()
+	}
+	s.Seccomp(w.Filters(policy, agentOnly...), seccomp.ListenerFlags())
 	// The listener has the lowest free number, and is closed by the exec.
 	s.Send("hand over the seccomp listener", 0, len(fds))
 	s.ExecFD("hotcell's own binary, which others must be able to read and execute", binary, []string{agent.Name}, w.Agent.Environ())
@@ -97,7 +101,7 @@ func (w *wall) launch() (*os.File, error) {
 		return nil, errors.Join(fmt.Errorf("cannot take over the seccomp listener: %w", err), channel.Close())
 	}
 	w.gone = make(chan struct{})
-	m := &mediator{listener: seccomp.Listener(listener), folder: w.folder, mark: w.Agent.Mark, agent: w.Pid(), spent: &w.mediated}
+	m := &mediator{listener: seccomp.Listener(listener), folder: w.folder, mark: w.Agent.Mark, agent: w.Pid(), spent: &w.mediated, broker: w.plan.Broker}
 	go m.serve(w.gone)
 	return channel, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
 // A mediator answers the calls that the sandbox's filter refers to the host.
@@ -28,6 +29,9 @@ type mediator struct {
 	agent    int
 	// spent is the CPU time that it has used, which counts as the sandbox's.
 	spent *atomic.Int64
+	// broker is set if the filter refers sockets, of which sockets counts those that it serves.
+	broker  tier.Broker
+	sockets atomic.Int64
 }
 
 // serve closes gone once the sandbox has no process left.
@@ -43,9 +47,14 @@ func (m *mediator) serve(gone chan<- struct{}) {
 	}
 	began, idle := time.Now(), threadTime()
 	for call, ok := m.listener.Next(); ok; call, ok = m.listener.Next() {
-		if form, ok := fileCalls()[call.Number]; ok {
+		switch form, ofFile := fileCalls()[call.Number]; {
+		case ofFile:
 			m.file(call, form)
-		} else {
+		case call.Number == unix.SYS_SOCKET:
+			m.socket(call)
+		case call.Number == unix.SYS_CONNECT:
+			m.connect(call)
+		default:
 			m.process(call)
 		}
 		// It is in no cgroup of the sandbox's, so it holds itself to the same rate.

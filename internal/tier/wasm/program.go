@@ -82,7 +82,7 @@ func (p *Process) instantiate(module *engine.Module) (*engine.Instance, error) {
 	if maps.Copy(config.Streams, p.Extra); !p.AbsolutePaths {
 		config.Dir = p.Dir
 	}
-	instance, err := module.Instantiate(p.ctx, &engine.Host{Memory: p.Memory, CPU: p.wall.cpu, WASI: config})
+	instance, err := module.Instantiate(p.ctx, &engine.Host{Memory: p.Memory, CPU: p.wall.cpu, WASI: config, Broker: p.wall.plan.Broker})
 	if err == nil {
 		p.cleanups = append(p.cleanups, instance.Close)
 	}

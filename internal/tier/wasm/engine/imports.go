@@ -11,7 +11,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/wasi"
 )
 
-// link adds WASI, and what a rewritten module calls beside it.
+// link adds WASI, the broker, and what a rewritten module calls beside it.
 func link(ctx context.Context, runtime wazero.Runtime) error {
 	const i32 = api.ValueTypeI32
 	_, err := runtime.NewHostModuleBuilder(rewrite.HostModule).
@@ -19,6 +19,9 @@ func link(ctx context.Context, runtime wazero.Runtime) error {
 		NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(fillMemory), []api.ValueType{i32, i32, i32}, nil).Export(rewrite.MemoryFill).
 		NewFunctionBuilder().WithGoModuleFunction(api.GoModuleFunc(copyMemory), []api.ValueType{i32, i32, i32}, nil).Export(rewrite.MemoryCopy).
 		Instantiate(ctx)
+	if err == nil {
+		err = linkBroker(ctx, runtime)
+	}
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type Host struct {
 	Memory *budget.Memory
 	CPU    *budget.CPU
 	WASI   wasi.Config
+	// Broker is nil for a sandbox that has no operations.
+	Broker Broker
 }
 
 // An Instance is a module with its memory and descriptors. It is for one goroutine, and must be closed.

@@ -34,6 +34,7 @@ var functions = map[string]function{
 	"read":  (*call).read,
 	"send":  (*call).send,
 	"exit":  (*call).exit,
+	"call":  (*call).callBroker,
 
 	"readFile":  (*call).readFile,
 	"writeFile": (*call).writeFile,
@@ -233,6 +234,11 @@ func (c *call) send() (_ value, err error) {
 	}
 	c.instance.Idle(func() { err = c.frames.send(c.process.Stdout, message) })
 	return 0, err
+}
+
+func (c *call) callBroker() (value, error) {
+	name, key, arguments := c.text(), c.text(), c.text()
+	return c.newString(string(c.instance.CallBroker(c.view(name), c.view(key), c.view(arguments)))), nil
 }
 
 func (c *call) exit() (value, error) {

@@ -28,6 +28,7 @@ type liar struct {
 
 func (l *liar) Call(export string, _ ...uint64) (uint64, error) { return l.answer(export), nil }
 func (l *liar) Memory() api.Memory                              { return l.memory }
+func (l *liar) CallBroker(_, _, _ []byte) []byte                { return []byte("{}") }
 func (l *liar) Idle(wait func())                                { wait() }
 func (l *liar) Yield()                                          {}
 

@@ -26,6 +26,7 @@ type instance interface {
 	Call(name string, params ...uint64) (uint64, error)
 	Memory() api.Memory
 	Idle(wait func())
+	CallBroker(name, key, arguments []byte) []byte
 	Yield()
 }
 

@@ -15,6 +15,10 @@ const lazy = {
   require: () => modules().requireFrom(process.cwd()),
   __hotcell: () => modules().forScripts,
   fetch: () => async () => modules().refuse("fetch"),
+  hotcell: () => ({
+    /** @param {string} name @param {object} args @param {string} key */
+    call: (name = "", args = {}, key = "") => JSON.parse(host.call(name, key, JSON.stringify(args))),
+  }),
   Buffer: () => require("./buffer.js").Buffer,
   TextEncoder: () => require("./text.js").TextEncoder,
   TextDecoder: () => require("./text.js").TextDecoder,

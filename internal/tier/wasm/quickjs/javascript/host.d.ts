@@ -20,6 +20,8 @@ interface Host {
   /** Sends a message of the kernel protocol. */
   send(json: string): void;
   exit(status: number): never;
+  /** Calls an operation with JSON, and returns the JSON of the reply. */
+  call(name: string, key: string, json: string): string;
 
   readFile(path: string, ...bytes: Bytes): number;
   writeFile(path: string, flag: string, ...bytes: Bytes): void;

@@ -1,4 +1,4 @@
-package egress
+package secret
 
 import (
 	"bytes"
@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// A masker overwrites secrets with asterisks, which keeps every length and frame
+// A Masker overwrites secrets with asterisks, which keeps every length and frame
 // valid. It knows the usual spellings of an echo, and cannot know all.
-type masker struct{ needles []needle }
+type Masker struct{ needles []needle }
 
 // A needle is one spelling. In base64, the character before it and the one after
 // may hold some bits of the secret too.
@@ -21,7 +21,8 @@ type needle struct {
 	before, after int
 }
 
-func (m *masker) add(secret string) {
+// Add has it look for one more.
+func (m *Masker) Add(secret string) {
 	quoted, _ := json.Marshal(secret) // a string always encodes
 	spellings := []string{secret, url.QueryEscape(secret), string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(secret, "/", `\/`)}
 	slices.Sort(spellings)
@@ -36,9 +37,9 @@ func (m *masker) add(secret string) {
 	}
 }
 
-// mask overwrites out wherever raw has a secret. Searching the one and writing the
+// Mask overwrites out wherever raw has a secret. Searching the one and writing the
 // other, it finds secrets that overlap.
-func (m *masker) mask(out, raw []byte) {
+func (m *Masker) Mask(out, raw []byte) {
 	for _, n := range m.needles {
 		for from := 0; ; from++ {
 			at := bytes.Index(raw[from:], n.text)
@@ -53,8 +54,8 @@ func (m *masker) mask(out, raw []byte) {
 	}
 }
 
-// unfinished returns the length of the longest end of p that begins a secret.
-func (m *masker) unfinished(p []byte) (longest int) {
+// Unfinished returns the length of the longest end of p that begins a secret.
+func (m *Masker) Unfinished(p []byte) (longest int) {
 	for _, n := range m.needles {
 		for length := min(len(n.text)+n.after-1, len(p)); length > 0; length-- {
 			if p[len(p)-length] == n.text[0] && bytes.HasSuffix(p, n.text[:length]) {
@@ -66,16 +67,18 @@ func (m *masker) unfinished(p []byte) (longest int) {
 	return longest
 }
 
-func (m *masker) text(s string) string {
+// Text returns s, masked.
+func (m *Masker) Text(s string) string {
 	p := []byte(s)
-	m.mask(p, []byte(s))
+	m.Mask(p, []byte(s))
 	return string(p)
 }
 
-func (m *masker) header(h http.Header) {
+// Header masks h in place.
+func (m *Masker) Header(h http.Header) {
 	for name, values := range h {
 		for i := range values {
-			values[i] = m.text(values[i])
+			values[i] = m.Text(values[i])
 		}
 		// A name has lost its letter case, and could not be masked and stay a name.
 		if slices.ContainsFunc(m.needles, func(n needle) bool {

@@ -1,0 +1,305 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
+	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+)
+
+const (
+	// maxListed bounds each list of a receipt.
+	maxListed = 10_000
+	// mostHeld bounds the grants of one sandbox, whose caller can keep naming stored secrets.
+	mostHeld = 2000
+	// recordSize is about that of a record and its events, which count toward a tenant's pace.
+	recordSize = 1 << 10
+)
+
+var errEnded = errors.New("the sandbox ended before a reply came")
+
+// A Mandate says for whom a sandbox acts.
+type Mandate struct {
+	// Trail has its tenant and its id.
+	Trail audit.Trail
+	// Line, if set, names a series of sandboxes that have one set of grants, each in its turn.
+	Line string
+	// Family is what it has in common with its snapshots' copies. Among them, a write with no key
+	// is made once. The default is the trail's run id.
+	Family string
+}
+
+// A Holder has the grants of one sandbox, and makes its calls. Until [Holder.Issue] it refuses all.
+// It is safe for concurrent use.
+type Holder struct {
+	open    func() (*Broker, error)
+	catalog operation.Catalog
+	receipt string
+	denials audit.Sieve
+	pace    *rate.Limiter
+	slots   chan struct{}
+	// ctx ends with the sandbox's authority.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+
+	// issuing is held to add grants. What follows it is set once, before any is used.
+	issuing sync.Mutex
+	mandate Mandate
+	terms   receipt.Terms
+
+	mu    sync.Mutex
+	holds map[string]*hold
+	// calls counts those under way. None begins once closing is set.
+	calls   sync.WaitGroup
+	closing bool
+	effects tally
+}
+
+// NewHolder returns the one of a run. It calls open only once there is a grant to issue.
+func NewHolder(open func() (*Broker, error), catalog operation.Catalog, receiptID string) *Holder {
+	h := &Holder{open: open, catalog: catalog, receipt: receiptID, pace: rate.NewLimiter(MaxRate, maxBurst), slots: make(chan struct{}, MaxCalls), holds: map[string]*hold{}}
+	h.ctx, h.stop = context.WithCancelCause(context.Background())
+	return h
+}
+
+// Issue grants a contract's operations, and the secrets of its rules. After an error, call [Holder.Close].
+func (h *Holder) Issue(ctx context.Context, c *contract.Contract, m Mandate) error {
+	h.issuing.Lock()
+	defer h.issuing.Unlock()
+	h.mandate, h.terms = m, receipt.Terms{Subject: c.Subject}
+	audiences := map[string][]string{}
+	for _, rule := range c.Network.Allow {
+		if rule.Secret != "" {
+			audiences[rule.Secret] = append(audiences[rule.Secret], rule.Host)
+		}
+	}
+	// A session's caller may name stored secrets later. Nothing else needs the hash.
+	if len(audiences)+len(c.Operation) > 0 || c.Command == nil {
+		h.terms.ContractSHA256 = hashOf(*c)
+	}
+	for _, name := range slices.Sorted(maps.Keys(audiences)) {
+		if err := h.add(ctx, name, audiences[name], c.Grant[name], nil, &purse{name: name, source: c.Secret[name]}); err != nil {
+			return err
+		}
+	}
+	loaded := map[string]secret.Value{}
+	for _, name := range c.Operation {
+		o, err := h.catalog.Find(name)
+		if err != nil {
+			return err
+		} else if o.ForSubject && c.Subject == "" {
+			return fmt.Errorf("the operation %s acts on someone's behalf: name the subject", name)
+		} else if _, has := loaded[o.Secret]; !has && o.Secret != "" && o.Source.Issue == nil {
+			if loaded[o.Secret], err = secret.Load(ctx, o.Secret, o.Source); err != nil {
+				return err
+			}
+		}
+		most := contract.Grant{Lifetime: tighter(o.Most.Lifetime, c.Grant[name].Lifetime), Uses: tighter(o.Most.Uses, c.Grant[name].Uses)}
+		if err := h.add(ctx, name, []string{o.Audience()}, most, o, &purse{name: o.Secret, source: o.Source, fixed: loaded[o.Secret]}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hashOf leaves out the limits, which a resume lowers by what has been used.
+func hashOf(c contract.Contract) string {
+	c.Limits = contract.Limits{}
+	text, _ := json.Marshal(c) // it always encodes
+	return fmt.Sprintf("%x", sha256.Sum256(text))
+}
+
+// IssueStored grants secrets whose values the gateway has, each for its hosts.
+func (h *Holder) IssueStored(ctx context.Context, audiences map[string][]string) error {
+	h.issuing.Lock()
+	defer h.issuing.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(audiences)) {
+		if err := h.add(ctx, name, audiences[name], contract.Grant{}, nil, &purse{name: name}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *Holder) add(ctx context.Context, name string, hosts []string, most contract.Grant, o *operation.Operation, p *purse) error {
+	b, err := h.open()
+	if err != nil {
+		return err
+	}
+	trail := &h.mandate.Trail
+	g := &hold{broker: b, id: idOf("grant", trail.Tenant, cmp.Or(h.mandate.Line, trail.Sandbox), name), name: name, terms: h.terms, operation: o, purse: p}
+	g.actor = actor{tenant: trail.Tenant, sandbox: trail.Sandbox, receipt: h.receipt, runID: trail.Run}
+	g.terms.Audience = strings.Join(slices.Compact(slices.Sorted(slices.Values(hosts))), " ")
+	p.broker, p.actor, p.grant = b, g.actor, g.id
+	had := h.held(name)
+	switch {
+	case h.ctx.Err() != nil:
+		return errors.New("the sandbox has ended")
+	case had != nil && had.terms == g.terms:
+		return nil
+	case had != nil:
+		had.cancel()
+		had.released()
+	case len(h.all()) >= mostHeld:
+		return fmt.Errorf("a sandbox may be granted %d secrets and operations: make a new one", mostHeld)
+	}
+	if err := g.issue(ctx, most); err != nil {
+		return fmt.Errorf("cannot record the grant of %s: %w", name, err)
+	}
+	if context.AfterFunc(h.ctx, g.cancel); trail.Log != nil {
+		trail.Log.Charge(trail.Tenant, recordSize)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.holds[name] = g
+	return nil
+}
+
+func (h *Holder) held(name string) *hold {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.holds[name]
+}
+
+func (h *Holder) all() []*hold {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.SortedFunc(maps.Values(h.holds), func(a, b *hold) int { return cmp.Compare(a.name, b.name) })
+}
+
+// Use takes one use of a secret's grant, and returns its value if that is leased. Until done is
+// called, the end of the grant calls interrupt. An error is a [Refusal].
+func (h *Holder) Use(ctx context.Context, name string, interrupt func()) (_ secret.Value, done func(), _ error) {
+	g := h.held(name)
+	if g == nil || g.operation != nil {
+		return secret.Value{}, nil, refuse(http.StatusForbidden, "the sandbox has no grant of %.128s", name)
+	}
+	value, err := h.use(ctx, g, 1)
+	if err != nil {
+		return secret.Value{}, nil, h.deny(g, err)
+	}
+	leave, unhook := g.broker.enter(), context.AfterFunc(g.ctx, interrupt)
+	return value, func() { unhook(); leave() }, nil
+}
+
+// use is [hold.use], on record.
+func (h *Holder) use(ctx context.Context, g *hold, uses int64) (secret.Value, error) {
+	value, lease, err := g.use(ctx, uses)
+	if err == nil && uses > 0 {
+		h.mandate.Trail.Record(audit.Event{Kind: audit.KindGrant, Action: "used", Subject: g.id, Name: g.name})
+	}
+	if err == nil && lease != "" {
+		h.mandate.Trail.Record(audit.Event{Kind: audit.KindLease, Action: "used", Subject: lease, Name: g.purse.name})
+	}
+	return value, err
+}
+
+// deny records a refusal, and returns it as the sandbox may see it.
+func (h *Holder) deny(g *hold, err error) *Refusal {
+	refusal, ok := errors.AsType[*Refusal](err)
+	if !ok {
+		refusal = &Refusal{http.StatusServiceUnavailable, "nothing was sent, since it could not be recorded: try again later"}
+	}
+	h.denials.Record(h.mandate.Trail, audit.Event{Kind: audit.KindGrant, Action: "denied", Subject: g.id, Name: g.name, Reason: refusal.Reason})
+	return refusal
+}
+
+// Leased returns the values that the gateway may have been lent, for it to mask.
+func (h *Holder) Leased() (values []string) {
+	for _, g := range h.all() {
+		if g.operation == nil {
+			values = append(values, g.purse.values()...)
+		}
+	}
+	return values
+}
+
+// Secrets names the credentials of its operations.
+func (h *Holder) Secrets() (names []string) {
+	for _, g := range h.all() {
+		if g.operation != nil && g.purse.name != "" {
+			names = append(names, g.purse.name)
+		}
+	}
+	return names
+}
+
+// Stop breaks off every call, and ends every grant. It does not wait.
+func (h *Holder) Stop() { h.stop(errEnded) }
+
+// Close gives the calls under way some time to end, then stops, and returns once it has tried to revoke every lease.
+func (h *Holder) Close(patience time.Duration) (a receipt.Authority) {
+	h.mu.Lock()
+	h.closing = true
+	h.mu.Unlock()
+	late := time.AfterFunc(patience, h.Stop)
+	h.calls.Wait()
+	late.Stop()
+	h.Stop()
+	h.issuing.Lock()
+	defer h.issuing.Unlock()
+	holds, ctx := h.all(), context.Background()
+	if len(holds) == 0 {
+		return a
+	}
+	h.denials.Settle()
+	b := holds[0].broker
+	for _, g := range holds {
+		g.cancel()
+		g.released()
+		// A receipt is written even if the ledger cannot be read.
+		last := receipt.Grant{Item: receipt.Item{ID: g.id, Name: g.name, State: receipt.Closed}, Terms: g.purse.terms}
+		if now, err := Get[Grant](ctx, b, "", g.id); err == nil {
+			last = receipt.Grant{Item: now.Item, Terms: now.Terms}
+		}
+		a.Grants = append(a.Grants, last)
+	}
+	leases, _ := List[Lease](ctx, b, Filter{Receipt: h.receipt, Limit: maxListed}) // as above
+	a.Leases, a.Effects, a.UnlistedEffects = items(leases), h.effects.list, h.effects.unlisted
+	for i, e := range a.Effects {
+		if e.State == receipt.Confirmed {
+			continue
+		} else if now, err := Get[Effect](ctx, b, "", e.ID); err == nil && (now.State != receipt.Pending || e.State == receipt.Pending) {
+			a.Effects[i] = now.Item
+		}
+	}
+	return a
+}
+
+// A tally lists the effects that a sandbox has asked for.
+type tally struct {
+	list     []receipt.Item
+	places   map[string]int
+	unlisted int64
+}
+
+// note leaves room for those that are unknown, so that a flood of others cannot hide one.
+func (t *tally) note(e receipt.Item) {
+	switch i, listed := t.places[e.ID]; {
+	case listed:
+		t.list[i] = e
+	case len(t.list) < maxListed || e.State == receipt.Unknown && len(t.list) < 2*maxListed:
+		if t.places == nil {
+			t.places = map[string]int{}
+		}
+		t.places[e.ID], t.list = len(t.list), append(t.list, e)
+	default:
+		t.unlisted++
+	}
+}
