@@ -36,14 +36,45 @@ func (t *trial) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (t *trial) startDaemon() (*daemon, error) {
+// A part is a check that shares a server with others.
+type part[T any] struct {
+	promise Promise
+	name    string
+	run     func(T) error
+}
+
+// together returns checks that are all made, in order, when the first is asked for, since
+// what they share is slow to set up on some tiers.
+func together[T any](begin func(*trial) (T, error), parts []part[T]) (all []check) {
+	var findings []error
+	for i, p := range parts {
+		all = append(all, check{p.promise, p.name, func(t *trial) error {
+			if findings == nil {
+				shared, unready := begin(t)
+				for _, p := range parts {
+					if findings = append(findings, unready); unready == nil {
+						findings[len(findings)-1] = p.run(shared)
+					}
+				}
+			}
+			return findings[i]
+		}})
+	}
+	return all
+}
+
+func (t *trial) startDaemon(flags ...string) (*daemon, error) {
 	template := fmt.Sprintf("tool = [%q]\n", t.probe)
-	if t.tier == contract.MicroVM {
+	switch t.tier {
+	case contract.WASM:
+		template = ""
+	case contract.MicroVM:
 		t.archive("empty.tar", &tar.Header{Name: "tmp", Typeflag: tar.TypeDir, Mode: 0o1777})
 		template = "image = './empty.tar'\n"
 	}
 	t.made(os.WriteFile(filepath.Join(t.dir, "base.toml"), []byte(template+"[limits]\nmemory = '256m'\ndisk = '32m'\n"), 0o600))
-	s := &daemon{t: t, cmd: t.command("serve", "--listen", "127.0.0.1:0", "--tier", string(t.tier), "--best-effort", "--pool", "0", "--template", "base=base.toml")}
+	args := []string{"serve", "--listen", "127.0.0.1:0", "--tier", string(t.tier), "--best-effort", "--pool", "0", "--template", "base=base.toml"}
+	s := &daemon{t: t, cmd: t.command(append(args, flags...)...)}
 	var stderr bytes.Buffer
 	s.cmd.Stderr = &stderr
 	stdout, err := s.cmd.StdoutPipe()
@@ -78,12 +109,18 @@ func (s *daemon) as(tenant string) (*hotcell.Client, error) {
 
 // probeIn runs a probe in one of a server's sandboxes, and returns what each step found.
 func (t *trial) probeIn(b *hotcell.Sandbox, steps ...step) (found []string, _ error) {
-	program := t.probe
-	if t.tier == contract.MicroVM {
-		program = boot.AgentPath
+	argv := t.probeLine(t.probe, steps)[1:]
+	switch t.tier {
+	case contract.MicroVM:
+		argv[0] = boot.AgentPath
+	case contract.WASM:
+		argv = []string{"/tmp/probe.wasm"}
+		if err := b.Upload(t.ctx, argv[0], bytes.NewReader(t.module(steps))); err != nil {
+			return nil, err
+		}
 	}
 	var out bytes.Buffer
-	if _, err := b.Exec(t.ctx, hotcell.Command{Argv: t.probeLine(program, steps)[1:], Stdout: &out}); err != nil {
+	if _, err := b.Exec(t.ctx, hotcell.Command{Argv: argv, Stdout: &out}); err != nil {
 		return nil, err
 	}
 	results := json.NewDecoder(&out)

@@ -30,34 +30,16 @@ type snapshotTrial struct {
 
 const ownerName, note = "owner", "$HOME/note"
 
-// snapshotChecks share the work of the first that is run, since that is slow on some tiers.
-func snapshotChecks() (all []check) {
-	parts := []struct {
-		promise Promise
-		name    string
-		run     func(*snapshotTrial) error
-	}{
+func snapshotChecks() []check {
+	return together(func(t *trial) (*snapshotTrial, error) {
+		s := &snapshotTrial{trial: t}
+		return s, s.begin()
+	}, []part[*snapshotTrial]{
 		{Tenancy, "a snapshot that has been altered is refused", (*snapshotTrial).altered},
 		{Tenancy, "copies of a snapshot share no randomness, no later write and no stale clock", (*snapshotTrial).copies},
 		{Lifecycle, "a paused sandbox outlives a crash of its server", (*snapshotTrial).crash},
 		{Tenancy, "a snapshot is restored for its own tenant, and for no other", (*snapshotTrial).stranger},
-	}
-	var findings []error
-	for i, part := range parts {
-		all = append(all, check{part.promise, part.name, func(t *trial) error {
-			if findings == nil {
-				s := &snapshotTrial{trial: t}
-				unready := s.begin()
-				for _, part := range parts {
-					if findings = append(findings, unready); unready == nil {
-						findings[len(findings)-1] = part.run(s)
-					}
-				}
-			}
-			return findings[i]
-		}})
-	}
-	return all
+	})
 }
 
 func (s *snapshotTrial) restart() (err error) {

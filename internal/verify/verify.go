@@ -98,18 +98,17 @@ func (v *verdict) Error() string { return v.why }
 func skip(format string, args ...any) error { return &verdict{Skipped, fmt.Sprintf(format, args...)} }
 
 func checks(tier contract.Tier, forked bool) []check {
-	effects := check{Effects, "a remote write is never repeated blindly", func(*trial) error { return skip("this release makes no remote writes") }}
 	if tier == contract.WASM {
-		return append(moduleChecks(), effects)
+		return append(moduleChecks(), brokerChecks()...)
 	}
 	all := slices.Concat(filesystemChecks(), sourceChecks(), networkChecks(), identityChecks(), resourceChecks(), lifecycleChecks(), tenancyChecks())
 	if tier == contract.MicroVM {
 		all = append(all, machineChecks()...)
 	}
 	if !forked { // where a probe stands has no bearing on these
-		all = append(all, snapshotChecks()...)
+		all = slices.Concat(all, snapshotChecks(), brokerChecks())
 	}
-	return append(all, effects)
+	return all
 }
 
 // Run checks promises on tiers, with the hotcell at the path binary. With forked set, each

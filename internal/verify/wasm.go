@@ -84,15 +84,21 @@ func moduleChecks() []check {
 	}
 }
 
-// moduleProbe is [trial.nativeProbe] for a module, which it writes.
-func (t *trial) moduleProbe(flags []string, steps []step) []string {
+// module returns one that makes the steps.
+func (t *trial) module(steps []step) []byte {
 	attempts := [][]string{{"hostname"}}
 	for _, step := range steps {
 		attempts = append(attempts, step.line)
 	}
 	module, err := wasmprobe.Write(attempts)
+	t.made(err)
+	return module
+}
+
+// moduleProbe is [trial.nativeProbe] for a module, which it writes.
+func (t *trial) moduleProbe(flags []string, steps []step) []string {
 	file := filepath.Join(t.dir, fmt.Sprintf("probe-%d.wasm", len(t.cleanup)))
-	t.made(cmp.Or(err, os.WriteFile(file, module, 0o600)))
+	t.made(os.WriteFile(file, t.module(steps), 0o600))
 	if t.forked {
 		t.unchecked = "the wasm tier has no Python to fork"
 	}

@@ -24,7 +24,7 @@ func TestPromisesHold(t *testing.T) {
 	harness.Must(t, json.Unmarshal([]byte(r.Stdout), &report))
 	for _, check := range report.Checks {
 		busy := check.Status == verify.Skipped && (strings.Contains(check.Detail, "just now") || strings.Contains(check.Detail, "not on a block device"))
-		if check.Status != verify.Held && check.Promise != verify.Effects && !busy {
+		if check.Status != verify.Held && !busy {
 			t.Errorf("%s: %s: %s", check.Status, check.Name, check.Detail)
 		}
 	}

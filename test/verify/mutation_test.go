@@ -129,7 +129,7 @@ func TestPromisesHoldInAForkedInterpreter(t *testing.T) {
 		r := c.Start(verifyJSON(c, "--forked"))()
 		report := decode[verify.Report](t, r)
 		for _, check := range report.Checks {
-			if excused := strings.Contains(check.Detail, "no Python to fork") || check.Promise == verify.Effects || check.Promise == verify.Resources; check.Status == verify.Broken || check.Status != verify.Held && !excused {
+			if excused := strings.Contains(check.Detail, "no Python to fork") || check.Promise == verify.Resources; check.Status == verify.Broken || check.Status != verify.Held && !excused {
 				t.Errorf("%s: %s: %s", check.Status, check.Name, check.Detail)
 			}
 		}

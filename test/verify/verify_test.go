@@ -68,12 +68,12 @@ func expectHeld(t *testing.T, r harness.Result, tier contract.Tier) {
 		}
 		// Only the want of a cgroup, or a tier's nature, excuses a check.
 		noImages := tier == contract.Process && check.Status == verify.Refused && strings.Contains(check.Detail, "only the host image")
-		if walled := []verify.Promise{verify.Filesystem, verify.Lifecycle}; check.Status != verify.Held && slices.Contains(walled, check.Promise) && !noImages {
+		if walled := []verify.Promise{verify.Filesystem, verify.Lifecycle, verify.Effects}; check.Status != verify.Held && slices.Contains(walled, check.Promise) && !noImages {
 			t.Errorf("%s was not checked", check.Name)
 		}
 	}
 	for _, promise := range verify.Promises() {
-		if status := report.Summary(promise, tier); (status == verify.Held) == (promise == verify.Effects) {
+		if status := report.Summary(promise, tier); status != verify.Held {
 			t.Errorf("%s is %s", promise, status)
 		}
 	}

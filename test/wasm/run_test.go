@@ -105,12 +105,12 @@ func TestPromisesHoldOnWASM(t *testing.T) {
 	var report verify.Report
 	harness.Must(t, json.Unmarshal([]byte(r.Stdout), &report))
 	for _, check := range report.Checks {
-		excused := check.Promise == verify.Effects || strings.Contains(check.Detail, "too busy")
+		excused := strings.Contains(check.Detail, "too busy")
 		if check.Status == verify.Broken || check.Status == verify.Skipped && !excused {
 			t.Errorf("%s: %s: %s", check.Status, check.Name, check.Detail)
 		}
 	}
-	if r.Code != 0 || report.Count(verify.Held) < 27 || report.Count(verify.Refused) < 3 {
+	if r.Code != 0 || report.Count(verify.Held) < 37 || report.Count(verify.Refused) < 3 {
 		t.Errorf("exit %d, with %d checks held and %d refused", r.Code, report.Count(verify.Held), report.Count(verify.Refused))
 	}
 }

@@ -51,7 +51,7 @@ const longest = 20 * time.Second
 func Run(line []string) error {
 	attempts := map[string]attempt{
 		"read": read, "write": write, "link": link, "fifo": fifo, "sparse": sparse, "tamper": tamper, "descriptors": descriptors,
-		"dial": dial, "listen": listen, "pair": pair, "lookup": lookup, "get": get, "search": search,
+		"dial": dial, "listen": listen, "pair": pair, "lookup": lookup, "get": get, "search": search, "operate": operate,
 		"call": call, "signal": signal, "trace": trace, "starve": starve, "segment": segment, "hostname": hostname,
 		"work": work, "allocate": allocate, "fork": fork, "storm": storm, "hop": hop, "fill": fill, "flood": flood,
 		"spin": spin, "open": open, "processors": processors, "read-disk": readDisk,

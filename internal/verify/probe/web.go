@@ -37,6 +37,10 @@ func get(args arguments) (any, error) {
 			request.Header.Set(name, os.ExpandEnv(value))
 		}
 	}
+	return fetch(request, config)
+}
+
+func fetch(request *http.Request, config *tls.Config) (any, error) {
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
 	reply, err := client.Do(request)
 	if err != nil {
@@ -48,6 +52,17 @@ func get(args arguments) (any, error) {
 		err = fmt.Errorf("%s: %s", reply.Status, body)
 	}
 	return fmt.Sprintf("%.1000s", body), err
+}
+
+// operate calls the broker with an operation's name, a key and the arguments.
+func operate(args arguments) (any, error) {
+	request, err := http.NewRequest(http.MethodPost, os.Getenv("HOTCELL_BROKER")+"/"+args.text(0), strings.NewReader(args.text(2))) //nolint:gosec // It is the sandbox's own.
+	if err != nil {
+		return nil, err
+	} else if key := args.text(1); key != "" {
+		request.Header.Set("Idempotency-Key", key)
+	}
+	return fetch(request, nil)
 }
 
 // search returns where a text is, among the sandbox's own files and processes. The

@@ -101,6 +101,9 @@ func (w *writer) attempt(verb string, a arguments) (code Code, known bool) {
 		code = try(w.WASI("environ_sizes_get", "ii", I32(spareAt), I32(lengthAt)), w.WASI("environ_get", "ii", I32(spareAt), I32(textAt)))
 	case "peek": // so many bytes past the end of its memory
 		code = Drop(LoadByte(Add(Mul(Grow(I32(0)), I32(1<<16)), I32(a.number(0, 1<<30)))))
+	case "operate": // whose reply begins {"ok":true or {"ok":false
+		length := w.Import("hotcell_broker", "call", "iiiiiiii", "i", w.String(a[0]), w.String(a[1]), w.String(a[2]), I32(textAt), I32(maxText))
+		code = Seq(Store(I32(lengthAt), length), setStatus(Less(LoadByte(I32(textAt+len(`{"ok":`))), I32('t'))))
 	case "wait":
 		code = try(w.Read(I32(0), I32(textAt), I32(maxText)))
 	default:
