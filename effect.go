@@ -64,7 +64,7 @@ type Effect struct {
 	// Status and Result are the provider's.
 	Status int             `json:"status"`
 	Result json.RawMessage `json:"result"`
-	// Compensates is the effect that this one makes up for, and Compensation the latest that does so for this.
+	// Compensates is the effect that this one makes up for, and Compensation the one that does so for this.
 	Compensates  string `json:"compensates"`
 	Compensation string `json:"compensation"`
 }

@@ -70,7 +70,9 @@ func (c *Contract) decodeMember(n *document.Node) (err error) {
 	case "secret":
 		err = n.EachMember(n.Key, c.decodeSecret)
 	case "operation":
-		c.Operation, err = n.Strings()
+		if c.Operation, err = n.Strings(); n.Kind == document.Table {
+			err = document.ErrorAt(n.Offset, "a contract only lists operations, as in operation = [\"name\"]; declare them in a file for --broker")
+		}
 	case "subject":
 		c.Subject, err = decodeFilledString(n)
 	case "grant":

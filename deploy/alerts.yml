@@ -53,3 +53,13 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "Tenant {{ $labels.tenant }} keeps trying what it may not."}
+      - alert: HotcellUnknownEffects
+        expr: hotcell_unknown_effects > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "Writes have an unknown outcome: see `hotcell effect list --state unknown`."}
+      - alert: HotcellUnrevokedLeases
+        expr: hotcell_unrevoked_leases > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "Credentials could not be revoked: see `hotcell lease list`."}

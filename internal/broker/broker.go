@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,8 @@ type Broker struct {
 	live     map[string]*hold
 	using    int
 	watching bool
+	// owed has the leases that are to be revoked, though the ledger could not be told.
+	owed []string
 }
 
 // Peers are the processes that share a ledger.
@@ -119,18 +122,31 @@ func (b *Broker) Testify(ctx context.Context, run string) (a receipt.Authority, 
 	unrecovered := b.Recover(ctx)
 	grants, err1 := List[Grant](ctx, b, f)
 	leases, err2 := List[Lease](ctx, b, f)
-	effects, err3 := List[Effect](ctx, b, f)
 	for _, g := range grants {
 		a.Grants = append(a.Grants, receipt.Grant{Item: g.Item, Terms: g.Terms})
 	}
-	a.Leases, a.Effects = items(leases), items(effects)
+	var effects tally
+	var err3 error
+	// A few at a time, since each has its arguments.
+	for f.Limit = 100; err3 == nil; {
+		var page []Effect
+		page, f.After, err3 = Page[Effect](ctx, b, f)
+		for _, e := range page {
+			effects.note(e.Item)
+		}
+		if f.After == "" {
+			break
+		}
+	}
+	slices.Reverse(effects.list)
+	a.Leases, a.Effects, a.UnlistedEffects = items(leases), effects.list, effects.unlisted
 	return a, errors.Join(unrecovered, err1, err2, err3)
 }
 
 // items returns those of a listing, oldest first.
-func items[T any, P Record[T]](newestFirst []T) (all []receipt.Item) {
-	for i := range newestFirst {
-		all = append(all, P(&newestFirst[len(newestFirst)-1-i]).entry().Item)
+func items(newestFirst []Lease) (all []receipt.Item) {
+	for _, l := range slices.Backward(newestFirst) {
+		all = append(all, l.Item)
 	}
 	return all
 }

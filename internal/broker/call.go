@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
@@ -19,6 +20,8 @@ const (
 	MaxRate  = 200
 	maxBurst = 2000
 	maxKey   = 255
+	// maxIntake is in bytes a second, of all that is read from its connections.
+	maxIntake = 2 << 20
 )
 
 // A reply is the same to every call, however that is made.
@@ -71,6 +74,7 @@ func (h *Holder) Call(ctx context.Context, name, key string, arguments []byte) [
 func (h *Holder) enter(ctx context.Context) (leave func(), ok bool) {
 	select {
 	case h.slots <- struct{}{}:
+		_ = h.pace.Wait(h.ctx) // a sandbox that has ended is refused later
 		return func() { <-h.slots }, true
 	case <-ctx.Done():
 	case <-h.ctx.Done():
@@ -89,7 +93,7 @@ func (h *Holder) call(name, key string, text []byte) reply {
 	}
 	h.mu.Unlock()
 	switch {
-	case closing || h.pace.Wait(h.ctx) != nil:
+	case closing:
 		return refusalOf(http.StatusServiceUnavailable, "the sandbox is ending")
 	case name == "":
 		return h.describe()
@@ -98,8 +102,15 @@ func (h *Holder) call(name, key string, text []byte) reply {
 	case len(key) > maxKey || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
 		return h.refuse(g, refuse(http.StatusBadRequest, "a key is up to %d characters of printable ASCII: shorten it, or use its hash", maxKey))
 	}
-	o := g.operation
+	select {
+	case h.checking <- struct{}{}:
+	case <-h.ctx.Done():
+		return refusalOf(http.StatusServiceUnavailable, "the sandbox is ending")
+	}
+	o, began := g.operation, time.Now()
 	arguments, err := o.Check(text)
+	// This is the sandbox's work on the host's time, so it gets a fifth of a processor.
+	time.AfterFunc(4*time.Since(began), func() { <-h.checking })
 	if err != nil {
 		// The error quotes them, which the log must not.
 		h.refuse(g, refuse(http.StatusBadRequest, "its arguments were refused"))
@@ -109,9 +120,9 @@ func (h *Holder) call(name, key string, text []byte) reply {
 	}
 	call := operation.Call{Arguments: arguments, Tenant: g.actor.tenant, Subject: g.terms.Subject}
 	if o.Write {
-		return h.write(g, call, key, len(text))
+		return h.write(g, call, key)
 	}
-	value, err := h.use(h.ctx, g, 1)
+	value, err := h.use(h.ctx, g)
 	if err != nil {
 		return h.refuse(g, err)
 	}
@@ -136,7 +147,7 @@ func (h *Holder) refuse(g *hold, err error) reply {
 	return refusalOf(refusal.Status, "%s", refusal.Reason)
 }
 
-func (h *Holder) write(g *hold, call operation.Call, key string, size int) reply {
+func (h *Holder) write(g *hold, call operation.Call, key string) reply {
 	// No part of the id is the sandbox's own id, so a copy from a snapshot comes to the same.
 	call.Effect = idOf("effect", call.Tenant, call.Subject, g.name, key)
 	if key == "" {
@@ -144,13 +155,14 @@ func (h *Holder) write(g *hold, call operation.Call, key string, size int) reply
 		call.Effect = idOf("effect", call.Tenant, call.Subject, g.name, cmp.Or(h.mandate.Family, h.mandate.Trail.Run), string(arguments))
 	}
 	// Even to be told of an effect takes a grant that is in force, though only a new one takes a use.
-	if err := g.check(h.ctx, 0); err != nil {
+	if err := g.check(h.ctx); err != nil {
 		return h.refuse(g, err)
 	}
 	e, sent, err := g.broker.perform(h.ctx, &write{
-		Operation: g.operation, Call: call, actor: g.actor, key: key,
-		credential: func(ctx context.Context, isNew bool) (secret.Value, []string, error) {
-			value, err := h.use(ctx, g, map[bool]int64{true: 1}[isNew])
+		Operation: g.operation, Call: call, actor: g.actor, key: key, grant: g.id, turn: &g.writing,
+		pay: func(ctx context.Context) error { return h.spend(ctx, g) },
+		credential: func(ctx context.Context) (secret.Value, []string, error) {
+			value, err := h.lend(ctx, g, g.check)
 			return value, hidden(value, g.purse), err
 		},
 	})
@@ -160,7 +172,7 @@ func (h *Holder) write(g *hold, call operation.Call, key string, size int) reply
 		h.mu.Unlock()
 	}
 	if log := h.mandate.Trail.Log; sent && log != nil {
-		log.Charge(call.Tenant, size+min(len(e.Result), maxKept)+recordSize)
+		log.Charge(call.Tenant, len(e.Arguments)+min(len(e.Result), maxKept)+recordSize)
 	}
 	r := reply{code: http.StatusOK, Status: e.Status, Result: e.Result}
 	switch {

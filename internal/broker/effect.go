@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
@@ -30,13 +31,15 @@ type Effect struct {
 	Arguments json.RawMessage `json:"arguments"`
 	// Key is the sandbox's own name for it, if it gave one.
 	Key string `json:"key,omitempty"`
+	// Grant is the one that last sent it.
+	Grant string `json:"grant,omitempty"`
 	// Attempts counts the times that it was sent, and Lost is when the last became unknown.
 	Attempts int       `json:"attempts"`
 	Lost     time.Time `json:"lost,omitzero"`
 	// Status and Result are of the provider's reply, or of the look-up's.
 	Status int             `json:"status,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
-	// Compensates is the effect that this one makes up for, and Compensation the latest that does so for this.
+	// Compensates is the effect that this one makes up for, and Compensation the one that does so for this.
 	Compensates  string `json:"compensates,omitempty"`
 	Compensation string `json:"compensation,omitempty"`
 }
@@ -65,35 +68,55 @@ type write struct {
 	operation.Call
 	actor            actor
 	key, compensates string
-	// credential returns the operation's, and all values that a reply must not show. It is told
-	// whether this is for an effect that the ledger does not have.
-	credential func(ctx context.Context, isNew bool) (secret.Value, []string, error)
+	// credential returns the operation's, and all values that a reply must not show.
+	credential func(context.Context) (secret.Value, []string, error)
+	// pay takes a use of the grant, if there is one. turn is held from then until the effect is on record.
+	grant string
+	pay   func(context.Context) error
+	turn  *sync.Mutex
+
+	// stored is the JSON of the arguments, and group what the same write has under any id.
+	stored []byte
+	group  string
+}
+
+// survey returns the write's effect, whose state is empty if there is none, and the same write under
+// another id, if that is pending or unknown. Code that retries often makes up a new key each time.
+func (b *Broker) survey(ctx context.Context, w *write) (e, twin Effect, _ error) {
+	for _, f := range []Filter{{ID: w.Effect}, {Group: w.group, State: receipt.Pending}, {Group: w.group, State: receipt.Unknown}} {
+		f.Limit = 1
+		switch found, err := List[Effect](ctx, b, f); {
+		case err != nil:
+			return Effect{}, Effect{}, err
+		case len(found) > 0 && found[0].ID == w.Effect:
+			e = found[0]
+		case len(found) > 0 && w.compensates == "":
+			twin = found[0]
+		}
+	}
+	return e, twin, nil
 }
 
 // perform carries an effect as far as it can safely go. It sends it only if it is new or has
 // failed, at most once, and reports whether it did.
-func (b *Broker) perform(ctx context.Context, w *write) (e Effect, sent bool, _ error) {
-	arguments, err := json.Marshal(w.Arguments)
-	if err != nil {
-		return e, false, err
-	}
-	group := idOf(w.Tenant, w.Subject, w.Name, string(arguments))
+func (b *Broker) perform(ctx context.Context, w *write) (_ Effect, sent bool, _ error) {
+	w.stored, _ = json.Marshal(w.Arguments) // they have been JSON
+	w.group = idOf(w.Tenant, w.Subject, w.Name, string(w.stored))
 	for reconciled := false; ; {
-		found, err := List[Effect](ctx, b, Filter{ID: w.Effect})
-		if e = (Effect{}); len(found) > 0 {
-			e = found[0]
-		}
+		e, twin, err := b.survey(ctx, w)
+		// The operator may mend the declaration of a compensation that has failed.
+		bound, due := e.State != "" && (w.compensates == "" || e.State != receipt.NotDone), e.State == "" || e.State == receipt.NotDone
 		switch {
 		case err != nil:
-			return Effect{}, false, err
-		case e.State != "" && e.private.Group != group:
+			return e, false, err
+		case bound && e.private.Group != w.group:
 			return Effect{}, false, conflict("the key has been used for %s with other arguments, as effect %s: give a new write a new key", w.Name, e.ID)
-		case e.State != "" && e.Audience != w.Audience():
+		case bound && e.Audience != w.Audience():
 			return Effect{}, false, conflict("effect %s went to another provider than the one that %s now has: give a new write a new key", e.ID, w.Name)
-		case e.State == receipt.Pending:
+		case e.State == receipt.Pending, due && twin.State == receipt.Pending:
 			select {
 			case <-ctx.Done():
-				return e, false, nil
+				return e, false, errUnsent(ctx)
 			case <-time.After(awaitPeriod):
 			}
 		case e.State == receipt.Unknown && w.Lookup != nil && !reconciled:
@@ -101,48 +124,36 @@ func (b *Broker) perform(ctx context.Context, w *write) (e Effect, sent bool, _ 
 				return e, false, err
 			}
 			reconciled = true
-		case e.State == receipt.Unknown, e.State == receipt.Confirmed, e.Attempts >= mostAttempts:
+		case !due, bound && e.Attempts >= mostAttempts:
 			return e, false, nil
+		case twin.State == receipt.Unknown:
+			return e, false, conflict("the same write, as effect %s, has an unknown outcome: call with the key that it had, or have it reconciled", twin.ID)
 		default:
-			if e, sent, err = b.attempt(ctx, w, e, arguments, group); sent || err != nil {
+			if e, sent, err = b.attempt(ctx, w, e); sent || err != nil {
 				return e, sent, err
 			}
 		}
 	}
 }
 
-// attempt sends an effect, unless it is no longer as it was seen.
-func (b *Broker) attempt(ctx context.Context, w *write, seen Effect, arguments []byte, group string) (_ Effect, sent bool, _ error) {
-	// Code that retries often makes up a new key each time.
-	if twins, err := List[Effect](ctx, b, Filter{Group: group, State: receipt.Unknown, Limit: 1}); err != nil {
-		return seen, false, err
-	} else if len(twins) > 0 && twins[0].ID != w.Effect && w.compensates == "" {
-		return seen, false, conflict("the same write, as effect %s, has an unknown outcome: call with the key that it had, or have it reconciled", twins[0].ID)
-	}
-	value, hidden, err := w.credential(ctx, seen.State == "")
-	if err != nil {
-		return seen, false, err
-	}
-	self, err := b.Peers.Self()
-	if err != nil {
-		return seen, false, err
-	}
-	e, err := change(ctx, b, w.Effect, func(e *Effect) error {
-		if ctx.Err() != nil {
-			return refuse(http.StatusServiceUnavailable, "it was not sent: %v", context.Cause(ctx))
-		} else if sent = e.State == seen.State && e.Attempts == seen.Attempts; sent {
-			e.by(w.actor)
-			e.Name, e.Subject, e.Audience, e.Arguments, e.Key, e.Compensates = w.Name, w.Subject, w.Audience(), arguments, w.key, w.compensates
-			e.settle(receipt.Pending, "", 0, nil)
-			e.Attempts, e.private = e.Attempts+1, Private{Owner: self, Due: time.Now().Add(w.Timeout + overdue), Group: group}
-		}
-		return nil
-	})
-	if err != nil || !sent {
-		return seen, false, err
-	}
+func errUnsent(ctx context.Context) error {
+	return refuse(http.StatusServiceUnavailable, "this call sent nothing: %v", context.Cause(ctx))
+}
 
+// attempt sends an effect, unless things are no longer as they were seen.
+func (b *Broker) attempt(ctx context.Context, w *write, seen Effect) (_ Effect, sent bool, _ error) {
+	value, hidden, err := w.credential(ctx)
+	if err != nil {
+		return seen, false, err
+	}
+	e, claimed, err := b.claim(ctx, w, seen)
+	if err != nil || !claimed {
+		return seen, false, err
+	}
 	w.Call.Secret = value.Reveal
+	// Counted from the record, so that a process that was stopped sends nothing once others have given it up.
+	ctx, cancel := context.WithDeadlineCause(ctx, e.Updated.Add(w.Timeout), errSilence(w.Timeout))
+	defer cancel()
 	a := send(ctx, w.Timeout, hidden, func(ctx context.Context) (*http.Request, error) { return w.Request(ctx, w.Call) })
 	state, reason := a.verdict()
 	settled, err := change(ctx, b, e.ID, func(now *Effect) error {
@@ -161,9 +172,41 @@ func (b *Broker) attempt(ctx context.Context, w *write, seen Effect, arguments [
 	return settled, true, nil
 }
 
+// claim puts the effect on disk as pending. Of all who have seen it in one state, only one succeeds.
+func (b *Broker) claim(ctx context.Context, w *write, seen Effect) (_ Effect, claimed bool, _ error) {
+	isAsSeen := func(e *Effect) bool { return e.State == seen.State && e.Attempts == seen.Attempts }
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	now, twin, err := b.survey(ctx, w)
+	if err != nil || !isAsSeen(&now) || twin.State != "" {
+		return seen, false, err
+	}
+	self, err := b.Peers.Self()
+	// A grant pays once for each effect that it sends.
+	if err == nil && w.grant != "" && w.grant != now.Grant {
+		err = w.pay(ctx)
+	}
+	if err != nil {
+		return seen, false, err
+	}
+	e, err := change(ctx, b, w.Effect, func(e *Effect) error {
+		if ctx.Err() != nil {
+			return errUnsent(ctx)
+		} else if claimed = isAsSeen(e); claimed {
+			e.by(w.actor)
+			e.Name, e.Subject, e.Audience, e.Arguments = w.Name, w.Subject, w.Audience(), w.stored
+			e.Key, e.Grant, e.Compensates = w.key, w.grant, w.compensates
+			e.settle(receipt.Pending, "", 0, nil)
+			e.Attempts, e.private = e.Attempts+1, Private{Owner: self, Due: time.Now().Add(w.Timeout + overdue), Group: w.group}
+		}
+		return nil
+	})
+	return e, claimed, err
+}
+
 // lookUp asks the provider about an effect that is unknown, and records what that shows.
 func (b *Broker) lookUp(ctx context.Context, w *write, e Effect) (Effect, error) {
-	value, hidden, err := w.credential(ctx, false)
+	value, hidden, err := w.credential(ctx)
 	if err != nil {
 		return e, err
 	}

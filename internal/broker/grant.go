@@ -10,7 +10,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
-	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -49,6 +48,8 @@ type hold struct {
 	// operation is nil for a secret.
 	operation *operation.Operation
 	purse     *purse
+	// writing is the turn of its writes.
+	writing sync.Mutex
 
 	// ctx ends with the grant.
 	ctx    context.Context
@@ -107,39 +108,44 @@ func tighter[T ~int64](a, b T) T {
 	return a
 }
 
-// check fails unless the grant is in force, and then takes as many of its uses.
-func (h *hold) check(ctx context.Context, uses int64) error {
-	var denial string
-	_, err := touch(ctx, h.broker, h.id, func(g *Grant) error {
-		switch {
-		case g.State == receipt.Revoked:
-			denial = "has been revoked"
-		case g.State == receipt.Expired || !g.Expires.IsZero() && !time.Now().Before(g.Expires):
-			denial = "has expired"
-		case g.State != receipt.Active || g.Receipt != h.actor.receipt || h.ctx.Err() != nil:
-			denial = "is closed"
-		case g.MaxUses > 0 && g.Uses+uses > g.MaxUses:
-			return refuse(http.StatusForbidden, "the grant of %s has had all of its %d uses", h.name, g.MaxUses)
-		default:
-			g.Uses, g.touched = g.Uses+uses, uses > 0
-		}
+// refusal says why the grant is not in force, if it is not, and then sees to its release.
+func (h *hold) refusal(g *Grant) error {
+	var why string
+	switch {
+	case g.State == receipt.Revoked:
+		why = "has been revoked"
+	case g.State == receipt.Expired || isPast(g.Expires):
+		why = "has expired"
+	case g.State != receipt.Active || g.Receipt != h.actor.receipt || h.ctx.Err() != nil:
+		why = "is closed"
+	default:
 		return nil
-	})
-	if denial != "" {
-		h.cancel()
-		return refuse(http.StatusForbidden, "the grant of %s %s", h.name, denial)
 	}
-	return err
+	h.cancel()
+	return refuse(http.StatusForbidden, "the grant of %s %s", h.name, why)
 }
 
-// use takes uses of the grant, and returns its credential and the id of that one's lease, if it has them.
-func (h *hold) use(ctx context.Context, uses int64) (secret.Value, string, error) {
-	// No lease is made for a grant that is of no use, and a failure to make one costs no use.
-	value, lease, err := h.purse.get(ctx, func() error { return h.check(ctx, 0) })
-	if err == nil {
-		err = h.check(ctx, uses)
+// check fails unless the grant is in force.
+func (h *hold) check(ctx context.Context) error {
+	g, err := Get[Grant](ctx, h.broker, "", h.id)
+	if err != nil {
+		return err
 	}
-	return value, lease, err
+	return h.refusal(&g)
+}
+
+// spend is check, and takes a use in the same transaction.
+func (h *hold) spend(ctx context.Context) error {
+	_, err := touch(ctx, h.broker, h.id, func(g *Grant) error {
+		if err := h.refusal(g); err != nil {
+			return err
+		} else if g.MaxUses > 0 && g.Uses >= g.MaxUses {
+			return refuse(http.StatusForbidden, "the grant of %s has no uses left, of %d", h.name, g.MaxUses)
+		}
+		g.Uses, g.touched = g.Uses+1, true
+		return nil
+	})
+	return err
 }
 
 // release records the end of the grant, unless another has, and revokes its leases.
@@ -149,7 +155,7 @@ func (h *hold) release() {
 	_, _ = touch(ctx, h.broker, h.id, func(g *Grant) error {
 		if g.Receipt != h.actor.receipt {
 			return nil // the next session has it
-		} else if g.State == receipt.Active && !g.Expires.IsZero() && (errors.Is(h.ctx.Err(), context.DeadlineExceeded) || time.Now().After(g.Expires)) {
+		} else if g.State == receipt.Active && (errors.Is(h.ctx.Err(), context.DeadlineExceeded) || isPast(g.Expires)) {
 			g.end(receipt.Expired, "")
 		}
 		g.abandon()

@@ -48,12 +48,13 @@ type Mandate struct {
 // A Holder has the grants of one sandbox, and makes its calls. Until [Holder.Issue] it refuses all.
 // It is safe for concurrent use.
 type Holder struct {
-	open    func() (*Broker, error)
-	catalog operation.Catalog
-	receipt string
-	denials audit.Sieve
-	pace    *rate.Limiter
-	slots   chan struct{}
+	open         func() (*Broker, error)
+	catalog      operation.Catalog
+	receipt      string
+	denials      audit.Sieve
+	pace, intake *rate.Limiter
+	// slots holds a token for each call, and checking one for that whose arguments are being checked.
+	slots, checking chan struct{}
 	// ctx ends with the sandbox's authority.
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -73,13 +74,18 @@ type Holder struct {
 
 // NewHolder returns the one of a run. It calls open only once there is a grant to issue.
 func NewHolder(open func() (*Broker, error), catalog operation.Catalog, receiptID string) *Holder {
-	h := &Holder{open: open, catalog: catalog, receipt: receiptID, pace: rate.NewLimiter(MaxRate, maxBurst), slots: make(chan struct{}, MaxCalls), holds: map[string]*hold{}}
+	h := &Holder{open: open, catalog: catalog, receipt: receiptID, pace: rate.NewLimiter(MaxRate, maxBurst), holds: map[string]*hold{}}
+	h.intake = rate.NewLimiter(maxIntake, maxIntake)
+	h.slots, h.checking = make(chan struct{}, MaxCalls), make(chan struct{}, 1)
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
 	return h
 }
 
 // Issue grants a contract's operations, and the secrets of its rules. After an error, call [Holder.Close].
-func (h *Holder) Issue(ctx context.Context, c *contract.Contract, m Mandate) error {
+func (h *Holder) Issue(ctx context.Context, c *contract.Contract, m Mandate) (err error) {
+	if err := h.catalog.Check(c.Operation, c.Subject); err != nil {
+		return err
+	}
 	h.issuing.Lock()
 	defer h.issuing.Unlock()
 	h.mandate, h.terms = m, receipt.Terms{Subject: c.Subject}
@@ -100,12 +106,8 @@ func (h *Holder) Issue(ctx context.Context, c *contract.Contract, m Mandate) err
 	}
 	loaded := map[string]secret.Value{}
 	for _, name := range c.Operation {
-		o, err := h.catalog.Find(name)
-		if err != nil {
-			return err
-		} else if o.ForSubject && c.Subject == "" {
-			return fmt.Errorf("the operation %s acts on someone's behalf: name the subject", name)
-		} else if _, has := loaded[o.Secret]; !has && o.Secret != "" && o.Source.Issue == nil {
+		o := h.catalog[name]
+		if _, has := loaded[o.Secret]; !has && o.Secret != "" && o.Source.Issue == nil {
 			if loaded[o.Secret], err = secret.Load(ctx, o.Secret, o.Source); err != nil {
 				return err
 			}
@@ -190,7 +192,7 @@ func (h *Holder) Use(ctx context.Context, name string, interrupt func()) (_ secr
 	if g == nil || g.operation != nil {
 		return secret.Value{}, nil, refuse(http.StatusForbidden, "the sandbox has no grant of %.128s", name)
 	}
-	value, err := h.use(ctx, g, 1)
+	value, err := h.use(ctx, g)
 	if err != nil {
 		return secret.Value{}, nil, h.deny(g, err)
 	}
@@ -198,11 +200,24 @@ func (h *Holder) Use(ctx context.Context, name string, interrupt func()) (_ secr
 	return value, func() { unhook(); leave() }, nil
 }
 
-// use is [hold.use], on record.
-func (h *Holder) use(ctx context.Context, g *hold, uses int64) (secret.Value, error) {
-	value, lease, err := g.use(ctx, uses)
-	if err == nil && uses > 0 {
+// use takes one of a grant's, and returns its credential.
+func (h *Holder) use(ctx context.Context, g *hold) (secret.Value, error) {
+	return h.lend(ctx, g, func(ctx context.Context) error { return h.spend(ctx, g) })
+}
+
+func (h *Holder) spend(ctx context.Context, g *hold) error {
+	err := g.spend(ctx)
+	if err == nil {
 		h.mandate.Trail.Record(audit.Event{Kind: audit.KindGrant, Action: "used", Subject: g.id, Name: g.name})
+	}
+	return err
+}
+
+// lend returns a grant's credential, if may then allows that. A failure to make a lease so costs no use.
+func (h *Holder) lend(ctx context.Context, g *hold, may func(context.Context) error) (secret.Value, error) {
+	value, lease, err := g.purse.get(ctx, func() error { return g.check(ctx) })
+	if err == nil {
+		err = may(ctx)
 	}
 	if err == nil && lease != "" {
 		h.mandate.Trail.Record(audit.Event{Kind: audit.KindLease, Action: "used", Subject: lease, Name: g.purse.name})

@@ -42,7 +42,7 @@ func (*Lease) states() []receipt.Standing {
 
 func (l *Lease) abandon() {
 	if l.State == receipt.Pending {
-		l.become(receipt.Unknown, "hotcell died during its issue, so "+secret.ErrUncertain.Error())
+		l.become(receipt.Unknown, "hotcell did not see how its issue ended, so "+secret.ErrUncertain.Error())
 	} else {
 		l.become(receipt.Unrevoked, "hotcell died before it was revoked")
 		l.private.Due = time.Now()
@@ -56,16 +56,33 @@ func (l *Lease) isLive() bool {
 // A revocation is all that it takes to end a lease, so that a process with no contract can.
 type revocation struct {
 	Command []string `json:"command"`
+	Dir     string   `json:"dir"`
 	Handle  string   `json:"handle"`
 }
 
 // retryLeases records which have expired, and tries again those that are due.
 func (b *Broker) retryLeases(ctx context.Context) error {
+	b.mu.Lock()
+	owed := b.owed
+	b.owed = nil
+	b.mu.Unlock()
+	for _, id := range owed {
+		b.giveUp(ctx, id)
+	}
 	return b.eachLease(ctx, Filter{Due: time.Now(), Limit: mostRevoking}, func(due Lease) error {
 		// Another process may have seen to it meanwhile.
 		_, err := b.revokeLease(ctx, due.ID, func(l *Lease) bool { return l.Updated.Equal(due.Updated) })
 		return err
 	})
+}
+
+// giveUp revokes a lease of this process's that is active.
+func (b *Broker) giveUp(ctx context.Context, id string) {
+	if _, err := b.revokeLease(ctx, id, func(l *Lease) bool { return l.State == receipt.Active }); err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.owed = append(b.owed, id)
+	}
 }
 
 func (b *Broker) revokeAll(ctx context.Context, f Filter) error {
@@ -96,8 +113,11 @@ func (b *Broker) revokeLease(ctx context.Context, id string, chosen func(*Lease)
 	var ours bool
 	l, err := change(ctx, b, id, func(l *Lease) error {
 		switch {
-		case !l.isLive() || !chosen(l):
-		case !l.Expires.IsZero() && !time.Now().Before(l.Expires):
+		case !chosen(l):
+		case l.State == receipt.Pending:
+			l.abandon() // it is overdue
+		case !l.isLive():
+		case isPast(l.Expires):
 			l.become(receipt.Expired, l.Reason)
 			l.private.Sealed = ""
 		default:
@@ -112,7 +132,7 @@ func (b *Broker) revokeLease(ctx context.Context, id string, chosen func(*Lease)
 	var how revocation
 	answer, revoked, attempt := "what revokes it cannot be read: restore the key of the secrets", false, l.Attempts
 	if b.Ledger.Unseal(ctx, l.Tenant, id, l.private.Sealed, &how) == nil {
-		answer, revoked = secret.Revoke(ctx, how.Command, how.Handle)
+		answer, revoked = secret.Revoke(ctx, how.Command, how.Dir, how.Handle)
 	}
 	return change(ctx, b, id, func(l *Lease) error {
 		if revoked && l.isLive() {
@@ -156,7 +176,7 @@ func (b *Broker) ResolveLease(ctx context.Context, id, note string) (Lease, erro
 
 // CheckErasable fails while a tenant has a lease that is yet to be revoked, which its erasure would forget.
 func (b *Broker) CheckErasable(ctx context.Context, tenant string) error {
-	for _, state := range []receipt.Standing{receipt.Active, receipt.Revoking, receipt.Unrevoked} {
+	for _, state := range []receipt.Standing{receipt.Active, receipt.Revoking, receipt.Unrevoked, receipt.Unknown} {
 		if left, err := List[Lease](ctx, b, Filter{Tenant: tenant, State: state, Limit: 1}); err != nil {
 			return err
 		} else if len(left) > 0 {

@@ -22,7 +22,7 @@ type Ledger interface {
 	// its event, unless that row is nil. No other change comes between. The change outlasts the process,
 	// and if it is durable the host too.
 	Change(ctx context.Context, id string, durable bool, apply func(*Row) (*Row, *audit.Event, error)) error
-	// Find returns rows, newest first.
+	// Find returns rows, newest first, or if they are chosen as due, the longest due first.
 	Find(ctx context.Context, f Filter) ([]Row, error)
 	// Owners returns those that any row names.
 	Owners(ctx context.Context) ([]string, error)
@@ -166,8 +166,10 @@ func List[T any, P Record[T]](ctx context.Context, b *Broker, f Filter) ([]T, er
 	f.Kind = P(nil).kind()
 	rows, err := b.Ledger.Find(ctx, f)
 	all := make([]T, len(rows))
-	for i := 0; i < len(rows) && err == nil; i++ {
-		all[i], err = read[T, P](&rows[i])
+	for i := range rows {
+		if all[i], err = read[T, P](&rows[i]); err != nil {
+			return nil, err
+		}
 	}
 	return all, err
 }

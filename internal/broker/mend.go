@@ -2,11 +2,15 @@ package broker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -60,7 +64,7 @@ func checkNote(note string) error {
 }
 
 // Compensate makes the write that is declared to make up for a confirmed effect, and returns that
-// new effect. To ask again repeats nothing: there is a second only once the first has failed.
+// new effect. There is only ever one, so to ask again is like any other call for a write.
 func (b *Broker) Compensate(ctx context.Context, catalog operation.Catalog, tenant, id string) (Effect, error) {
 	first, err := Get[Effect](ctx, b, tenant, id)
 	if err != nil {
@@ -68,63 +72,71 @@ func (b *Broker) Compensate(ctx context.Context, catalog operation.Catalog, tena
 	} else if first.State != receipt.Confirmed {
 		return Effect{}, conflict("the effect is %s, and only one that is confirmed can be compensated", first.State)
 	}
-	o, call, err := first.recall(catalog)
+	undo, call, err := first.undo(catalog)
 	if err != nil {
 		return Effect{}, err
-	} else if o.Undo == nil {
-		return Effect{}, conflict("%s declares no compensation: have the operator add one", first.Name)
 	}
-	undo, err := catalog.Find(o.Undo.Operation)
+	_, err = change(ctx, b, id, func(e *Effect) error {
+		if e.Compensation == "" {
+			e.Compensation, e.news = call.Effect, &audit.Event{Action: "compensating", Reason: "by effect " + call.Effect}
+		}
+		return nil
+	})
 	if err != nil {
-		return Effect{}, conflict("%v", err)
-	}
-	text, err := o.Undo.Arguments(call, first.Result)
-	if err == nil {
-		call.Arguments, err = undo.Check(text)
-	}
-	if err != nil {
-		return Effect{}, conflict("the effect does not give %s what it needs: %v", undo.Name, err)
-	}
-	if first, err = b.link(ctx, first); err != nil {
 		return Effect{}, err
 	}
-	call.Effect = first.Compensation
 	w, done := b.writeFor(ctx, &first, undo, call)
 	defer done()
 	w.compensates = id
-	// To hang up would only make it unknown.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*undo.Timeout+overdue)
+	ctx, cancel := context.WithTimeout(ctx, 3*undo.Timeout+overdue)
 	defer cancel()
 	e, _, err := b.perform(ctx, w)
 	return e, err
 }
 
-// link gives an effect the id of its next compensation, unless it has one that has not failed.
-func (b *Broker) link(ctx context.Context, first Effect) (Effect, error) {
-	last := first.Compensation
-	if last != "" {
-		if failed, err := List[Effect](ctx, b, Filter{ID: last, State: receipt.NotDone}); err != nil || len(failed) == 0 {
-			return first, err
-		}
+// undo returns the operation and the call that make up for an effect.
+func (e *Effect) undo(catalog operation.Catalog) (*operation.Operation, operation.Call, error) {
+	o, call, err := e.recall(catalog)
+	if err != nil {
+		return nil, call, err
+	} else if o.Undo == nil {
+		return nil, call, conflict("%s declares no compensation: have the operator add one", e.Name)
 	}
-	return change(ctx, b, first.ID, func(e *Effect) error {
-		if e.Compensation == last {
-			e.Compensation = idOf("compensation", e.ID, last)
-			e.become(e.State, e.Reason)
-			e.news.Action, e.news.Reason = "compensating", "by effect "+e.Compensation
-		}
-		return nil
-	})
+	undo, err := declared(catalog, o.Undo.Operation)
+	if err != nil {
+		return nil, call, err
+	}
+	text, err := o.Undo.Arguments(call, e.Result)
+	if err == nil && undo.ForSubject && e.Subject == "" {
+		err = errors.New("it had no subject")
+	} else if err == nil {
+		call.Arguments, err = undo.Check(text)
+	}
+	if err != nil {
+		return nil, call, conflict("the effect does not give %s what it needs: %v: undo it at its provider", undo.Name, err)
+	}
+	call.Effect = idOf("compensation", e.ID)
+	return undo, call, nil
+}
+
+// declared does not list the others, which a tenant has no need to know.
+func declared(catalog operation.Catalog, name string) (*operation.Operation, error) {
+	if catalog[name] == nil {
+		return nil, conflict("the operation %s is not declared, or not allowed: it must be in the file of --broker FILE, and among the tenant's operations", name)
+	}
+	return catalog[name], nil
 }
 
 // recall returns an effect's operation, if that still goes where the effect went, and its call.
 func (e *Effect) recall(catalog operation.Catalog) (*operation.Operation, operation.Call, error) {
-	arguments, _ := operation.Parse(e.Arguments) // they have been read once
 	call := operation.Call{Tenant: e.Tenant, Subject: e.Subject, Effect: e.ID}
-	call.Arguments, _ = arguments.(map[string]any)
-	o, err := catalog.Find(e.Name)
+	arguments, err := operation.Parse(e.Arguments)
+	if call.Arguments, _ = arguments.(map[string]any); err != nil {
+		return nil, call, fmt.Errorf("cannot read the effect's arguments: %w", err)
+	}
+	o, err := declared(catalog, e.Name)
 	if err != nil {
-		return nil, call, conflict("%v", err)
+		return nil, call, err
 	} else if o.Audience() != e.Audience {
 		return nil, call, conflict("the effect went to %s, and %s now has another provider: declare it as it was, or resolve the effect", e.Audience, e.Name)
 	}
@@ -136,13 +148,16 @@ func (b *Broker) writeFor(ctx context.Context, e *Effect, o *operation.Operation
 	by := actor{tenant: e.Tenant, sandbox: e.Sandbox, runID: e.RunID}
 	p := &purse{broker: b, name: o.Secret, source: o.Source, actor: by}
 	p.terms = receipt.Terms{Subject: e.Subject, Audience: o.Audience(), Expires: time.Now().Add(3*o.Timeout + overdue)}
-	return &write{Operation: o, Call: call, actor: by, credential: func(ctx context.Context, _ bool) (_ secret.Value, _ []string, err error) {
+	return &write{Operation: o, Call: call, actor: by, turn: new(sync.Mutex), credential: func(ctx context.Context) (_ secret.Value, _ []string, err error) {
 		if o.Secret != "" && o.Source.Issue == nil {
 			if p.fixed, err = secret.Load(ctx, o.Secret, o.Source); err != nil {
-				return p.fixed, nil, refuse(http.StatusBadGateway, "%v", err)
+				return p.fixed, nil, err
 			}
 		}
-		value, _, err := p.get(ctx, func() error { return nil })
-		return value, p.values(), err
+		value, lease, err := p.get(ctx, func() error { return nil })
+		if lease != "" {
+			_, err = change(ctx, b, lease, func(l *Lease) error { l.news = &audit.Event{Action: "used"}; return nil })
+		}
+		return value, hidden(value, p), err
 	}}, func() { p.close(ctx) }
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -109,12 +110,14 @@ func (p *purse) issue(ctx context.Context) (lent, error) {
 		return l, errors.New("its revoke command is missing, or cannot be run")
 	}
 	revoke[0], _ = filepath.Abs(program) // it has just been found
+	dir, _ := os.Getwd()                 // one that is gone is of no use
 	self, err := b.Peers.Self()
 	if err == nil {
 		_, err = change(ctx, b, l.id, func(r *Lease) error {
 			r.by(p.actor)
 			r.become(receipt.Pending, "")
-			r.Name, r.Grant, r.private.Group, r.private.Owner, r.news.Action = p.name, p.grant, p.grant, self, "requested"
+			r.Name, r.Grant, r.news.Action = p.name, p.grant, "requested"
+			r.private = Private{Owner: self, Due: time.Now().Add(overdue), Group: p.grant}
 			return nil
 		})
 	}
@@ -134,7 +137,7 @@ func (p *purse) issue(ctx context.Context) (lent, error) {
 		})
 		return l, failure
 	}
-	sealed, err := b.Ledger.Seal(ctx, p.actor.tenant, l.id, revocation{revoke, made.Handle})
+	sealed, err := b.Ledger.Seal(ctx, p.actor.tenant, l.id, revocation{revoke, dir, made.Handle})
 	if err == nil {
 		_, err = change(ctx, b, l.id, func(r *Lease) error {
 			r.become(receipt.Active, "")
@@ -143,10 +146,10 @@ func (p *purse) issue(ctx context.Context) (lent, error) {
 		})
 	}
 	if err != nil {
-		secret.Revoke(ctx, revoke, made.Handle) // this is the only chance
+		secret.Revoke(ctx, revoke, dir, made.Handle) // this is the only chance
 		return l, errLedger
 	} else if failure != nil {
-		_, _ = b.revokeLease(ctx, l.id, (*Lease).isLive) // or else once this process has gone
+		b.giveUp(ctx, l.id)
 	}
 	return l, failure
 }
@@ -168,6 +171,6 @@ func (p *purse) close(ctx context.Context) {
 	defer p.turn.Unlock()
 	p.closed = true
 	for _, l := range p.live() {
-		_, _ = p.broker.revokeLease(ctx, l.id, func(l *Lease) bool { return l.State == receipt.Active })
+		p.broker.giveUp(ctx, l.id)
 	}
 }

@@ -35,7 +35,7 @@ type answer struct {
 // has an idempotency key, if a connection that it had used before were to break. It follows no
 // redirect, which could take the credential anywhere.
 func send(ctx context.Context, timeout time.Duration, hidden []string, build func(context.Context) (*http.Request, error)) answer {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no reply came within %s", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errSilence(timeout))
 	defer cancel()
 	var connected atomic.Bool
 	request, err := build(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}))
@@ -63,6 +63,9 @@ func send(ctx context.Context, timeout time.Duration, hidden []string, build fun
 	}
 	defer reply.Body.Close()
 	a := answer{status: reply.StatusCode}
+	if a.status < http.StatusOK {
+		return a // its body is the connection, which no deadline ends
+	}
 	body, err := io.ReadAll(io.LimitReader(reply.Body, MaxResult+1))
 	switch encoding := reply.Header.Get("Content-Encoding"); {
 	case err != nil:
@@ -76,6 +79,8 @@ func send(ctx context.Context, timeout time.Duration, hidden []string, build fun
 	}
 	return a
 }
+
+func errSilence(timeout time.Duration) error { return fmt.Errorf("no reply came within %s", timeout) }
 
 // cause leaves out the addresses that an error has gathered on its way up.
 func cause(err error) string {

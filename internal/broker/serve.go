@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -29,7 +30,7 @@ const maxHeaders = 16 << 10
 func (h *Holder) Serve(conn io.ReadWriteCloser) {
 	defer conn.Close()
 	defer context.AfterFunc(h.ctx, func() { _ = conn.Close() })()
-	limited := &io.LimitedReader{R: conn, N: maxHeaders}
+	limited := &io.LimitedReader{R: pacedReader{h, conn}, N: maxHeaders}
 	request, err := http.ReadRequest(bufio.NewReader(limited))
 	leave, ok := h.enter(h.ctx)
 	if !ok {
@@ -46,6 +47,17 @@ func (h *Holder) Serve(conn io.ReadWriteCloser) {
 	// A sandbox that has gone cannot be told.
 	_, _ = fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
 		r.code, http.StatusText(r.code), len(body), body)
+}
+
+// A pacedReader bounds the host's time that a sandbox can take with what is no call at all.
+type pacedReader struct {
+	*Holder
+	io.Reader
+}
+
+func (r pacedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p[:min(len(p), maxIntake)])
+	return n, cmp.Or(err, r.intake.WaitN(r.ctx, n))
 }
 
 func (h *Holder) answer(request *http.Request, conn io.Writer) reply {

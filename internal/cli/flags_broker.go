@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -18,6 +19,15 @@ func loadOperations(file string) (operation.Catalog, error) {
 		return nil, nil
 	}
 	return operation.Load(file)
+}
+
+// operations returns those that are declared for a contract.
+func (f *contractFlags) operations(c *contract.Contract) (operation.Catalog, error) {
+	catalog, err := loadOperations(f.broker)
+	if catalog != nil && len(c.Operation) == 0 {
+		say(os.Stderr, "the sandbox has none of the operations that --broker declares: give it one with --operation NAME")
+	}
+	return catalog, err
 }
 
 func addOperation(c *contract.Contract, name string) error {

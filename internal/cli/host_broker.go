@@ -20,6 +20,7 @@ type localBroker struct {
 	mu     sync.Mutex
 	broker *broker.Broker
 	finish func() error
+	closed bool
 }
 
 func (l *localBroker) open() (*broker.Broker, error) {
@@ -27,6 +28,8 @@ func (l *localBroker) open() (*broker.Broker, error) {
 	defer l.mu.Unlock()
 	if l.broker != nil {
 		return l.broker, nil
+	} else if l.closed {
+		return nil, errors.New("hotcell is ending")
 	}
 	records, err := store.Open(context.Background(), l.dir.Home())
 	if err != nil {
@@ -52,7 +55,9 @@ func (l *localBroker) open() (*broker.Broker, error) {
 	})
 	l.broker, l.finish = b, func() error {
 		stop()
+		slow := time.AfterFunc(time.Second, func() { say(os.Stderr, "waiting for the revocation of a lease, which may be an earlier run's") })
 		upkeep.Wait()
+		slow.Stop()
 		return errors.Join(peers.Close(), records.Sync(context.Background()), records.Close())
 	}
 	return b, nil
@@ -61,7 +66,7 @@ func (l *localBroker) open() (*broker.Broker, error) {
 func (l *localBroker) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.finish == nil {
+	if l.closed = true; l.finish == nil {
 		return nil
 	}
 	return l.finish()

@@ -17,7 +17,7 @@ func (o *mcpOptions) serveLocal(_ context.Context, c *contract.Contract) error {
 	} else if err := o.checkPaths(*c); err != nil {
 		return err
 	}
-	operations, err := loadOperations(o.broker)
+	operations, err := o.operations(c)
 	if err != nil {
 		return err
 	}

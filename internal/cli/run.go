@@ -57,7 +57,7 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 			}
 			results := o.results()
 			if err == nil {
-				results.Operations, err = loadOperations(o.broker)
+				results.Operations, err = o.operations(c)
 			}
 			if err != nil {
 				return recordRefusal(caller, args, err)

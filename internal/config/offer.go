@@ -125,10 +125,8 @@ func offerTemplate(s *Server, text string) (err error) {
 	if err := supervisor.CheckTemplate(*c); err != nil {
 		return fmt.Errorf("%s: %w", source, err)
 	}
-	for _, name := range c.Operation {
-		if _, err := s.Fleet.Offer.Operations.Find(name); err != nil {
-			return fmt.Errorf("%s: %w", source, err)
-		}
+	if err := s.Fleet.Offer.Operations.Declares(c.Operation); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
 	}
 	if c.Image == "" && !slices.Contains(s.Fleet.Offer.Images, contract.HostImage) {
 		return fmt.Errorf("%s names no image, and off loopback the host's is not the default: name one, or pass --offer-image host", source)

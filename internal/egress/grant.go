@@ -77,8 +77,6 @@ func (g *Gateway) Grant(grant Grant) (err error) {
 	next.rules = slices.Concat(next.rules, granted)
 	if next.headers, err = newHeaders(&grant); err != nil {
 		return err
-	} else if err := g.holder.IssueStored(g.ctx, next.headers.audiences()); err != nil {
-		return err
 	}
 	g.mu.Lock()
 	g.granted.Store(&next)
@@ -91,6 +89,15 @@ func (g *Gateway) Grant(grant Grant) (err error) {
 		}
 	}
 	return nil
+}
+
+// Audiences returns the hosts that each of its stored secrets is sent to, by the name of that one's grant.
+func (grant *Grant) Audiences() (map[string][]string, error) {
+	h, err := newHeaders(grant)
+	if err != nil {
+		return nil, err
+	}
+	return h.audiences(), nil
 }
 
 // treatment spells out all of a policy that a destination's fate can depend on.

@@ -35,6 +35,7 @@ type exchange struct {
 	filled []string
 	// connected is set once the request may have reached the server, and answered once that has replied.
 	connected, answered bool
+	begun               atomic.Bool
 	// outcome is the first denial or failure. A body may set it from another goroutine.
 	outcome atomic.Pointer[error]
 }
@@ -136,8 +137,12 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 		ErrorHandler:   e.fail, Transport: transport, FlushInterval: flushWithin, BufferPool: pool{}, ErrorLog: silent(),
 	}).ServeHTTP(w, r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteRequest: func(httptrace.WroteRequestInfo) { e.written() },
+		WroteHeaders: func() { e.begun.Store(true) },
 		GotConn: func(info httptrace.GotConnInfo) {
-			e.connected, e.record.Address = true, info.Conn.RemoteAddr().String()
+			// Over HTTP/2 the transport repeats a request after some resets, which do not show that nothing was done.
+			if e.connected, e.record.Address = true, info.Conn.RemoteAddr().String(); e.begun.Load() && isWrite(r.Method) {
+				cancel()
+			}
 		},
 	})))
 	return nil
@@ -235,8 +240,11 @@ func (e *exchange) note(err error) error {
 	return err
 }
 
-func (e *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	e.record.Status = e.refuse(w, e.note(err))
+func (e *exchange) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if err = e.note(err); e.connected && !e.answered && isWrite(r.Method) {
+		err = fmt.Errorf("%w; the request may have arrived all the same", err)
+	}
+	e.record.Status = e.refuse(w, err)
 }
 
 // refuse tells the guest why it gets no reply from the server.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/broker"
 	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
+	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
@@ -55,18 +57,29 @@ func (o *Order) entrust(c *contract.Contract) {
 }
 
 // checkAuthority comes once the sandbox has its contract.
-func (o *Order) checkAuthority(offer *Offer, c *contract.Contract) error {
-	if err := offer.admitOperations(o.Operations); err != nil {
+func (b *Sandbox) checkAuthority(offer *Offer, c *contract.Contract) error {
+	switch err := offer.admitOperations(b.Operations); {
+	case err != nil:
 		return &Refusal{NotOffered, err}
-	} else if c.Subject != "" && cmp.Or(o.Subject, c.Subject) != c.Subject {
-		return refuse(NotOffered, "the template has a subject of its own: drop hotcell.subject, or choose another template")
+	case c.Subject == "" || c.Subject == b.Subject:
+	case b.timer != nil:
+		return refuse(NotOffered, "its template now has another subject: have the operator put that back, or make a new sandbox")
+	case b.Subject != "":
+		return refuse(NotOffered, "the template has a subject of its own: name none, or choose another template")
 	}
-	for _, name := range c.Operation {
-		if offer.Operations[name].ForSubject && cmp.Or(o.Subject, c.Subject) == "" {
-			return refuse(Malformed, "the operation %s acts on someone's behalf: name them in the metadata hotcell.subject", name)
-		}
+	if err := offer.Operations.Check(c.Operation, cmp.Or(b.Subject, c.Subject)); err != nil {
+		return refuse(Malformed, "%w, the metadata hotcell.subject, or subject= in the query of /mcp", err)
 	}
 	return nil
+}
+
+// hideSource keeps from a tenant where a secret comes from, and tells the operator instead.
+func (f *Fleet) hideSource(err error) error {
+	if unloaded, is := errors.AsType[*secret.LoadError](err); is {
+		f.Logger.Error("cannot load a secret", "error", unloaded)
+		return refuse(Unenforceable, "the server cannot load the secret %s: its log tells the operator why", unloaded.Name)
+	}
+	return err
 }
 
 func (b *Sandbox) authorize(ctx context.Context, session *supervisor.Session) error {
@@ -80,7 +93,7 @@ func (b *Sandbox) authorize(ctx context.Context, session *supervisor.Session) er
 
 // Mend has the broker act on a tenant's word, at the pace of its log, with the operations that
 // its policy allows.
-func (f *Fleet) Mend(ctx context.Context, tenant string, act func(operation.Catalog) error) error {
+func (f *Fleet) Mend(ctx context.Context, tenant string, act func(context.Context, operation.Catalog) error) error {
 	t, config := f.tenant(tenant), f.Config()
 	defer f.busy(t)()
 	select {
@@ -101,7 +114,10 @@ func (f *Fleet) Mend(ctx context.Context, tenant string, act func(operation.Cata
 			allowed[name] = o
 		}
 	}
-	return act(allowed)
+	// To hang up would only make a write unknown.
+	ctx, cancel := until(context.WithoutCancel(ctx), t.ctx)
+	defer cancel()
+	return f.hideSource(act(ctx, allowed))
 }
 
 // openBroker gives the supervisor the server's own, which has recovered what an earlier one left.

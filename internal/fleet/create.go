@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -126,7 +127,10 @@ func (b *Sandbox) startFrom(ctx context.Context, k *kept) error {
 	b.Template, _ = splitName(b.Tenant, b.Template)
 	from := &supervisor.Restoring{From: k.Snapshot, Memory: !b.FilesOnly}
 	if k.Kind != OfBuild {
-		b.Family = k.Family
+		// A caller who names a run id says which work this is.
+		if audit.CallerOf(ctx).Run == "" {
+			b.Family = k.Family
+		}
 		return withoutMemory(b.start(ctx, from, b.Timeout), "create the sandbox with the metadata hotcell.memory set to false")
 	}
 	// A build's memory only saves time.

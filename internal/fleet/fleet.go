@@ -173,7 +173,7 @@ func (f *Fleet) unbuilt(ctx context.Context, err error) error {
 		f.Logger.Error("cannot build a sandbox", "error", err)
 		return refuse(Unavailable, "the host cannot build a sandbox just now (%v): try again later", errno)
 	default:
-		return &Refusal{Unenforceable, err}
+		return &Refusal{Unenforceable, f.hideSource(err)}
 	}
 }
 

@@ -59,7 +59,7 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 		release()
 		return err
 	}
-	if err := b.enrol(ctx, session, of, &grant); err != nil {
+	if err := b.enrol(ctx, session, of, c.Subject, &grant); err != nil {
 		f.drop(session)
 		release()
 		return err
@@ -72,11 +72,11 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 }
 
 // enrol does all that can fail before a session begins.
-func (b *Sandbox) enrol(ctx context.Context, session *supervisor.Session, of shape, grant *egress.Grant) error {
+func (b *Sandbox) enrol(ctx context.Context, session *supervisor.Session, of shape, subject string, grant *egress.Grant) error {
 	if b.timer == nil {
 		b.ID, b.Started, b.limits, b.runID = session.Name(), time.Now(), session.Limits(), audit.CallerOf(ctx).Run
 		b.Tier, b.lineage.Template, b.Template = of.tier, of.Template, cmp.Or(b.Template, of.Template)
-		b.Family = cmp.Or(b.Family, b.runID, b.Line, b.ID)
+		b.Family, b.Subject = cmp.Or(b.Family, b.runID, b.Line, b.ID), cmp.Or(b.Subject, subject)
 	}
 	if err := b.authorize(ctx, session); err != nil {
 		return err

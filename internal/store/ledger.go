@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -74,8 +75,20 @@ func putRow(ctx context.Context, tx *sql.Tx, old, r *broker.Row) error {
 
 // Find implements [broker.Ledger].
 func (s *Store) Find(ctx context.Context, f broker.Filter) ([]broker.Row, error) {
+	query, args, err := ledgerQuery(f)
+	if err != nil {
+		return nil, err
+	} else if isNarrow(f) || f.Receipt != "" {
+		return all(ctx, s.reads, scanRow, query, args...)
+	}
+	return all(ctx, s.searches, scanRow, query, args...)
+}
+
+// isNarrow reports whether a filter chooses few rows, however many there are.
+func isNarrow(f broker.Filter) bool { return !f.Due.IsZero() || f.ID+f.Group+f.Owner != "" }
+
+func ledgerQuery(f broker.Filter) (query string, args []any, _ error) {
 	var terms []string
-	var args []any
 	where := func(term string, values ...any) {
 		for _, value := range values {
 			args = append(args, value)
@@ -88,12 +101,11 @@ func (s *Store) Find(ctx context.Context, f broker.Filter) ([]broker.Row, error)
 	}
 	// The narrowest is first. The rest are expressions, so that no other index is chosen: one on
 	// kind or tenant would make each look-up grow with the ledger.
-	narrow := !f.Due.IsZero() || f.ID != "" || f.Group != "" || f.Owner != ""
 	for _, c := range [...]struct{ column, value string }{
 		{"id", f.ID}, {"grouped", f.Group}, {"owner", f.Owner}, {"receipt", f.Receipt}, {"sandbox", f.Sandbox},
-		{"state", string(f.State)}, {"tenant", f.Tenant}, {"kind", string(f.Kind)},
+		{"tenant", f.Tenant}, {"state", string(f.State)}, {"kind", string(f.Kind)},
 	} {
-		switch paired := c.column == "kind" && !narrow || c.column == "state" && f.Group+f.Owner != ""; {
+		switch paired := c.column == "kind" && !isNarrow(f) || c.column == "state" && f.Group+f.Owner != ""; {
 		case c.value == "":
 		case len(terms) == 0 || paired:
 			where(c.column+` <> '' AND `+c.column+` = ?`, storable(c.value))
@@ -105,19 +117,19 @@ func (s *Store) Find(ctx context.Context, f broker.Filter) ([]broker.Row, error)
 		micros, id, _ := strings.Cut(storable(f.After), ".")
 		created, err := strconv.ParseInt(micros, 10, 64)
 		if err != nil {
-			return nil, errToken()
+			return "", nil, errToken()
 		}
 		where(`(created, id) < (?, ?)`, created, id)
 	}
-	query := selectRows + `WHERE ` + strings.Join(terms, ` AND `) + ` ORDER BY created DESC, id DESC`
+	order := ` ORDER BY created DESC, id DESC`
+	if !f.Due.IsZero() {
+		order = ` ORDER BY due`
+	}
+	query = selectRows + `WHERE ` + strings.Join(terms, ` AND `) + order
 	if f.Limit > 0 {
 		query += fmt.Sprint(` LIMIT `, f.Limit)
 	}
-	db := s.searches
-	if narrow || f.Receipt != "" {
-		db = s.reads
-	}
-	return all(ctx, db, scanRow, query, args...)
+	return query, args, nil
 }
 
 // Owners implements [broker.Ledger].
@@ -145,6 +157,8 @@ func (s *Store) CountLedger(ctx context.Context, kind audit.Kind, states ...rece
 // ExpireLedger forgets the records that have been settled since before a time. A grant is kept
 // for longer by life, since a sandbox that is paused may come back to it.
 func (s *Store) ExpireLedger(ctx context.Context, before time.Time, life time.Duration) error {
-	return s.deleteFrom(ctx, "ledger", `owner = '' AND state IN ('confirmed', 'failed', 'closed', 'expired', 'revoked', 'resolved')
-		AND updated < $1 AND (kind <> 'grant' OR updated < $2)`, before.UnixMicro(), before.Add(-life).UnixMicro())
+	const settled = `state IN ('confirmed', 'failed', 'closed', 'expired', 'revoked', 'resolved') AND kind = $1 AND created < $2 AND updated < $2 AND owner = ''`
+	return errors.Join(s.deleteFrom(ctx, "ledger", settled, string(audit.KindGrant), before.Add(-life).UnixMicro()),
+		s.deleteFrom(ctx, "ledger", settled, string(audit.KindLease), before.UnixMicro()),
+		s.deleteFrom(ctx, "ledger", settled, string(audit.KindEffect), before.UnixMicro()))
 }

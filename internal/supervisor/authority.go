@@ -16,14 +16,14 @@ import (
 
 // planAuthority makes the holder of the sandbox's grants, which has none until a caller has the sandbox.
 func (s *Supervisor) planAuthority(b *Sandbox) error {
-	for _, name := range b.contract.Operation {
-		if _, err := b.results.Operations.Find(name); err != nil {
-			return err
-		}
+	if err := b.results.Operations.Declares(b.contract.Operation); err != nil {
+		return err
 	}
 	open := s.Broker
 	if open == nil {
 		open = func() (*broker.Broker, error) { return nil, errors.New("there is no ledger for grants here") }
+	} else if b.results.Tenant == "" && hasGrants(&b.contract) {
+		go open() //nolint:errcheck // Meanwhile, since the launch mostly waits. The issue reports a failure.
 	}
 	if b.holder = broker.NewHolder(open, b.results.Operations, b.receipt.ID); len(b.contract.Operation) > 0 {
 		b.plan.Broker = b.holder
@@ -31,10 +31,14 @@ func (s *Supervisor) planAuthority(b *Sandbox) error {
 	return nil
 }
 
+func hasGrants(c *contract.Contract) bool {
+	return len(c.Operation) > 0 || slices.ContainsFunc(c.Network.Allow, func(rule contract.Rule) bool { return rule.Secret != "" })
+}
+
 // Testify is that of a [state.Dir].
 func (s *Supervisor) Testify(r *receipt.Receipt) {
 	// A server's sandbox may have been granted stored secrets, which its contract does not show.
-	if r.Tenant == "" && len(r.Contract.Operation) == 0 && !slices.ContainsFunc(r.Contract.Network.Allow, func(rule contract.Rule) bool { return rule.Secret != "" }) {
+	if r.Tenant == "" && !hasGrants(&r.Contract) {
 		return
 	}
 	b, err := s.Broker()
@@ -43,6 +47,8 @@ func (s *Supervisor) Testify(r *receipt.Receipt) {
 	}
 	if err != nil {
 		r.Messages = append(r.Messages, "the ledger could not be read, so this may lack grants and effects")
+	} else if len(r.Grants) > 0 {
+		r.Contract.Subject = r.Grants[0].Subject // a caller's comes after the run's record
 	}
 }
 
@@ -96,7 +102,9 @@ func (b *Sandbox) reportAuthority() {
 		}
 	}
 	for _, l := range b.receipt.Leases {
-		if l.State == receipt.Unrevoked || l.State == receipt.Unknown {
+		if line := fmt.Sprintf("there was no lease of %s: %s", l.Name, l.Reason); l.State == receipt.NotDone && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		} else if l.State == receipt.Unrevoked || l.State == receipt.Unknown || l.State == receipt.Active {
 			lines = append(lines, fmt.Sprintf("the lease %s of %s is %s (%s): `hotcell lease list` follows it", l.ID, l.Name, l.State, l.Reason))
 		}
 	}
@@ -109,6 +117,6 @@ func (b *Sandbox) reportAuthority() {
 		b.say("%s", line)
 	}
 	if more := len(lines) - mostRefusals; more > 0 {
-		b.say("and %d more whose outcome is unknown, which the receipt lists", more)
+		b.say("and %d more, which the receipt lists", more)
 	}
 }

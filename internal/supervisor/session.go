@@ -191,6 +191,13 @@ func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r
 // Grant replaces what the session may reach beyond its contract's rules.
 func (s *Session) Grant(grant egress.Grant) error {
 	if s.b.plan.Connections {
+		audiences, err := grant.Audiences()
+		if err == nil {
+			err = s.b.holder.IssueStored(context.Background(), audiences)
+		}
+		if err != nil {
+			return err
+		}
 		return s.b.gateway.Grant(grant)
 	} else if grant.Internet || len(grant.Allow) > 0 {
 		return fmt.Errorf("the %s tier has no network of its own, so it cannot enforce network rules: drop them, or use the container tier", s.b.contract.Tier)

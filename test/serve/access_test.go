@@ -28,11 +28,29 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
+// brokerFlags give a server the write "write", with a lease. Nothing listens where it goes.
+func brokerFlags(t *testing.T, c *harness.Caller) []string {
+	harness.Need(t, "curl")
+	return []string{"--offer-operation=*", "--broker=" + c.Write("broker.toml", `
+		secret.LEASED = {issue = ["echo", '{"value": "value", "id": "id"}'], revoke = ["true"]}
+		operation.write = {method = "POST", url = "http://127.0.0.1:1", secret = "LEASED"}`)}
+}
+
+// makeRecords returns the ids of one each of the tenant's grants, leases and effects.
+func (u *tenant) makeRecords() map[string]string {
+	u.create(hotcell.Options{Operations: []string{"write"}}).run("curl -X POST $HOTCELL_BROKER/write")
+	ids := map[string]string{}
+	for _, kind := range []string{"grants", "leases", "effects"} {
+		ids[kind] = reply{body: strings.Trim(u.call("GET /hotcell/v1/"+kind, "").body, "[]\n")}.field(u.t, "id")
+	}
+	return ids
+}
+
 // The routes are the server's own list, so a new one is tried without being added here.
 func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 	c := once(t)
-	s, owner := serve(t, c, "--pool", "0", smallImage(t, c, ""))
-	other := as(t, s, s.NewKey("other"))
+	s, owner := serve(t, c, append(brokerFlags(t, c), "--pool", "0", smallImage(t, c, ""))...)
+	other, records := as(t, s, s.NewKey("other")), owner.makeRecords()
 	run, err := owner.Run(t.Context(), hotcell.Run{Contract: contract.Contract{Command: []string{"sh", "-c", "echo private >f"}, Export: []string{"f"}}})
 	harness.Must(t, err)
 	left, err := owner.Artifacts(t.Context(), run.ID)
@@ -56,12 +74,15 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 			build = owner.call("POST /v3/templates", `{"name": "`+template+`"}`).field(t, "buildID")
 		}
 		path = strings.NewReplacer("{id}", id, "{secret}", secret, "{sha256}", left[0].SHA256, "{name...}", template, "{name}", template,
-			"{rest...}", "tags", "{build}", build, "{volume}", volume).Replace(path)
-		path += cmp.Or(map[string]string{"/hotcell/v1/audit": "?sandbox="}[path], "?sandbox_ids=") + b.ID
+			"{rest...}", "tags", "{build}", build, "{volume}", volume,
+			"{grant}", records["grants"], "{lease}", records["leases"], "{effect}", records["effects"]).Replace(path)
+		if records[strings.TrimPrefix(path, "/hotcell/v1/")] == "" {
+			path += cmp.Or(map[string]string{"/hotcell/v1/audit": "?sandbox="}[path], "?sandbox_ids=") + b.ID
+		}
 		body := cmp.Or(map[string]string{
 			"POST /hotcell/v1/runs": `{"command": ["true"]}`, "PUT /sandboxes/{id}/network": "{}",
 			"POST /templates/tags": `{"target": "` + template + `", "tags": ["t"]}`, "DELETE /templates/tags": `{"name": "` + template + `", "tags": ["default"]}`,
-			"POST /v2/templates/{name}/builds/{build}": `{"fromTemplate": "small"}`,
+			"POST /v2/templates/{name}/builds/{build}": `{"fromTemplate": "small"}`, "POST /hotcell/v1/effects/{effect}/resolve": `{"state": "failed"}`,
 		}[route.Pattern], `{"timeout": 60, "name": "n", "value": "v"}`)
 
 		t.Run(route.Pattern, func(t *testing.T) {
@@ -76,7 +97,7 @@ func TestEveryRouteKeepsTenantsApart(t *testing.T) {
 				t.Errorf("the owner got %d %s", own.status, own.body)
 			case named:
 				got.expect(t, 404, `"code":404`)
-			case slices.ContainsFunc([]string{b.ID, run.ID, secret}, func(id string) bool { return strings.Contains(got.body, id) }):
+			case slices.ContainsFunc([]string{b.ID, run.ID, secret, records["grants"], records["leases"], records["effects"]}, func(id string) bool { return strings.Contains(got.body, id) }):
 				t.Errorf("another tenant was shown %s", got.body)
 			}
 		})

@@ -118,7 +118,8 @@ command = ["echo", "the-operators-own"]`))
 }
 
 func TestTheOpenAPIFileDescribesTheServer(t *testing.T) {
-	_, u := serve(t, once(t))
+	c := once(t)
+	_, u := serve(t, c, brokerFlags(t, c)...)
 	text := u.call("GET /hotcell/v1/openapi.json", "").body
 	var file struct{ Paths map[string]map[string]any }
 	harness.Must(t, json.Unmarshal([]byte(text), &file))
@@ -158,6 +159,10 @@ func TestTheOpenAPIFileDescribesTheServer(t *testing.T) {
 	matches("Receipt", u.call("GET /hotcell/v1/runs/"+id+"/receipt", "").body)
 	matches("Artifact", u.call("GET /hotcell/v1/runs/"+id+"/artifacts", "").body)
 	matches("Error", u.call("GET /hotcell/v1/runs/absent/receipt", "").body)
+	u.makeRecords()
+	for _, name := range []string{"Grant", "Lease", "Effect"} {
+		matches(name, u.call("GET /hotcell/v1/"+strings.ToLower(name)+"s", "").body)
+	}
 }
 
 func TestTheSandboxCommand(t *testing.T) {

@@ -53,10 +53,8 @@ func (l *Local) Source(out string) (_ Source, err error) {
 	} else if l.traits, err = l.Supervisor.Traits(l.Contract); err != nil {
 		return Source{}, err
 	}
-	for _, name := range l.Contract.Operation {
-		if _, err := l.Operations.Find(name); err != nil {
-			return Source{}, err
-		}
+	if err := l.Operations.Check(l.Contract.Operation, l.Contract.Subject); err != nil {
+		return Source{}, err
 	}
 	c := supervisor.WithSessionDefaults(l.Contract, l.traits)
 	l.building, l.notices, l.line = make(chan struct{}, 1), map[string]bool{}, rand.Text()
@@ -151,6 +149,7 @@ func (l *Local) open(ctx context.Context) (Sandbox, error) {
 	if err != nil {
 		return nil, err
 	} else if err := opened.Authorize(ctx, supervisor.Mandate{Caller: l.Caller, Line: l.line, Family: cmp.Or(l.Caller.Run, l.line)}); err != nil {
+		l.notice("cannot make a sandbox: " + err.Error())
 		return nil, errors.Join(err, opened.Discard())
 	}
 	s, why := newSession(opened), ""

@@ -69,8 +69,8 @@ func (a api) effect(w http.ResponseWriter, r *http.Request, tenant string) error
 func mend[T any](a api, act func(r *http.Request, allowed operation.Catalog, tenant string) (T, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request, tenant string) error {
 		var record T
-		err := a.Mend(r.Context(), tenant, func(allowed operation.Catalog) (err error) {
-			record, err = act(r, allowed, tenant)
+		err := a.Mend(r.Context(), tenant, func(ctx context.Context, allowed operation.Catalog) (err error) {
+			record, err = act(r.WithContext(ctx), allowed, tenant)
 			return err
 		})
 		if err != nil {

@@ -3,6 +3,7 @@ package operation
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -70,11 +71,10 @@ func decodeOperation(n *document.Node) (*Operation, error) {
 
 func (t *table) span(key string, into *time.Duration, most time.Duration) {
 	t.with(key, func(n *document.Node, name string) error {
-		err := n.Quantity(name, (*contract.Duration)(into))
-		if err == nil && (*into < 0 || *into > most) {
-			err = blame(n, name, fmt.Errorf("it can be at most %s", contract.Duration(most)))
+		if n.Quantity(name, (*contract.Duration)(into)) != nil || *into < 0 || *into > most {
+			return blame(n, name, fmt.Errorf(`it must be above zero and at most %s; write a duration such as "30s"`, contract.Duration(most)))
 		}
-		return err
+		return nil
 	})
 }
 
@@ -94,6 +94,8 @@ func (t *table) request(r *request, s scope) {
 	t.text("url", func(text string) error { return r.parseURL(text, s) })
 	t.text("form", func(text string) (err error) { r.form, err = s.parseFields(text); return err })
 	t.value("body", func(value any) (err error) { r.body, err = s.parseBody(value); return err })
+	_, isText := r.body.(string)
+	t.demand(!isText, "its body is a string, which would be sent in quotes; write it as a table, such as { a = 1 }")
 	t.demand(r.form == nil || r.body == nil, "it has both a body and a form; keep one")
 	t.demand(r.form == nil && r.body == nil || r.method != http.MethodGet && r.method != http.MethodHead, `its method takes no body; set method = "POST"`)
 }
@@ -135,9 +137,11 @@ func isConfidential(origin string) bool {
 
 func (o *Operation) decodeLookup(n *document.Node, name string, s scope) error {
 	l, t := &Lookup{Settle: defaultSettle}, tableOf(n, name+".", "method", "url", "body", "form", "found", "settle")
-	o.Lookup, l.request.headers = l, o.request.headers
+	o.Lookup, l.request.headers, l.request.strict = l, o.request.headers, true
 	t.method(&l.request)
-	t.request(&l.request, s)
+	own := scope{s.roots, s.arguments, map[string]bool{}}
+	t.request(&l.request, own)
+	maps.Copy(s.used, own.used)
 	t.text("found", func(path string) error {
 		if l.found = path; slices.Contains(strings.Split(path, "."), "") {
 			return errors.New("it is a path in the reply; write one such as data.0")
@@ -146,6 +150,7 @@ func (o *Operation) decodeLookup(n *document.Node, name string, s scope) error {
 	})
 	t.span("settle", &l.Settle, 24*time.Hour)
 	t.demand(l.request.origin == o.request.origin, "it gets the operation's credential, so its url must begin with "+o.request.origin)
+	t.demand(own.used[effect] || own.used[arguments], "it does not say which write it asks about; put ${effect} or an argument in it")
 	t.demand(l.request.method == http.MethodGet || l.request.method == http.MethodHead || l.request.method == http.MethodPost, "it must change nothing; use GET, HEAD or POST")
 	return t.err
 }

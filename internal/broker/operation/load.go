@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
@@ -42,14 +40,27 @@ func Load(path string) (Catalog, error) {
 	return *catalog, nil
 }
 
-// Find returns the operation of a name, or an error that lists the others.
-func (c Catalog) Find(name string) (*Operation, error) {
-	if o := c[name]; o != nil {
-		return o, nil
-	} else if c == nil {
-		return nil, fmt.Errorf("the operation %.64s is not declared: pass --broker FILE, with the file that declares it", name)
+// Declares fails unless it has each of some operations.
+func (c Catalog) Declares(names []string) error {
+	for _, name := range names {
+		if c == nil {
+			return fmt.Errorf("the operation %s is not declared: pass --broker FILE, with the file that declares it", name)
+		} else if c[name] == nil {
+			return fmt.Errorf("the operation %s is not declared: choose from %.500s", name, fmt.Sprint(slices.Sorted(maps.Keys(c))))
+		}
 	}
-	return nil, fmt.Errorf("the operation %.64s is not declared, or not allowed: those that are, are %.500s", name, fmt.Sprint(slices.Sorted(maps.Keys(c))))
+	return nil
+}
+
+// Check is Declares, and also fails if any of them needs a subject and there is none.
+func (c Catalog) Check(names []string, subject string) error {
+	err := c.Declares(names)
+	for i := 0; i < len(names) && err == nil; i++ {
+		if c[names[i]].ForSubject && subject == "" {
+			err = fmt.Errorf("the operation %s acts on someone's behalf: name the subject, with --subject", names[i])
+		}
+	}
+	return err
 }
 
 func decode(root *document.Node, dir string) (*Catalog, error) {
@@ -132,11 +143,7 @@ func tableOf(n *document.Node, prefix string, keys ...string) *table {
 		if t.members[member.Key] = member; slices.Contains(keys, member.Key) {
 			return nil
 		}
-		given := strings.ToLower(member.Key[:min(len(member.Key), document.MaxQuoted)])
-		nearest := slices.MinFunc(keys, func(a, b string) int {
-			return levenshtein.ComputeDistance(given, a) - levenshtein.ComputeDistance(given, b)
-		})
-		return document.ErrorAt(member.Offset, "unknown key %s; the nearest known key is %q, of %s", document.Quote(prefix+member.Key), nearest, strings.Join(keys, ", "))
+		return document.ErrorAt(member.Offset, "unknown key %s; the keys there are %s", document.Quote(prefix+member.Key), strings.Join(keys, ", "))
 	})
 	return t
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -17,8 +18,8 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/document"
 )
 
-// MaxArguments bounds a call's JSON.
-const MaxArguments = 256 << 10
+// MaxArguments bounds a call's JSON, and mostValues what is in it: some keywords compare each with each.
+const MaxArguments, mostValues = 256 << 10, 10_000
 
 // A Catalog holds operations by name. It never changes.
 type Catalog map[string]*Operation
@@ -98,8 +99,16 @@ func (o *Operation) Check(text []byte) (map[string]any, error) {
 	args, isObject := value.(map[string]any)
 	if !isObject {
 		return nil, errors.New("the arguments must be a JSON object")
+	} else if count(args) > mostValues {
+		return nil, fmt.Errorf("the arguments have over %d values: send less", mostValues)
 	} else if err := o.schema.Validate(args); err != nil {
 		return nil, fmt.Errorf("the arguments do not match the schema: %.500s", err.Error())
+	}
+	// They are stored as Go spells them, and must be read again for a look-up.
+	if stored, _ := json.Marshal(args); len(stored) > MaxArguments { // they have been JSON
+		return nil, fmt.Errorf("the arguments are over %d KiB once they are escaped: send less", MaxArguments>>10)
+	} else if _, err := Parse(stored); err != nil {
+		return nil, fmt.Errorf("cannot keep the arguments: %w", err)
 	}
 	// The look-up too, or a sandbox could make a write that cannot be reconciled.
 	trial := (&Call{Arguments: args, Tenant: tenant, Subject: subject, Effect: effect}).values()
@@ -107,6 +116,15 @@ func (o *Operation) Check(text []byte) (map[string]any, error) {
 		_, _, err = o.Lookup.request.render(trial)
 	}
 	return args, err
+}
+
+func count(value any) (n int) {
+	list, _ := value.([]any)
+	table, _ := value.(map[string]any)
+	for _, inner := range slices.AppendSeq(slices.Clip(list), maps.Values(table)) {
+		n += count(inner)
+	}
+	return n + 1
 }
 
 // Parse reads JSON without losing a digit, and refuses a key that is repeated.
@@ -144,10 +162,10 @@ func (l *Lookup) Read(status int, result json.RawMessage) (happened bool, _ json
 	switch {
 	case status == http.StatusNotFound && l.found == "":
 		return false, nil, nil
-	case status/100 != 2:
+	case status/100 != 2 || status == http.StatusAccepted:
 		return false, nil, fmt.Errorf("the look-up was answered with %d", status)
-	case l.found == "" && isNothing(result):
-		return false, nil, errors.New("the look-up succeeded with nothing: declare lookup.found")
+	case l.found == "" && l.request.method != http.MethodHead && (len(result) == 0 || isNothing(result)):
+		return false, nil, errors.New("the look-up succeeded with nothing, which shows neither")
 	case l.found == "":
 		return true, result, nil
 	}
@@ -168,7 +186,10 @@ func isNothing(compact json.RawMessage) bool {
 // Arguments returns those of the compensation for a call that had a result.
 func (c *Compensation) Arguments(first Call, had json.RawMessage) ([]byte, error) {
 	values := first.values()
-	values[result], _ = Parse(had) // what is missing is left out, for the schema to notice
-	filled, _ := fill(c.arguments, values)
+	values[result], _ = Parse(had) // what cannot be read is missing
+	filled, missing := fill(c.arguments, values)
+	if missing != "" {
+		return nil, errMissing(missing)
+	}
 	return json.Marshal(filled)
 }

@@ -23,6 +23,8 @@ type request struct {
 	query, form    []field
 	headers        map[string]text
 	body           any
+	// strict is set for a look-up, which with a value left out would ask about something else.
+	strict bool
 }
 
 // A field is NAME=VALUE. The name is literal, with its equals sign if it has one.
@@ -65,7 +67,7 @@ func (r *request) render(values map[string]any) (target string, body []byte, _ e
 		}
 		target += "/" + segment
 	}
-	query, err := renderFields(r.query, values)
+	query, err := r.renderFields(r.query, values)
 	if query != "" {
 		target += "?" + query
 	}
@@ -76,20 +78,22 @@ func (r *request) render(values map[string]any) (target string, body []byte, _ e
 	case err != nil:
 	case r.form != nil:
 		var form string
-		form, err = renderFields(r.form, values)
+		form, err = r.renderFields(r.form, values)
 		body = []byte(form)
 	case r.body != nil:
-		filled, _ := fill(r.body, values)
-		body, err = json.Marshal(filled)
+		filled, missing := fill(r.body, values)
+		if body, err = json.Marshal(filled); r.strict && missing != "" {
+			err = errMissing(missing)
+		}
 	}
 	return target, body, err
 }
 
 // renderFields leaves out one whose whole value is an argument that was not given.
-func renderFields(fields []field, values map[string]any) (string, error) {
+func (r *request) renderFields(fields []field, values map[string]any) (string, error) {
 	var all []string
 	for _, f := range fields {
-		if path, alone := f.value.alone(); alone {
+		if path, alone := f.value.alone(); alone && !r.strict {
 			if value, _ := follow(values, path); value == nil {
 				continue
 			}
@@ -119,10 +123,10 @@ func inPath(plain string) (string, error) {
 // parseURL reads one with placeholders after its host.
 func (r *request) parseURL(written string, s scope) (err error) {
 	written, query, hasQuery := strings.Cut(written, "?")
-	scheme, rest, _ := strings.Cut(written, "://")
+	scheme, rest, whole := strings.Cut(written, "://")
 	host, path, _ := strings.Cut(rest, "/")
 	r.origin = strings.ToLower(scheme + "://" + host)
-	if strings.Contains(r.origin, "${") {
+	if whole && strings.Contains(r.origin, "${") {
 		return errors.New("its host has a placeholder; name the one host that gets the credential")
 	} else if u, err := url.Parse(r.origin); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.Contains(host, "#") {
 		return errors.New("it must begin with https:// or http:// and a host, with no password; write one such as https://api.example.com/orders")
@@ -159,6 +163,11 @@ func (s scope) parseFields(written string) (fields []field, _ error) {
 // parseEscaped demands that the literal parts be escaped already. Otherwise package url would
 // spell the whole path anew, and undo the escaping of its values.
 func (s scope) parseEscaped(written string) (text, error) {
+	for _, root := range s.roots {
+		if strings.Contains(written, "$"+root) {
+			return nil, fmt.Errorf("$%s has no braces; write ${%[1]s}", root)
+		}
+	}
 	t, err := s.parse(written)
 	for i := 0; i < len(t) && err == nil; i += 2 {
 		_, malformed := url.PathUnescape(t[i])

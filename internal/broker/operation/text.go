@@ -1,7 +1,9 @@
 package operation
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,6 +49,8 @@ func (s scope) parse(written string) (t text, _ error) {
 		switch root := steps[0]; {
 		case !closed:
 			return nil, fmt.Errorf("${%.40s has no closing brace", path)
+		case root == secret && !slices.Contains(s.roots, root):
+			return nil, errors.New(`${secret} stands only in a header, of an operation that has secret = "NAME"`)
 		case !slices.Contains(s.roots, root) || slices.Contains(steps, "") || len(steps) > 1 && root != arguments && root != result:
 			return nil, fmt.Errorf("${%.40s} cannot stand here; choose from %s", path, strings.Join(s.roots, ", "))
 		case root == arguments && len(steps) > 1 && s.arguments != nil && !slices.Contains(s.arguments, steps[1]):
@@ -73,7 +77,7 @@ func (t text) render(values map[string]any, quote func(string) (string, error)) 
 		plain, isText := value.(string)
 		switch value.(type) {
 		case nil:
-			return "", fmt.Errorf("%s is missing", t[i])
+			return "", errMissing(t[i])
 		case []any, map[string]any:
 			return "", fmt.Errorf("%s must be a string, a number, true or false", t[i])
 		}
@@ -147,29 +151,37 @@ func (s scope) parseBody(value any) (_ any, err error) {
 	return value, err
 }
 
-// fill returns a body with its values. A key or an item that has none is left out.
-func fill(body any, values map[string]any) (_ any, present bool) {
+func errMissing(path string) error { return fmt.Errorf("%s is missing", path) }
+
+// fill returns a body with its values, and the path of one that is missing or null, if any is. A key
+// that has none is left out. An item is null, or those after it would move.
+func fill(body any, values map[string]any) (_ any, missing string) {
 	switch body := body.(type) {
 	case hole:
-		value, where := follow(values, string(body))
-		return value, where == arrived
-	case []any:
-		list := []any{}
-		for _, item := range body {
-			if value, present := fill(item, values); present {
-				list = append(list, value)
-			}
+		if value, _ := follow(values, string(body)); value != nil {
+			return value, ""
 		}
-		return list, true
+		return nil, string(body)
+	case []any:
+		list := make([]any, len(body))
+		for i, item := range body {
+			value, lacks := fill(item, values)
+			list[i], missing = value, cmp.Or(missing, lacks)
+		}
+		return list, missing
 	case map[string]any:
 		table := map[string]any{}
 		for key, member := range body {
-			if value, present := fill(member, values); present {
-				table[key] = value
+			value, lacks := fill(member, values)
+			table[key], missing = value, cmp.Or(missing, lacks)
+			if path, isHole := member.(hole); isHole {
+				if _, where := follow(values, string(path)); where != arrived {
+					delete(table, key)
+				}
 			}
 		}
-		return table, true
+		return table, missing
 	default:
-		return body, true
+		return body, ""
 	}
 }

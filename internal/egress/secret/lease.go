@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -32,18 +34,22 @@ type Lease struct {
 func Issue(ctx context.Context, words, env []string) (Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, issueTimeout)
 	defer cancel()
-	stdout, started, err := run(ctx, words, env)
+	stdout, started, err := run(ctx, words, "", env)
+	lease, malformed := parseLease(stdout)
 	switch {
+	case err == nil:
+		return lease, malformed
 	case !started:
 		return Lease{}, fmt.Errorf("the issue command cannot start: %w", errors.Unwrap(err))
-	case err != nil && ctx.Err() != nil:
+	case lease.Handle != "":
+		return lease, fmt.Errorf("the issue command printed a lease, and then failed: %w", err)
+	case ctx.Err() != nil:
 		return Lease{}, fmt.Errorf("the issue command did not finish within %s, so %w", issueTimeout, ErrUncertain)
 	case wasKilled(err):
 		return Lease{}, fmt.Errorf("the issue command was killed, so %w", ErrUncertain)
-	case err != nil:
-		return Lease{}, fmt.Errorf("the issue command failed: %w", err)
+	default:
+		return Lease{}, fmt.Errorf("the issue command failed with %w, and its messages are hidden since they may hold the value: run it yourself", err)
 	}
-	return parseLease(stdout)
 }
 
 func wasKilled(err error) bool {
@@ -76,11 +82,14 @@ func parseLease(text string) (Lease, error) {
 }
 
 // Revoke runs a command that ends a lease, and returns the provider's answer: how the command
-// ended, and the start of its stdout.
-func Revoke(ctx context.Context, words []string, handle string) (answer string, revoked bool) {
+// ended, and the start of its stdout. dir is where the lease was issued. The present folder may be anyone's.
+func Revoke(ctx context.Context, words []string, dir, handle string) (answer string, revoked bool) {
+	if _, err := os.Stat(dir); err != nil {
+		dir = string(filepath.Separator)
+	}
 	ctx, cancel := context.WithTimeout(ctx, revokeTimeout)
 	defer cancel()
-	stdout, started, err := run(ctx, words, []string{"HOTCELL_LEASE_ID=" + handle})
+	stdout, started, err := run(ctx, words, dir, []string{"HOTCELL_LEASE_ID=" + handle})
 	switch {
 	case !started:
 		return fmt.Sprint("the revoke command cannot start: ", errors.Unwrap(err)), false

@@ -20,6 +20,14 @@ const (
 	timeout = time.Minute
 )
 
+// A LoadError names the secret's source, which is its operator's affair.
+type LoadError struct {
+	Name string
+	error
+}
+
+func (e *LoadError) Unwrap() error { return e.error }
+
 // Load reads the secret called name from its source, which by default is the
 // host's variable of that name. No error holds any of the value.
 func Load(ctx context.Context, name string, source contract.Secret) (Value, error) {
@@ -45,7 +53,7 @@ func Load(ctx context.Context, name string, source contract.Secret) (Value, erro
 		text, err = clean(text)
 	}
 	if err != nil {
-		return Value{}, fmt.Errorf("secret %s: %s %w", name, origin, err)
+		return Value{}, &LoadError{name, fmt.Errorf("secret %s: %s %w", name, origin, err)}
 	}
 	return Value{func() string { return text }}, nil
 }

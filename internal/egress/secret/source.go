@@ -46,7 +46,7 @@ func fromFile(ctx context.Context, path string) (string, error) {
 }
 
 func fromCommand(ctx context.Context, words []string) (string, error) {
-	stdout, started, err := run(ctx, words, nil)
+	stdout, started, err := run(ctx, words, "", nil)
 	switch {
 	case err == nil:
 		return stdout, nil
@@ -60,12 +60,13 @@ func fromCommand(ctx context.Context, words []string) (string, error) {
 }
 
 // run adds env to a command's environment. One that prints too much is ended, and has not failed.
-func run(ctx context.Context, words, env []string) (_ string, started bool, _ error) {
+func run(ctx context.Context, words []string, dir string, env []string) (_ string, started bool, _ error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stdout := boundedOutput{full: cancel}
 	command := exec.CommandContext(ctx, words[0], words[1:]...)
-	command.Stdout, command.Env = &stdout, append(os.Environ(), env...)
+	command.Stdout, command.Dir = &stdout, dir
+	command.Env = append(command.Environ(), env...)
 	// An agent that the command leaves running may keep the pipe open.
 	command.WaitDelay = time.Second
 

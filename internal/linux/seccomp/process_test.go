@@ -11,6 +11,17 @@ import (
 
 const mark = unix.RLIMIT_LOCKS
 
+func TestReferringTCPOpensNothingElse(t *testing.T) {
+	p := Process(mark, true)
+	p.ReferTCP()
+	check(t, p, []attempt{
+		try("a TCP socket", 0, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC), try("connect", 0, unix.SYS_CONNECT),
+		try("one of IPv6", unix.EPERM, unix.SYS_SOCKET, unix.AF_INET6, unix.SOCK_STREAM), try("a Unix socket", unix.EPERM, unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM),
+		try("a UDP socket", unix.EPERM, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM), try("an MPTCP socket", unix.EPERM, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP),
+		try("bind", unix.EPERM, unix.SYS_BIND), try("listen", unix.EPERM, unix.SYS_LISTEN),
+	})
+}
+
 func TestProcessPolicy(t *testing.T) {
 	const here = uintptr(cwd)
 	attempts := slices.Concat(dangerous(), ordinary(), []attempt{

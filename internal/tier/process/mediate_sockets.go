@@ -42,9 +42,9 @@ func (m *mediator) socket(call *seccomp.Call) {
 // connect does nothing, so nothing rests on the address. It only keeps a client that wants another
 // from talking to the broker.
 func (m *mediator) connect(call *seccomp.Call) {
-	raw, _ := m.read(call, call.Args[1], unix.SizeofSockaddrInet4) // what cannot be read is another
-	if len(raw) < 8 || binary.NativeEndian.Uint16(raw) != unix.AF_INET ||
-		netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[4:8])), binary.BigEndian.Uint16(raw[2:])) != broker.Address() {
+	raw, _ := m.read(call, call.Args[1], unix.SizeofSockaddrInet4) // that of a non-dumpable process cannot be
+	if len(raw) >= 8 && (binary.NativeEndian.Uint16(raw) != unix.AF_INET ||
+		netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[4:8])), binary.BigEndian.Uint16(raw[2:])) != broker.Address()) {
 		m.listener.Answer(call, unix.EPERM)
 		return
 	}

@@ -39,6 +39,7 @@ type Provider struct {
 
 	mu       sync.Mutex
 	fate     Fate
+	watch    func(string)
 	writes   []Write
 	requests []string
 }
@@ -58,9 +59,7 @@ func Start(token string) (*Provider, error) {
 	routes.HandleFunc("GET /tenants/{tenant}/writes/{key}", p.find)
 	p.server = &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path, r.URL.RawPath = path.Clean(r.URL.Path), ""
-		p.mu.Lock()
-		p.requests = append(p.requests, fmt.Sprint(r.Method, " ", r.URL.Path, " as ", r.Header.Get("X-Subject"), " with ", r.Header.Get("Authorization")))
-		p.mu.Unlock()
+		p.note(fmt.Sprint(r.Method, " ", r.URL.Path, " as ", r.Header.Get("X-Subject"), " with ", r.Header.Get("Authorization")))
 		if strings.HasPrefix(r.Header.Get("Authorization"), "Bearer "+token) {
 			routes.ServeHTTP(w, r)
 		} else {
@@ -69,6 +68,22 @@ func Start(token string) (*Provider, error) {
 	})}
 	go p.server.Serve(listener) //nolint:errcheck // It ends at Close.
 	return p, nil
+}
+
+func (p *Provider) note(request string) {
+	p.mu.Lock()
+	p.requests = append(p.requests, request)
+	watch := p.watch
+	if p.mu.Unlock(); watch != nil {
+		watch(request)
+	}
+}
+
+// Watch has each request wait for a function, which gets it as [Provider.Saw] does.
+func (p *Provider) Watch(watch func(request string)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watch = watch
 }
 
 func reply(w http.ResponseWriter, status int, body any) {

@@ -16,8 +16,12 @@ const lazy = {
   __hotcell: () => modules().forScripts,
   fetch: () => async () => modules().refuse("fetch"),
   hotcell: () => ({
-    /** @param {string} name @param {object} args @param {string} key */
-    call: (name = "", args = {}, key = "") => JSON.parse(host.call(name, key, JSON.stringify(args))),
+    /** @param {string} name @param {object} args @param {unknown} [key] */
+    call(name = "", args = {}, key) {
+      // As text, all objects would be one key.
+      if (typeof (key ??= "") !== "string") throw new TypeError("a key must be a string");
+      return JSON.parse(host.call(name, String(key), JSON.stringify(args)));
+    },
   }),
   Buffer: () => require("./buffer.js").Buffer,
   TextEncoder: () => require("./text.js").TextEncoder,
