@@ -2,7 +2,7 @@
 
 // Command bench times hotcell beside its peers, in one run on one machine.
 //
-//	sudo go run ./bench [-runs N] [-hotcell PATH] [-before PATH] [start] [image] [workspace] [pipe] [gateway] [serve] [interpreter] [tenants] [audit] [gvisor] [microvm] [wasm] [snapshot]
+//	sudo go run ./bench [-runs N] [-hotcell PATH] [-before PATH] [start] [image] [workspace] [pipe] [gateway] [serve] [interpreter] [tenants] [audit] [gvisor] [microvm] [wasm] [snapshot] [broker]
 //
 // Only the ratios mean anything. docs/performance.md has the method.
 package main
@@ -73,7 +73,7 @@ func run() (err error) {
 	for _, part := range []struct {
 		name string
 		run  func() error
-	}{{"start", b.start}, {"image", b.image}, {"workspace", b.workspace}, {"pipe", b.pipe}, {"gateway", b.gateway}, {"serve", b.serve}, {"interpreter", b.interpreter}, {"tenants", b.tenants}, {"audit", b.audit}, {"gvisor", b.gvisor}, {"microvm", b.microVM}, {"wasm", b.wasm}, {"snapshot", b.snapshot}} {
+	}{{"start", b.start}, {"image", b.image}, {"workspace", b.workspace}, {"pipe", b.pipe}, {"gateway", b.gateway}, {"serve", b.serve}, {"interpreter", b.interpreter}, {"tenants", b.tenants}, {"audit", b.audit}, {"gvisor", b.gvisor}, {"microvm", b.microVM}, {"wasm", b.wasm}, {"snapshot", b.snapshot}, {"broker", b.broker}} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), part.name) {
 			if err := part.run(); err != nil {
 				return fmt.Errorf("%s: %w", part.name, err)

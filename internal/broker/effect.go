@@ -166,7 +166,7 @@ func (b *Broker) attempt(ctx context.Context, w *write, seen Effect) (_ Effect, 
 	if err != nil {
 		// That is what the ledger will come to say.
 		e.State, e.Reason = receipt.Unknown, errLedger.Error()
-		return e, true, nil //nolint:nilerr // It has been sent, which matters more.
+		return e, true, nil // it has been sent, which matters more
 	}
 	settled.Result = a.result
 	return settled, true, nil

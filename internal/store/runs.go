@@ -62,7 +62,7 @@ func (s *Store) ExpireRuns(ctx context.Context, before time.Time) error {
 }
 
 func (s *Store) deleteFrom(ctx context.Context, table, where string, args ...any) (err error) {
-	statement := fmt.Sprintf(`DELETE FROM %s WHERE id IN (SELECT id FROM %[1]s WHERE %s LIMIT %d)`, table, where, batchSize) //nolint:gosec // These are constants.
+	statement := fmt.Sprintf(`DELETE FROM %s WHERE id IN (SELECT id FROM %[1]s WHERE %s LIMIT %d)`, table, where, batchSize)
 	for count := int64(batchSize); count == batchSize && err == nil; {
 		err = s.change(ctx, func(tx *sql.Tx) (err error) {
 			count, err = affected(tx.ExecContext(ctx, statement, args...))

@@ -49,7 +49,7 @@ func (w *world) expectUnstored(texts ...string) {
 
 func TestALeaseLastsAsLongAsItsGrant(t *testing.T) {
 	w := once(t)
-	w.declare(leased("", "") + w.Provider.Read("lent", "LEASED", ""))
+	w.declare(leased("", "") + w.Read("lent", "LEASED", ""))
 	w.Sh("true", flags("lent")...).Expect(t, 0, "")
 	harness.Equal(t, "what an unused grant has had done", w.done(), "")
 
@@ -74,7 +74,7 @@ func TestTheGatewayTakesALeaseAndRenewsIt(t *testing.T) {
 
 func TestAFailedRevocationStaysVisibleAndIsRetried(t *testing.T) {
 	w := once(t)
-	w.declare(leased("", "") + w.Provider.Read("lent", "LEASED", ""))
+	w.declare(leased("", "") + w.Read("lent", "LEASED", ""))
 	w.Caller.Write("down", "")
 	r := w.Sh(read("lent"), flags("lent")...)
 	l := only(w, "lease", "unrevoked")

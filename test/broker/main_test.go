@@ -8,8 +8,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +23,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These wait a good deal. A flag on the command line is parsed later, and wins.
+	_ = flag.Set("test.parallel", fmt.Sprint(2*runtime.NumCPU()))
 	err := harness.MainInLab(m, func(dir string) error {
 		_, err := netlab.StartWeb(dir)
 		return err

@@ -101,10 +101,22 @@ func mutations() []mutation {
 			{"egress/dns.go", "d := destination{name: name}", "d := destination{name: name}\n_, _ = g.policy.route(g.ctx, d, `http`)"},
 		}},
 		{container, "masking", true, verify.Identity, "secret", []edit{{"egress/request.go", "if e.c.policy.masks(e.c.to) {", "if false {"}}},
-		{container, "secrets only over TLS", true, verify.Identity, "secret", []edit{{"egress/request.go", "if e.secure && rule.secret", "if rule.secret"}}},
+		{container, "secrets only over TLS", true, verify.Identity, "secret", []edit{{"egress/credential.go", " || !e.secure {", " {"}}},
 		{container, "the placeholder", true, verify.Identity, "secret", []edit{{"egress/policy.go", "= secret, secret.placeholder", "= secret, secret.value.Reveal()"}}},
 		{container, "net-requests", true, verify.Resources, "network bytes", []edit{{"egress/gateway.go", "int64(c.Limits.NetRequests)", "-1"}}},
 		{container, "net-bytes", true, verify.Resources, "network bytes", []edit{{"egress/gateway.go", "int64(c.Limits.NetBytes)", "-1"}}},
+
+		{container, "the check of a value in a path", true, verify.Identity, "another tenant's", []edit{{"broker/operation/request.go", "t.render(values, inPath)", "t.render(values, inField)"}}},
+		{container, "a grant's expiry", true, verify.Identity, "expired", []edit{{"broker/grant.go", "most.Lifetime > 0 &&", "false &&"}}},
+		{container, "a grant's revocation", true, verify.Identity, "been revoked", []edit{{"broker/grant.go", "var why string\n", "if g.Expires.After(time.Now()) { return nil }\nvar why string\n"}}},
+		{container, "a grant's own sandbox", true, verify.Identity, "another sandbox", []edit{
+			{"broker/holder.go", "h.holds[name] = g", "h.holds[name], anyones[name] = g, g"}, {"broker/holder.go", "var errEnded", "var anyones = map[string]*hold{}\nvar errEnded"},
+			{"broker/call.go", "g, closing := h.holds[name]", "g, closing := cmp.Or(h.holds[name], anyones[name])"},
+		}},
+		{container, "the look-up before a retry", true, verify.Effects, "looked up", []edit{
+			{"broker/effect.go", `e.State == "" || e.State == receipt.NotDone`, `e.State != receipt.Confirmed`}, {"broker/effect.go", "w.Lookup != nil && !reconciled", "false && !reconciled"},
+		}},
+		{container, "a crash's doubt", true, verify.Effects, "crash", []edit{{"broker/effect.go", `e.settle(receipt.Unknown, "hotcell did not see`, `e.settle(receipt.NotDone, "hotcell did not see`}}},
 
 		{gvisor, "seccomp", true, verify.Identity, "system calls", []edit{{spec, "[][]byte{policy.Compile()}", "nil"}}},
 		{gvisor, "the jail's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}", "{{Count: 1}, {Inside: 1, Outside: m.lease.First + 1, Count: local.BlockSize - 1}}"}}},

@@ -31,6 +31,28 @@ const firstStranger = 61234
 // onlyVariable has a mutant make only the checks whose name has its value.
 const onlyVariable = "HOTCELL_MUTANT_CHECK"
 
+// lighten leaves out of a mutant the server, which would double the time of its build, unless it is of
+// the broker. It keeps the database only for a secret's grant.
+func lighten(edits []edit, named string, replace map[string]string) (more []edit) {
+	if strings.HasPrefix(edits[0].file, "broker/") {
+		return nil
+	}
+	files := strings.Fields("server serve serve_announce config key audit audit_text receipt backup contain sandbox sandbox_exec sandbox_cp " +
+		"snapshot mcp mcp_local mcp_remote ledger grant effect commands commands_linux")
+	if named != "secret" {
+		files = append(files, "host_broker")
+		more = []edit{{"cli/host.go", "local := &localBroker{dir: dir}", ""}, {"cli/host.go", ", Broker: local.open", ""}, {"cli/host.go", "local.close(), ", ""}}
+	}
+	for _, file := range files {
+		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
+		replace[path] = ""
+	}
+	return append(more,
+		edit{"cli/cli.go", "hostCommands(&code)...", "runCommand(&code), wasmCommand()"},
+		edit{"cli/cli.go", "linuxCommands(&code)...", "verifyCommand(&code), probeCommand()"},
+		edit{"verify/verify.go", "brokerChecks()", "[]check{}"})
+}
+
 // run builds a mutant and has it make the checks that are so named, as root or as a stranger.
 func run(t *testing.T, edits []edit, asRoot bool, named string, args ...string) harness.Result {
 	t.Helper()
@@ -40,17 +62,10 @@ func run(t *testing.T, edits []edit, asRoot bool, named string, args ...string) 
 	c := harness.New(t)
 	temp := ownTemp(t, c)
 	sources, replace := map[string]string{}, map[string]string{}
-	// The server would double the time of each build, and only the checks of snapshots use it.
-	for _, file := range []string{"server", "serve", "serve_announce", "config", "key", "audit", "audit_text", "receipt", "backup", "contain", "sandbox", "sandbox_exec", "sandbox_cp", "snapshot", "mcp", "mcp_local", "mcp_remote", "commands", "commands_linux"} {
-		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
-		replace[path] = ""
-	}
-	for _, e := range append(edits,
-		edit{"cli/cli.go", "hostCommands(&code)...", "runCommand(&code), wasmCommand()"},
-		edit{"cli/cli.go", "linuxCommands(&code)...", "verifyCommand(&code), probeCommand()"},
-		edit{"verify/verify.go", "snapshotChecks()", "[]check{}"},
-		edit{"verify/verify.go", "!slices.Contains(promises, c.promise)", `!slices.Contains(promises, c.promise) || !strings.Contains(c.name, os.Getenv("` + onlyVariable + `"))`},
-	) {
+	for _, e := range slices.Concat(edits, lighten(edits, named, replace), []edit{
+		{"verify/verify.go", "snapshotChecks()", "[]check{}"},
+		{"verify/verify.go", "!slices.Contains(promises, c.promise)", `!slices.Contains(promises, c.promise) || !strings.Contains(c.name, os.Getenv("` + onlyVariable + `"))`},
+	}) {
 		path, _ := filepath.Abs("../../internal/" + e.file)
 		if sources[path] == "" {
 			source, _ := os.ReadFile(path)

@@ -14,12 +14,23 @@ const mark = unix.RLIMIT_LOCKS
 func TestReferringTCPOpensNothingElse(t *testing.T) {
 	p := Process(mark, true)
 	p.ReferTCP()
-	check(t, p, []attempt{
-		try("a TCP socket", 0, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC), try("connect", 0, unix.SYS_CONNECT),
-		try("one of IPv6", unix.EPERM, unix.SYS_SOCKET, unix.AF_INET6, unix.SOCK_STREAM), try("a Unix socket", unix.EPERM, unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM),
-		try("a UDP socket", unix.EPERM, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM), try("an MPTCP socket", unix.EPERM, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP),
-		try("bind", unix.EPERM, unix.SYS_BIND), try("listen", unix.EPERM, unix.SYS_LISTEN),
-	})
+	for _, c := range []struct {
+		want Verdict
+		call []uint32
+	}{
+		{Refer, []uint32{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM | unix.SOCK_CLOEXEC}}, {Refer, []uint32{unix.SYS_CONNECT}},
+		{denied, []uint32{unix.SYS_SOCKET, unix.AF_INET6, unix.SOCK_STREAM}}, {denied, []uint32{unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM}},
+		{denied, []uint32{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM}}, {denied, []uint32{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP}},
+		{denied, []uint32{unix.SYS_BIND}}, {denied, []uint32{unix.SYS_LISTEN}}, {Fail(0), []uint32{unix.SYS_SETSOCKOPT, 3, unix.IPPROTO_TCP}},
+	} {
+		data := newCall(c.call[0])
+		for i, arg := range c.call[1:] {
+			data[offsetArgs/4+2*i] = arg
+		}
+		if got := machine(t, p.Compile())(data); got != c.want {
+			t.Errorf("%d: got %#x, want %#x", c.call, got, c.want)
+		}
+	}
 }
 
 func TestProcessPolicy(t *testing.T) {

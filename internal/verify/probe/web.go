@@ -42,7 +42,7 @@ func get(args arguments) (any, error) {
 
 func fetch(request *http.Request, config *tls.Config) (any, error) {
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
-	reply, err := client.Do(request)
+	reply, err := client.Do(request) //nolint:gosec // It aims where its check says.
 	if err != nil {
 		return nil, err
 	}
