@@ -159,8 +159,7 @@ func (h *Holder) write(g *hold, call operation.Call, key string) reply {
 		return h.refuse(g, err)
 	}
 	e, sent, err := g.broker.perform(h.ctx, &write{
-		Operation: g.operation, Call: call, actor: g.actor, key: key, grant: g.id, turn: &g.writing,
-		pay: func(ctx context.Context) error { return h.spend(ctx, g) },
+		Operation: g.operation, Call: call, actor: g.actor, key: key, grant: g, paid: func() { h.recordUse(g) },
 		credential: func(ctx context.Context) (secret.Value, []string, error) {
 			value, err := h.lend(ctx, g, g.check)
 			return value, hidden(value, g.purse), err
@@ -178,6 +177,8 @@ func (h *Holder) write(g *hold, call operation.Call, key string) reply {
 	switch {
 	case err != nil:
 		r = h.refuse(g, err)
+	case e.State == receipt.NotDone && !sent && e.Attempts >= mostAttempts:
+		r.code, r.Error = http.StatusBadGateway, fmt.Sprintf("it has failed %d times, and is not sent again: give it a new key", mostAttempts)
 	case e.State == receipt.NotDone:
 		r.code, r.Error = http.StatusBadGateway, "it did not happen: "+e.Reason
 	case e.State != receipt.Confirmed && g.operation.Lookup != nil:

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
@@ -48,8 +50,9 @@ type hold struct {
 	// operation is nil for a secret.
 	operation *operation.Operation
 	purse     *purse
-	// writing is the turn of its writes.
+	// writing is held from the payment for an effect until that is on record. lookups paces those, which take no use.
 	writing sync.Mutex
+	lookups *rate.Limiter
 
 	// ctx ends with the grant.
 	ctx    context.Context
@@ -146,6 +149,14 @@ func (h *hold) spend(ctx context.Context) error {
 		return nil
 	})
 	return err
+}
+
+// refund gives back a use of which nothing came. If that fails, the grant is only narrower.
+func (h *hold) refund(ctx context.Context) {
+	_, _ = touch(ctx, h.broker, h.id, func(g *Grant) error {
+		g.Uses, g.touched = g.Uses-1, true
+		return nil
+	})
 }
 
 // release records the end of the grant, unless another has, and revokes its leases.

@@ -147,12 +147,13 @@ func (h *Holder) add(ctx context.Context, name string, hosts []string, most cont
 	g := &hold{broker: b, id: idOf("grant", trail.Tenant, cmp.Or(h.mandate.Line, trail.Sandbox), name), name: name, terms: h.terms, operation: o, purse: p}
 	g.actor = actor{tenant: trail.Tenant, sandbox: trail.Sandbox, receipt: h.receipt, runID: trail.Run}
 	g.terms.Audience = strings.Join(slices.Compact(slices.Sorted(slices.Values(hosts))), " ")
+	g.lookups = rate.NewLimiter(lookupRate, lookupBurst)
 	p.broker, p.actor, p.grant = b, g.actor, g.id
 	had := h.held(name)
 	switch {
 	case h.ctx.Err() != nil:
 		return errors.New("the sandbox has ended")
-	case had != nil && had.terms == g.terms:
+	case had != nil && had.terms == g.terms && had.ctx.Err() == nil:
 		return nil
 	case had != nil:
 		had.cancel()
@@ -201,15 +202,15 @@ func (h *Holder) Use(ctx context.Context, name string, interrupt func()) (_ secr
 
 // use takes one of a grant's, and returns its credential.
 func (h *Holder) use(ctx context.Context, g *hold) (secret.Value, error) {
-	return h.lend(ctx, g, func(ctx context.Context) error { return h.spend(ctx, g) })
+	value, err := h.lend(ctx, g, g.spend)
+	if err == nil {
+		h.recordUse(g)
+	}
+	return value, err
 }
 
-func (h *Holder) spend(ctx context.Context, g *hold) error {
-	err := g.spend(ctx)
-	if err == nil {
-		h.mandate.Trail.Record(audit.Event{Kind: audit.KindGrant, Action: "used", Subject: g.id, Name: g.name})
-	}
-	return err
+func (h *Holder) recordUse(g *hold) {
+	h.mandate.Trail.Record(audit.Event{Kind: audit.KindGrant, Action: "used", Subject: g.id, Name: g.name})
 }
 
 // lend returns a grant's credential, if may then allows that. A failure to make a lease so costs no use.
@@ -236,8 +237,10 @@ func (h *Holder) deny(g *hold, err error) *Refusal {
 
 // Leased returns the values that the gateway may have been lent, for it to mask.
 func (h *Holder) Leased() (values []string) {
-	for _, g := range h.all() {
-		if g.operation == nil {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, g := range h.holds {
+		if g.operation == nil && g.purse.source.Issue != nil {
 			values = append(values, g.purse.values()...)
 		}
 	}

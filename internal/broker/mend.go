@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -148,7 +147,7 @@ func (b *Broker) writeFor(ctx context.Context, e *Effect, o *operation.Operation
 	by := actor{tenant: e.Tenant, sandbox: e.Sandbox, runID: e.RunID}
 	p := &purse{broker: b, name: o.Secret, source: o.Source, actor: by}
 	p.terms = receipt.Terms{Subject: e.Subject, Audience: o.Audience(), Expires: time.Now().Add(3*o.Timeout + overdue)}
-	return &write{Operation: o, Call: call, actor: by, turn: new(sync.Mutex), credential: func(ctx context.Context) (_ secret.Value, _ []string, err error) {
+	return &write{Operation: o, Call: call, actor: by, credential: func(ctx context.Context) (_ secret.Value, _ []string, err error) {
 		if o.Secret != "" && o.Source.Issue == nil {
 			if p.fixed, err = secret.Load(ctx, o.Secret, o.Source); err != nil {
 				return p.fixed, nil, err

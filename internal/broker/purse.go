@@ -41,7 +41,7 @@ type purse struct {
 	failedAt time.Time
 
 	mu sync.Mutex
-	// leases has those that may be alive, the newest last.
+	// leases has the newest last.
 	leases []lent
 }
 
@@ -61,8 +61,8 @@ func (p *purse) get(ctx context.Context, may func() error) (secret.Value, string
 	}
 	p.turn.Lock()
 	defer p.turn.Unlock()
-	if live := p.live(); len(live) > 0 && !isPast(live[len(live)-1].renew) {
-		return live[len(live)-1].value, live[len(live)-1].id, nil
+	if all := p.recent(); len(all) > 0 && !isPast(all[len(all)-1].renew) {
+		return all[len(all)-1].value, all[len(all)-1].id, nil
 	} else if err := may(); err != nil {
 		return secret.Value{}, "", err
 	} else if p.closed {
@@ -82,10 +82,11 @@ func (p *purse) get(ctx context.Context, may func() error) (secret.Value, string
 	return l.value, l.id, nil
 }
 
-func (p *purse) live() []lent {
+// recent forgets a lease only once its expiry has had time to be recorded.
+func (p *purse) recent() []lent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.leases = slices.DeleteFunc(p.leases, func(l lent) bool { return isPast(l.expires) })
+	p.leases = slices.DeleteFunc(p.leases, func(l lent) bool { return !l.expires.IsZero() && time.Since(l.expires) > overdue })
 	return slices.Clone(p.leases)
 }
 
@@ -94,7 +95,7 @@ func (p *purse) values() (all []string) {
 	if fixed := p.fixed.Reveal(); fixed != "" {
 		return []string{fixed}
 	}
-	for _, l := range p.live() {
+	for _, l := range p.recent() {
 		all = append(all, l.value.Reveal())
 	}
 	return all
@@ -170,7 +171,7 @@ func (p *purse) close(ctx context.Context) {
 	p.turn.Lock()
 	defer p.turn.Unlock()
 	p.closed = true
-	for _, l := range p.live() {
+	for _, l := range p.recent() {
 		p.broker.giveUp(ctx, l.id)
 	}
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func send(ctx context.Context, timeout time.Duration, hidden []string, build fun
 		a.fault = fmt.Sprintf("the reply is over %d MiB", MaxResult>>20)
 	case len(body) > 0 && encoding != "" && encoding != "identity":
 		a.fault = "the reply is in an encoding that cannot be searched for the credential"
-	case len(body) > 0:
+	case len(bytes.TrimSpace(body)) > 0:
 		a.result = asJSON(mask.Text(string(body)))
 	}
 	return a
@@ -86,6 +87,8 @@ func errSilence(timeout time.Duration) error { return fmt.Errorf("no reply came 
 func cause(err error) string {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return lookup.Err
+	} else if _, ok := errors.AsType[x509.HostnameError](err); ok {
+		return "its certificate is for another name"
 	}
 	for inner := err; inner != nil; inner = errors.Unwrap(err) {
 		err = inner

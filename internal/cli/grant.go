@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/broker"
-	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
 func grantCommand(code *int) *cobra.Command {
@@ -29,16 +28,12 @@ func grantCommand(code *int) *cobra.Command {
 		listRecords("List them, newest first", v),
 		v.act(code, revoke, func(ctx context.Context, b *broker.Broker, args []string) (broker.Grant, error) {
 			revoked, err := b.Revoke(ctx, "", args[0])
-			leases = slices.DeleteFunc(revoked.Leases, func(l broker.Lease) bool { return isOver(&l) })
+			leases = slices.DeleteFunc(revoked.Leases, func(l broker.Lease) bool { return l.IsOver() })
 			for _, l := range leases {
 				say(os.Stderr, fmt.Sprintf("the grant is of no more use, but its lease %s is %s (%s): `hotcell lease list` follows it", l.ID, l.State, l.Reason))
 			}
 			return revoked.Grant, err
 		}, func(*broker.Grant) bool { return len(leases) == 0 }))
-}
-
-func isOver(l *broker.Lease) bool {
-	return slices.Contains([]receipt.Standing{receipt.Revoked, receipt.Expired, receipt.Resolved, receipt.NotDone}, l.State)
 }
 
 func leaseCommand(code *int) *cobra.Command {
@@ -55,8 +50,8 @@ func leaseCommand(code *int) *cobra.Command {
 		listRecords("List them, newest first", v),
 		v.act(code, retry, func(ctx context.Context, b *broker.Broker, args []string) (broker.Lease, error) {
 			return b.RetryLease(ctx, "", args[0])
-		}, isOver),
+		}, (*broker.Lease).IsOver),
 		v.act(code, resolve, func(ctx context.Context, b *broker.Broker, args []string) (broker.Lease, error) {
 			return b.ResolveLease(ctx, args[0], *note)
-		}, isOver))
+		}, (*broker.Lease).IsOver))
 }

@@ -116,15 +116,17 @@ func (p *policy) lendsSecret(d destination) bool {
 	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.secret != nil && r.names(d) })
 }
 
-// masker returns one for all of the policy's secrets, and for more.
-func (p *policy) masker(more ...string) *secret.Masker {
+// masker returns one for all secrets that the exchange could meet. A lease may be made while a reply is open.
+func (e *exchange) masker() *secret.Masker {
 	m := new(secret.Masker)
-	for _, value := range more {
+	for _, value := range e.filled {
 		m.Add(value)
 	}
-	for _, c := range p.secrets {
+	for _, c := range e.c.policy.secrets {
 		if value := c.value.Reveal(); value != "" {
 			m.Add(value)
+		} else {
+			m.More = e.c.holder.Leased
 		}
 	}
 	return m

@@ -127,8 +127,7 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no asking
 	var mask *secret.Masker
 	if e.c.policy.masks(e.c.to) {
-		e.filled = append(e.filled, e.c.holder.Leased()...)
-		mask = e.c.policy.masker(e.filled...)
+		mask = e.masker()
 		w = &maskedWriter{w, mask}
 	}
 	(&httputil.ReverseProxy{
@@ -232,7 +231,7 @@ func (e *exchange) inspect(reply *http.Response, mask *secret.Masker) error {
 func (e *exchange) note(err error) error {
 	if _, denied := errors.AsType[*denial](err); !denied && !errors.Is(err, context.Canceled) {
 		// A server's malformed reply is quoted in the error, and may be an echo.
-		err = errors.New(e.c.policy.masker(e.filled...).Text(plain(err).Error()))
+		err = errors.New(e.masker().Text(plain(err).Error()))
 	}
 	if !errors.Is(err, context.Canceled) && e.record.Status != http.StatusSwitchingProtocols {
 		e.outcome.CompareAndSwap(nil, &err)

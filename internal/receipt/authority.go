@@ -51,6 +51,11 @@ type Item struct {
 	Reason string `json:"reason,omitempty"`
 }
 
+// IsOver reports whether a lease needs no more attention.
+func (i *Item) IsOver() bool {
+	return i.State == Revoked || i.State == Expired || i.State == Resolved || i.State == NotDone
+}
+
 // A Grant is a sandbox's hold on one secret or operation.
 type Grant struct {
 	Item

@@ -104,8 +104,8 @@ func (b *Sandbox) reportAuthority() {
 	for _, l := range b.receipt.Leases {
 		if line := fmt.Sprintf("there was no lease of %s: %s", l.Name, l.Reason); l.State == receipt.NotDone && !slices.Contains(lines, line) {
 			lines = append(lines, line)
-		} else if l.State == receipt.Unrevoked || l.State == receipt.Unknown || l.State == receipt.Active {
-			lines = append(lines, fmt.Sprintf("the lease %s of %s is %s (%s): `hotcell lease list` follows it", l.ID, l.Name, l.State, l.Reason))
+		} else if !l.IsOver() {
+			lines = append(lines, fmt.Sprintf("the lease %s of %s is %s (%s): `hotcell lease list` follows it", l.ID, l.Name, l.State, cmp.Or(l.Reason, "no answer yet")))
 		}
 	}
 	for _, d := range b.receipt.Network.Decisions {

@@ -20,6 +20,7 @@ import (
 	_ "github.com/ncruces/go-sqlite3/driver"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/verify/provider"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -85,12 +86,15 @@ func TestTheServerIsKilledAtEachStep(t *testing.T) {
 		{"after the look-up", func(w *world, _ *server) { w.Decide(commitAndHangUp) }, "confirmed", "confirmed"},
 	} {
 		t.Run(step.name, func(t *testing.T) {
+			harness.NeedTier(t, contract.Container) // whose processes the host can see
 			w, mark := once(t), rand.Text()
 			w.declare(leased("", `[ ! -e die ] || kill -9 $PPID`) + w.Provider.Write("step", "LEASED", w.Lookup(settle)))
 			s := w.serve()
 			b, script := s.create("", "step"), write("step", "k", mark)
+			b.try("sh -c 'sleep 100; :' " + mark + " >/dev/null 2>&1 &")
+			w.eventually("the sandbox's process", func() bool { return len(w.Running(mark)) > 0 })
 			step.arrange(w, s)
-			b.try(script + "; " + script + "; sleep 100 >/dev/null 2>&1 &")
+			b.try(script + "; " + script)
 			s.crash()
 			w.Decide(nil)
 			w.Watch(nil)
@@ -122,17 +126,18 @@ func TestTheServerIsKilledAtEachStep(t *testing.T) {
 	}
 }
 
-// writer takes numbers, makes a call for each, and prints those that are confirmed. One in ten has no look-up.
+// writer takes numbers, calls for each, at once again if that fails, and prints those that are confirmed. One in ten has no look-up.
 const writer = `
 import json, os, sys, urllib.request, concurrent.futures
 def write(n):
     url = os.environ["HOTCELL_BROKER"] + ("/patient" if n % 10 else "/unseen")
     key = {"Idempotency-Key": f"key-{n}"} if n % 2 else {}
-    try:
-        reply = json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps({"text": str(n)}).encode(), key)))
-        os.write(1, f"{n} {reply['effect']}\n".encode())
-    except OSError:
-        pass
+    for _ in range(2):
+        try:
+            reply = json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps({"text": str(n)}).encode(), key)))
+            return os.write(1, f"{n} {reply['effect']}\n".encode())
+        except OSError:
+            pass
 list(concurrent.futures.ThreadPoolExecutor(12).map(write, map(int, sys.argv[1:])))
 `
 

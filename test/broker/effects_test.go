@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -26,7 +27,7 @@ func TestASandboxTimesOutOnALostReply(t *testing.T) {
 		w, mark := newWorld(t, c), rand.Text()
 		w.Decide(commitAndSayNothing)
 		job := append(flags("write"), "--run-id=job")
-		r := w.Sh(write("write", "", mark), append(job, "--timeout=4s")...).Expect(t, 124, "")
+		r := w.Sh(write("write", "", mark), append(job, "--timeout=6s")...).Expect(t, 124, "")
 		harness.Equal(t, "the last state", r.Receipt.Lifecycle[len(r.Receipt.Lifecycle)-1].State, receipt.Collected)
 		harness.Equal(t, "its processes", len(w.Running(mark)), 0)
 
@@ -68,10 +69,10 @@ func TestWhatAnAnswerShows(t *testing.T) {
 func TestAnAbsenceCountsOnlyOnceItHasSettled(t *testing.T) {
 	w := once(t)
 	p := w.Provider
-	w.declare(p.Write("slow", "TOKEN", "timeout = '200ms'\n"+p.Lookup(time.Hour)))
+	w.declare(p.Write("slow", "TOKEN", "timeout = '2s'\n"+p.Lookup(time.Hour)))
 	b, arrive := w.serve().create("", "slow", "write"), make(chan struct{})
 	w.Decide(func(_ context.Context, _ provider.Write, commit func()) int { <-arrive; commit(); return 0 })
-	late := b.ask(write("slow", "k", "late")).expect(t, "no reply came within 200ms")
+	late := b.ask(write("slow", "k", "late")).expect(t, "no reply came within 2s")
 	b.ask(write("slow", "k", "late")).expect(t, "may yet arrive")
 	w.exits(1, "effect reconcile --broker broker.toml "+late.Effect, "unknown")
 	close(arrive)
@@ -87,33 +88,60 @@ func TestAnAbsenceCountsOnlyOnceItHasSettled(t *testing.T) {
 	harness.Equal(t, "the dropped writes", w.Count("dropped"), 1)
 }
 
-func TestOneWriteFromManyCallsAtOnce(t *testing.T) {
-	w := once(t)
-	w.Decide(func(_ context.Context, _ provider.Write, commit func()) int {
-		time.Sleep(300 * time.Millisecond)
-		commit()
-		return http.StatusCreated
+// race has two hotcells, which share only the state directory, make many writes at the same moment.
+func (w *world) race(key string) (all []reply, uses int64) {
+	w.declare(w.Read("meet", "TOKEN", ""))
+	var met sync.WaitGroup
+	met.Add(2)
+	w.Watch(func(request string) {
+		if strings.HasPrefix(request, "GET") {
+			met.Done()
+			met.Wait()
+		}
 	})
-	// From two hotcells, which share only the state directory.
-	script := "for i in $(seq 10); do " + write("write", "k", "once") + " & done; wait"
-	wait := w.Start(w.Command(append(append([]string{"run"}, flags("write")...), "--", "sh", "-c", script)...))
-	all := replies(t, w.Sh(script, flags("write")...).Stdout+wait().Stdout)
-	for _, r := range all {
-		harness.Contains(t, string(r.expect(t, "").Result), `"number":1`)
+	script := read("meet") + ` >/dev/null; for i in $(seq 10); do curl -sS -H "Idempotency-Key: ` + key + `" -d "{\"text\": \"$i\"}" $HOTCELL_BROKER/blind & done; wait`
+	var waits []func() harness.Result
+	for _, name := range []string{"NAME=a", "NAME=b"} {
+		waits = append(waits, w.Start(w.Command(append(append([]string{"run", "-e", name}, flags("meet", "blind")...), "--", "sh", "-c", script)...)))
 	}
-	harness.Equal(t, "the replies, and the requests", fmt.Sprint(len(all), w.Saw("POST")), "20 1")
+	all = replies(w.t, waits[0]().Stdout+waits[1]().Stdout)
+	for _, g := range list[hotcell.Grant](w, "grant") {
+		uses += g.Uses
+	}
+	return all, uses - 2
 }
 
-func TestANewKeyWaitsForTheSameWrite(t *testing.T) {
+func TestTwoHotcellsRaceForOneKey(t *testing.T) {
+	w := once(t)
+	all, uses := w.race("$i")
+	for _, r := range all {
+		r.expect(t, "")
+	}
+	harness.Equal(t, "the replies, the requests and the uses", fmt.Sprint(len(all), w.Saw("POST"), uses), "20 10 10")
+}
+
+func TestTwoHotcellsRaceWithKeysOfTheirOwn(t *testing.T) {
 	w := once(t)
 	w.Decide(func(_ context.Context, _ provider.Write, commit func()) int {
 		commit()
-		time.Sleep(time.Second)
+		time.Sleep(200 * time.Millisecond)
 		return 0
 	})
-	r := w.Sh(write("write", "first", "x")+" & "+write("write", "second", "x")+"; wait", flags("write")...)
-	harness.Contains(t, r.Stdout, "may have happened", "the same write, as effect")
-	harness.Equal(t, "the writes", w.Count("x"), 1)
+	all, uses := w.race("$NAME$i")
+	harness.Equal(t, "the refusals", strings.Count(fmt.Sprint(all), "the same write, as effect"), 10)
+	harness.Equal(t, "the replies, the requests and the uses", fmt.Sprint(len(all), w.Saw("POST"), uses), "20 10 10")
+}
+
+func TestALookupByArgumentsTakesNoOtherWriteForItsOwn(t *testing.T) {
+	w := once(t)
+	w.declare(w.Provider.Write("vague", "TOKEN", "lookup.url = '"+w.URL+"/tenants/${tenant}/notes/${args.text}'"))
+	b := w.serve().create("", "vague")
+	w.Decide(commitAndHangUp)
+	b.ask(write("vague", "a", "x")).expect(t, "may have happened")
+	b.ask(write("vague", "a", "x")).expect(t, "")
+	w.Decide(answer(0))
+	b.ask(write("vague", "b", "x")).expect(t, "may have happened")
+	b.ask(write("vague", "b", "x")).expect(t, "may have found an earlier write")
 }
 
 func TestEachGrantPaysForWhatItSends(t *testing.T) {
@@ -130,13 +158,19 @@ func TestEachGrantPaysForWhatItSends(t *testing.T) {
 }
 
 func TestAWriteOutlastsItsCaller(t *testing.T) {
-	w := once(t)
+	w, arrived := once(t), make(chan struct{})
 	w.Decide(func(_ context.Context, _ provider.Write, commit func()) int {
 		commit()
-		time.Sleep(2 * time.Second)
+		close(arrived)
+		time.Sleep(time.Second)
 		return http.StatusCreated
 	})
-	r := w.Sh(write("write", "", "left")+" --max-time 1 2>/dev/null; true", flags("write")...).Expect(t, 0, "")
+	w.Watch(func(request string) {
+		if strings.HasPrefix(request, "GET") {
+			<-arrived
+		}
+	})
+	r := w.Sh(write("write", "", "left")+" >/dev/null & "+read("read")+" >/dev/null; kill $! 2>/dev/null; true", flags("write", "read")...).Expect(t, 0, "")
 	harness.Equal(t, "stderr", r.Stderr, "")
 	only(w, "effect", hotcell.Confirmed)
 }

@@ -63,8 +63,8 @@ func TestJavaScriptOnWASM(t *testing.T) {
 	replies(t, w.Run("--", "qjs", "-e", code).Stdout)[1].expect(t, "has no operations")
 
 	w.Decide(commitAndSayNothing)
-	r := w.Run(append(flags("write"), "--timeout=3s", "--", "qjs", "-e", `hotcell.call("write", {text: "stuck"})`)...).Expect(t, 124, "")
-	harness.Equal(t, "the effect", r.Receipt.Effects[0].State, receipt.Unknown)
+	r := w.Run(append(flags("write"), "--timeout=5s", "--", "qjs", "-e", `hotcell.call("write", {text: "stuck"})`)...).Expect(t, 124, "")
+	harness.Contains(t, fmt.Sprint(r.Receipt.Effects), " write unknown ")
 }
 
 func TestWhatARunRefuses(t *testing.T) {

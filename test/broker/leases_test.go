@@ -3,14 +3,17 @@
 package broker_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
@@ -65,11 +68,34 @@ func TestALeaseLastsAsLongAsItsGrant(t *testing.T) {
 
 func TestTheGatewayTakesALeaseAndRenewsIt(t *testing.T) {
 	w := once(t)
-	w.Caller.Write("job.toml", strings.Replace(leased(`, "ttl": 2`, ""), "LEASED", "INSIDE", 1)+"[[network.allow]]\nhost = 'public.lab.test'\nsecret = 'INSIDE'")
-	r := w.Sh("TOKEN=$INSIDE; "+useSecret+"/digest; sleep 3.2; "+useSecret+"/digest; "+useSecret+"/echo", "-f", "job.toml")
-	harness.Contains(t, r.Stdout, digest(token+"-lease-1"), digest(token+"-lease-2"), strings.Repeat("*", len(token+"-lease-2")))
+	// It repeats, to a stream that is already open, the credential of each later request.
+	heard := make(chan string, 2)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/tail" {
+			heard <- r.Header.Get("Authorization")
+			return
+		}
+		fmt.Fprintln(out, "open")
+		_ = http.NewResponseController(out).Flush()
+		for range 2 {
+			value := <-heard
+			fmt.Fprintln(out, value, digest(value))
+		}
+	}))
+	certificate, err := authority.Issue(time.Hour, "tail.test")
+	harness.Must(t, err)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	server.StartTLS()
+	defer server.Close()
+	host := strings.Replace(server.Listener.Addr().String(), "127.0.0.1", "tail.test", 1)
+
+	w.Caller.Write("job.toml", leased(`, "ttl": '$((n * n * n * n * n))'`, "")+"[[network.allow]]\nsecret = 'LEASED'\nhost = '"+host+"'")
+	use := `curl -sS -H "Authorization: $LEASED" https://` + host
+	r := w.Sh("curl -sSN https://"+host+"/tail >tail & until [ -s tail ]; do sleep 0.05; done; "+use+"; sleep 1.1; "+use+"; wait; cat tail", "-f", "job.toml", "--resolve=tail.test=127.0.0.1")
+	stars := strings.Repeat("*", len(token+"-lease-1"))
+	r.Expect(t, 0, fmt.Sprintf("open\n%s %s\n%[1]s %[3]s\n", stars, digest(token+"-lease-1"), digest(token+"-lease-2")))
+	harness.Equal(t, "their states, and stderr", fmt.Sprint(r.Receipt.Leases[0].State, " ", r.Receipt.Leases[1].State, r.Stderr), "expired revoked")
 	harness.Contains(t, w.story("lease"), "expired", "revoked")
-	harness.Equal(t, "the first one's state", r.Receipt.Leases[0].State, "expired")
 }
 
 func TestAFailedRevocationStaysVisibleAndIsRetried(t *testing.T) {

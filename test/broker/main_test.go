@@ -22,11 +22,14 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/netlab"
 )
 
+// authority signs the lab's certificates.
+var authority *netlab.Authority
+
 func TestMain(m *testing.M) {
 	// These wait a good deal. A flag on the command line is parsed later, and wins.
 	_ = flag.Set("test.parallel", fmt.Sprint(2*runtime.NumCPU()))
-	err := harness.MainInLab(m, func(dir string) error {
-		_, err := netlab.StartWeb(dir)
+	err := harness.MainInLab(m, func(dir string) (err error) {
+		authority, err = netlab.StartWeb(dir)
 		return err
 	})
 	if err != nil {

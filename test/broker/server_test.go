@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -107,7 +106,7 @@ func TestAServerGivesOnlyWhatIsOffered(t *testing.T) {
 	w := once(t)
 	w.Caller.Write("bound.toml", "operation = ['write']\nsubject = 'fixed'")
 	w.Caller.Write("hotcell.toml", "broker = 'broker.toml'\noffer-operation = ['re*']\ntemplate.bound = 'bound.toml'\n[tenant.narrow]\noperations = ['read']")
-	s, ctx := (&server{Server: w.Serve("--config=hotcell.toml"), t: t}).as("acme"), t.Context()
+	s, ctx := (&server{Server: w.Serve("--config=hotcell.toml", "--pool=1"), t: t}).as("acme"), t.Context()
 	narrow := s.as("narrow")
 	for _, c := range []struct {
 		by   *server
@@ -130,13 +129,17 @@ func TestAServerGivesOnlyWhatIsOffered(t *testing.T) {
 		}
 	}
 	// The later ones come from the pool, which must hand on no operation and no subject.
-	for i := range 4 {
+	operator := s.NewOperatorKey()
+	for i := range 3 {
 		b, err := narrow.Create(ctx, hotcell.Options{Operations: []string{"read"}, Subject: fmt.Sprint("user-", i)})
 		harness.Must(t, err)
 		sandbox{b, t}.ask(read("read")).expect(t, "")
 		harness.Equal(t, "its requests", w.Saw(fmt.Sprint("/tenants/narrow/notes/n as user-", i)), 1)
 		harness.Equal(t, "a plain one's broker", narrow.create("").try("echo $HOTCELL_BROKER"), "\n")
-		time.Sleep(100 * time.Millisecond)
+		w.eventually("the pool", func() bool {
+			_, metrics := s.request("GET /metrics", "", operator)
+			return strings.Contains(metrics, "\nhotcell_pooled_sandboxes 2\n")
+		})
 	}
 	bound, err := s.Create(ctx, hotcell.Options{Template: "bound"})
 	harness.Must(t, err)

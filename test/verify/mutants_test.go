@@ -114,7 +114,7 @@ func mutations() []mutation {
 			{"broker/call.go", "g, closing := h.holds[name]", "g, closing := cmp.Or(h.holds[name], anyones[name])"},
 		}},
 		{container, "the look-up before a retry", true, verify.Effects, "looked up", []edit{
-			{"broker/effect.go", `e.State == "" || e.State == receipt.NotDone`, `e.State != receipt.Confirmed`}, {"broker/effect.go", "w.Lookup != nil && !reconciled", "false && !reconciled"},
+			{"broker/write.go", `e.State == "" || e.State == receipt.NotDone`, `e.State != receipt.Confirmed`}, {"broker/write.go", "w.Lookup != nil && !reconciled", "false && !reconciled"},
 		}},
 		{container, "a crash's doubt", true, verify.Effects, "crash", []edit{{"broker/effect.go", `e.settle(receipt.Unknown, "hotcell did not see`, `e.settle(receipt.NotDone, "hotcell did not see`}}},
 

@@ -142,6 +142,7 @@ func (o *Operation) decodeLookup(n *document.Node, name string, s scope) error {
 	own := scope{s.roots, s.arguments, map[string]bool{}}
 	t.request(&l.request, own)
 	maps.Copy(s.used, own.used)
+	l.ByID = own.used[effect]
 	t.text("found", func(path string) error {
 		if l.found = path; slices.Contains(strings.Split(path, "."), "") {
 			return errors.New("it is a path in the reply; write one such as data.0")

@@ -52,6 +52,8 @@ type Operation struct {
 type Lookup struct {
 	// Settle is how long after its loss a write may yet arrive, so that its absence shows nothing.
 	Settle time.Duration
+	// ByID is set if it asks for the effect's id, and not only for its arguments.
+	ByID bool
 
 	request request
 	// found, if set, is the path of the write within a reply that comes either way.

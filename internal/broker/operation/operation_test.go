@@ -245,7 +245,7 @@ func TestWhatALookupShows(t *testing.T) {
 		result, want string
 	}{
 		{"", 200, `{"a":1}`, `{"a":1}`}, {"", 204, "", "?"}, {"", 202, `{"a":1}`, "?"}, {"", 404, "", "no"}, {"", 200, "[]", "?"}, {"", 403, "", "?"}, {"", 302, "", "?"}, {"", 500, "", "?"},
-		{"data.0", 200, `{"data":[{"a":1}]}`, `{"a":1}`}, {"data.0", 200, `{"data":[]}`, "no"}, {"data", 200, `{"data":[]}`, "no"}, {"n", 200, `{"n":0}`, "no"},
+		{"data.0", 200, `{"data":[{"a":1}]}`, `{"a":1}`}, {"data.0", 200, `{"data":[]}`, "no"}, {"data", 200, `{"data":[]}`, "no"}, {"data.0.id", 200, `{"data":[]}`, "no"}, {"n", 200, `{"n":0}`, "no"},
 		{"data.0", 404, "", "?"}, {"data.0", 200, `{"error":1}`, "?"}, {"dta", 200, `{"data":1}`, "?"}, {"data.0", 200, `"<html>"`, "?"}, {"data.0", 200, "", "?"},
 	} {
 		happened, result, err := (&Lookup{found: c.found}).Read(c.status, json.RawMessage(c.result))

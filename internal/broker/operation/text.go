@@ -96,7 +96,7 @@ func (t text) render(values map[string]any, quote func(string) (string, error)) 
 // How far a path has led.
 const (
 	arrived = iota
-	// pastTheEnd: its last step is an index that a list is too short for.
+	// pastTheEnd: a step is an index that a list is too short for.
 	pastTheEnd
 	astray
 )
@@ -114,12 +114,12 @@ func follow(value any, path string) (_ any, where int) {
 		case isList && notIndex == nil && int(index) < len(list):
 			value = list[index]
 		case isList && notIndex == nil:
-			value, where = nil, pastTheEnd
+			return nil, pastTheEnd
 		default:
 			return nil, astray
 		}
 	}
-	return value, where
+	return value, arrived
 }
 
 // A hole is where a whole value goes in a body.

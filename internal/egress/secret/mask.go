@@ -12,7 +12,13 @@ import (
 
 // A Masker overwrites secrets with asterisks, which keeps every length and frame
 // valid. It knows the usual spellings of an echo, and cannot know all.
-type Masker struct{ needles []needle }
+type Masker struct {
+	// More, if set, is asked before each search for the secrets that there are by then.
+	More func() []string
+
+	secrets []string
+	needles []needle
+}
 
 // A needle is one spelling. In base64, the character before it and the one after
 // may hold some bits of the secret too.
@@ -23,6 +29,10 @@ type needle struct {
 
 // Add has it look for one more.
 func (m *Masker) Add(secret string) {
+	if slices.Contains(m.secrets, secret) {
+		return
+	}
+	m.secrets = append(m.secrets, secret)
 	quoted, _ := json.Marshal(secret) // a string always encodes
 	spellings := []string{secret, url.QueryEscape(secret), string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(secret, "/", `\/`)}
 	slices.Sort(spellings)
@@ -40,6 +50,11 @@ func (m *Masker) Add(secret string) {
 // Mask overwrites out wherever raw has a secret. Searching the one and writing the
 // other, it finds secrets that overlap.
 func (m *Masker) Mask(out, raw []byte) {
+	if m.More != nil {
+		for _, secret := range m.More() {
+			m.Add(secret)
+		}
+	}
 	for _, n := range m.needles {
 		for from := 0; ; from++ {
 			at := bytes.Index(raw[from:], n.text)
