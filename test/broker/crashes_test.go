@@ -10,6 +10,7 @@ import (
 	"hash/fnv"
 	mathrand "math/rand/v2"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -199,6 +200,9 @@ func (c *chaos) decide(ctx context.Context, w provider.Write, commit func()) int
 
 func TestAThousandWritesUnderDropsDelaysAndCrashes(t *testing.T) {
 	const count, settled = 1000, 3 * time.Second
+	if os.Getenv("CI") == "" {
+		t.Skip("missing: CI=true, since this takes half a minute")
+	}
 	harness.Need(t, "/usr/bin/python3")
 	w, c := once(t), &chaos{attempts: map[string]int{}, fates: map[string]int{}}
 	w.Patience = 10 * time.Minute

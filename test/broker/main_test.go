@@ -27,7 +27,7 @@ var authority *netlab.Authority
 
 func TestMain(m *testing.M) {
 	// These wait a good deal. A flag on the command line is parsed later, and wins.
-	_ = flag.Set("test.parallel", fmt.Sprint(2*runtime.NumCPU()))
+	_ = flag.Set("test.parallel", fmt.Sprint(3*runtime.NumCPU()))
 	err := harness.MainInLab(m, func(dir string) (err error) {
 		authority, err = netlab.StartWeb(dir)
 		return err

@@ -3,12 +3,14 @@
 package broker_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -128,19 +130,16 @@ func TestAServerGivesOnlyWhatIsOffered(t *testing.T) {
 			harness.Contains(t, fmt.Sprint(err), c.part)
 		}
 	}
-	// The later ones come from the pool, which must hand on no operation and no subject.
-	operator := s.NewOperatorKey()
-	for i := range 3 {
-		b, err := narrow.Create(ctx, hotcell.Options{Operations: []string{"read"}, Subject: fmt.Sprint("user-", i)})
+	// Until one has come from the pool, which must hand on no operation and no subject.
+	w.eventually("a pooled sandbox", func() bool {
+		asked, subject := time.Now(), rand.Text()
+		b, err := narrow.Create(ctx, hotcell.Options{Operations: []string{"read"}, Subject: subject})
 		harness.Must(t, err)
 		sandbox{b, t}.ask(read("read")).expect(t, "")
-		harness.Equal(t, "its requests", w.Saw(fmt.Sprint("/tenants/narrow/notes/n as user-", i)), 1)
+		harness.Equal(t, "its requests", w.Saw("/tenants/narrow/notes/n as "+subject), 1)
 		harness.Equal(t, "a plain one's broker", narrow.create("").try("echo $HOTCELL_BROKER"), "\n")
-		w.eventually("the pool", func() bool {
-			_, metrics := s.request("GET /metrics", "", operator)
-			return strings.Contains(metrics, "\nhotcell_pooled_sandboxes 2\n")
-		})
-	}
+		return w.Events("--sandbox", b.ID, "--kind=lifecycle")[0].Time.Before(asked)
+	})
 	bound, err := s.Create(ctx, hotcell.Options{Template: "bound"})
 	harness.Must(t, err)
 	sandbox{bound, t}.ask(write("write", "", "x")).expect(t, "")
