@@ -32,9 +32,9 @@ const firstStranger = 61234
 const onlyVariable = "HOTCELL_MUTANT_CHECK"
 
 // lighten leaves out of a mutant the server, which would double the time of its build, unless it is of
-// the broker. It keeps the database only for a secret's grant.
+// the broker or is to make every check. It keeps the database only for a secret's grant.
 func lighten(edits []edit, named string, replace map[string]string) (more []edit) {
-	if strings.HasPrefix(edits[0].file, "broker/") {
+	if named == "" || strings.HasPrefix(edits[0].file, "broker/") {
 		return nil
 	}
 	files := strings.Fields("server serve serve_announce config key audit audit_text receipt backup contain sandbox sandbox_exec sandbox_cp " +
