@@ -189,7 +189,12 @@ func TestAKilledRunsReceiptHasItsEffect(t *testing.T) {
 	only(w, "effect", hotcell.Unknown)
 	w.eventually("its receipt", func() bool {
 		w.Sh("true")
-		return strings.Contains(fmt.Sprint(w.Receipts()[0].Effects), e.ID+" blind unknown")
+		for _, r := range w.Receipts() {
+			if r.ID == e.Sandbox {
+				return strings.Contains(fmt.Sprint(r.Effects), e.ID+" blind unknown")
+			}
+		}
+		return false
 	})
 	w.exits(125, "effect reconcile --broker broker.toml "+e.ID, "waits for a person")
 	w.exits(125, "effect resolve "+e.ID+" maybe", "confirmed or as failed")

@@ -186,7 +186,7 @@ func (c *Caller) Start(cmd *exec.Cmd) (wait func() Result) {
 	}
 }
 
-// Receipts returns all that are in the state directory.
+// Receipts returns all that are in the state directory. Those of one second are in no order.
 func (c *Caller) Receipts() (all []*receipt.Receipt) {
 	c.t.Helper()
 	paths, _ := filepath.Glob(filepath.Join(c.State, "receipts", "*.json"))

@@ -24,10 +24,13 @@ func Mounted() contract.Tier {
 	return contract.Container
 }
 
-// Many returns how many sandboxes a test that wants n of them makes. One on gVisor costs ten containers.
+// Many returns how many sandboxes a test that wants n of them makes. One on gVisor costs ten containers,
+// and the full number is for CI.
 func Many(n int) int {
 	if Mounted() == contract.GVisor {
 		return n / 10
+	} else if os.Getenv("CI") == "" {
+		return n / 4
 	}
 	return n
 }

@@ -43,7 +43,7 @@ func TestSoak(t *testing.T) {
 		if testing.Short() || c.Tier == contract.GVisor {
 			runs, atOnce = 40, 4
 		} else if os.Getenv("CI") == "" {
-			runs /= 4
+			runs /= 10
 		}
 		s := &soak{Caller: c, binary: filepath.Join(c.Dir, "hotcell"), duration: longSleep(), content: noise(mib / 4)}
 		host(t, c.Dir, `cp "$1" hotcell`, harness.Binary)
