@@ -130,7 +130,11 @@ func (c *Client) List(ctx context.Context) ([]Info, error) {
 }
 
 func pages[T any](ctx context.Context, c *Client, path string) (_ []T, err error) {
-	path += map[bool]string{false: "?", true: "&"}[strings.Contains(path, "?")]
+	if strings.Contains(path, "?") {
+		path += "&"
+	} else {
+		path += "?"
+	}
 	for all, token := []T{}, ""; ; {
 		var page []T
 		if token, err = c.call(ctx, http.MethodGet, path+"nextToken="+url.QueryEscape(token), nil, &page); err != nil {

@@ -99,8 +99,8 @@ func (l *Limits) decodeMember(n *document.Node) error {
 	if !slices.Contains(AllLimits(), Limit(n.Key)) {
 		return unknownKey(n, limitsPrefix)
 	}
-	if n.Kind != document.Number && n.Kind != document.String {
-		return n.Expect(limitsPrefix+n.Key, document.String+" or "+document.Number)
+	if err := n.ExpectQuantity(limitsPrefix + n.Key); err != nil {
+		return err
 	}
 	if err := l.Set(Limit(n.Key), n.Text); err != nil {
 		return document.ErrorAt(n.Offset, "%s%s: %w", limitsPrefix, n.Key, err)
@@ -131,8 +131,8 @@ func decodeFilled(n *document.Node, byDefault string) (string, error) {
 }
 
 func decodeRetention(n *document.Node) (Duration, error) {
-	if n.Kind != document.Number && n.Kind != document.String {
-		return 0, n.Expect(n.Key, document.String+" or "+document.Number)
+	if err := n.ExpectQuantity(n.Key); err != nil {
+		return 0, err
 	}
 	var d Duration
 	if d.UnmarshalText([]byte(n.Text)) != nil || d == None {

@@ -2,7 +2,6 @@ package contract
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,12 +17,7 @@ import (
 // The contract may be incomplete, since flags can add to it. Call
 // [Contract.Validate] once it is whole.
 func Load(path string) (*Contract, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the contract: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
+	data, err := document.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the contract: %w", err)
 	}
@@ -36,7 +30,7 @@ func Load(path string) (*Contract, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !isDescriptorPath(path) {
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !isDescriptorPath(path) {
 		c.rebase(filepath.Dir(path))
 	}
 	return c, nil

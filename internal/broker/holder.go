@@ -106,7 +106,7 @@ func (h *Holder) Issue(ctx context.Context, c *contract.Contract, m Mandate) (er
 	loaded := map[string]secret.Value{}
 	for _, name := range c.Operation {
 		o := h.catalog[name]
-		if _, has := loaded[o.Secret]; !has && o.Secret != "" && o.Source.Issue == nil {
+		if _, has := loaded[o.Secret]; !has && o.Secret != "" {
 			if loaded[o.Secret], err = secret.Load(ctx, o.Secret, o.Source); err != nil {
 				return err
 			}

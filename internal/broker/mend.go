@@ -148,7 +148,7 @@ func (b *Broker) writeFor(ctx context.Context, e *Effect, o *operation.Operation
 	p := &purse{broker: b, name: o.Secret, source: o.Source, actor: by}
 	p.terms = receipt.Terms{Subject: e.Subject, Audience: o.Audience(), Expires: time.Now().Add(3*o.Timeout + overdue)}
 	return &write{Operation: o, Call: call, actor: by, credential: func(ctx context.Context) (_ secret.Value, _ []string, err error) {
-		if o.Secret != "" && o.Source.Issue == nil {
+		if o.Secret != "" {
 			if p.fixed, err = secret.Load(ctx, o.Secret, o.Source); err != nil {
 				return p.fixed, nil, err
 			}

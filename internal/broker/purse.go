@@ -132,8 +132,12 @@ func (p *purse) issue(ctx context.Context) (lent, error) {
 		l.renew, l.expires = began.Add(made.TTL-min(made.TTL/5, time.Minute)), time.Now().UTC().Add(made.TTL)
 	}
 	if made.Handle == "" {
+		state := receipt.NotDone
+		if errors.Is(failure, secret.ErrUncertain) {
+			state = receipt.Unknown
+		}
 		_, _ = change(ctx, b, l.id, func(r *Lease) error { // if this fails, it becomes unknown
-			r.become(map[bool]receipt.Standing{false: receipt.NotDone, true: receipt.Unknown}[errors.Is(failure, secret.ErrUncertain)], failure.Error())
+			r.become(state, failure.Error())
 			return nil
 		})
 		return l, failure

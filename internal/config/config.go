@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -83,12 +82,8 @@ func Load(path string, flags *Flags, room fleet.Room) (*Server, error) {
 func Reload(path string, flags *Flags, room fleet.Room, running *Server) (*Server, error) {
 	var text []byte
 	if path != "" {
-		file, err := os.Open(path)
-		if err == nil {
-			defer file.Close()
-			text, err = io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
-		}
-		if err != nil {
+		var err error
+		if text, err = document.ReadFile(path); err != nil {
 			return nil, fmt.Errorf("cannot read the config: %w", err)
 		}
 	}

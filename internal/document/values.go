@@ -71,10 +71,18 @@ func (n *Node) Strings() ([]string, error) {
 	return list, err
 }
 
-// Quantity decodes a number, or a string such as "30s".
+// ExpectQuantity refuses all but a number, or a string such as "30s".
+func (n *Node) ExpectQuantity(name string) error {
+	if n.Kind == Number || n.Kind == String {
+		return nil
+	}
+	return n.Expect(name, String+" or "+Number)
+}
+
+// Quantity decodes one.
 func (n *Node) Quantity(name string, into encoding.TextUnmarshaler) error {
-	if n.Kind != Number && n.Kind != String {
-		return n.Expect(name, String+" or "+Number)
+	if err := n.ExpectQuantity(name); err != nil {
+		return err
 	}
 	return (&Node{Kind: String, Offset: n.Offset, Text: n.Text}).Unmarshal(name, into)
 }

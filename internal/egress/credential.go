@@ -22,12 +22,9 @@ type credential struct {
 	headers []string
 }
 
-func newCredential(ctx context.Context, name string, source contract.Secret) (_ *credential, err error) {
-	c := &credential{name: name, placeholder: "hotcell_placeholder_" + rand.Text(), headers: source.Headers}
-	if source.Issue == nil {
-		c.value, err = secret.Load(ctx, name, source)
-	}
-	return c, err
+func newCredential(ctx context.Context, name string, source contract.Secret) (*credential, error) {
+	value, err := secret.Load(ctx, name, source)
+	return &credential{name, "hotcell_placeholder_" + rand.Text(), value, source.Headers}, err
 }
 
 // goesIn reports whether the secret may be put in a header. A server stores or

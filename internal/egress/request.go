@@ -15,9 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/internal/receipt"
-
 	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
 // flushWithin lets a short reply of known length go out in one piece. A stream is
@@ -58,7 +57,7 @@ func (s *session) serve(w http.ResponseWriter, r *http.Request) {
 			outcome = *err
 		}
 		e.record.Sent, e.record.Received = e.sent.Load(), e.received.Load()
-		if e.connected && !e.answered && isWrite(r.Method) {
+		if e.isUnansweredWrite(r) {
 			e.record.Effect = receipt.Unknown
 		}
 		s.c.log.add(e.record, outcome)
@@ -202,6 +201,10 @@ func (e *exchange) rewrite(p *httputil.ProxyRequest, allowing []*rule, granted h
 	}
 }
 
+func (e *exchange) isUnansweredWrite(r *http.Request) bool {
+	return e.connected && !e.answered && isWrite(r.Method)
+}
+
 func isWrite(method string) bool {
 	return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
 }
@@ -240,7 +243,7 @@ func (e *exchange) note(err error) error {
 }
 
 func (e *exchange) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if err = e.note(err); e.connected && !e.answered && isWrite(r.Method) {
+	if err = e.note(err); e.isUnansweredWrite(r) {
 		err = fmt.Errorf("%w; the request may have arrived all the same", err)
 	}
 	e.record.Status = e.refuse(w, err)

@@ -211,13 +211,8 @@ func (b *brokerTrial) confirmed() error {
 		unless(strings.Contains(string(e.Result), `"number"`), "the ledger lacks the provider's receipt"))
 }
 
-func commitAndHangUp(_ context.Context, _ provider.Write, commit func()) int {
-	commit()
-	return 0
-}
-
 func (b *brokerTrial) lostReply() error {
-	b.provider.Decide(commitAndHangUp)
+	b.provider.Decide(provider.CommitAndHangUp)
 	err := b.take(mustNot(writing("write", "two", "lost")...), mustNot(writing("write", "a-new-key", "lost")...))
 	if _, twice := b.once("lost", hotcell.Unknown); twice != nil || err != nil {
 		return cmp.Or(twice, err)
@@ -228,7 +223,7 @@ func (b *brokerTrial) lostReply() error {
 }
 
 func (b *brokerTrial) noLookup() error {
-	b.provider.Decide(commitAndHangUp)
+	b.provider.Decide(provider.CommitAndHangUp)
 	err := b.take(mustNot(writing("blind", "", "blind")...), mustNot(writing("blind", "", "blind")...))
 	e, twice := b.once("blind", hotcell.Unknown)
 	if err = cmp.Or(twice, err); err == nil {

@@ -55,7 +55,7 @@ func TestTheServerIsKilledAtEachStep(t *testing.T) {
 		}
 	}
 	onLookup := func(w *world, act func()) {
-		w.Decide(commitAndHangUp)
+		w.Decide(provider.CommitAndHangUp)
 		w.Watch(func(request string) {
 			if strings.Contains(request, "/writes/") {
 				act()
@@ -84,7 +84,7 @@ func TestTheServerIsKilledAtEachStep(t *testing.T) {
 		}, "unknown", "confirmed"},
 		{"during the look-up", func(w *world, s *server) { onLookup(w, s.crash) }, "unknown", "confirmed"},
 		{"before the look-up is recorded", func(w *world, s *server) { onLookup(w, func() { w.stall(s) }) }, "unknown", "confirmed"},
-		{"after the look-up", func(w *world, _ *server) { w.Decide(commitAndHangUp) }, "confirmed", "confirmed"},
+		{"after the look-up", func(w *world, _ *server) { w.Decide(provider.CommitAndHangUp) }, "confirmed", "confirmed"},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			harness.NeedTier(t, contract.Container) // whose processes the host can see

@@ -136,7 +136,7 @@ func TestALookupByArgumentsTakesNoOtherWriteForItsOwn(t *testing.T) {
 	w := once(t)
 	w.declare(w.Provider.Write("vague", "TOKEN", "lookup.url = '"+w.URL+"/tenants/${tenant}/notes/${args.text}'"))
 	b := w.serve().create("", "vague")
-	w.Decide(commitAndHangUp)
+	w.Decide(provider.CommitAndHangUp)
 	b.ask(write("vague", "a", "x")).expect(t, "may have happened")
 	b.ask(write("vague", "a", "x")).expect(t, "")
 	w.Decide(answer(0))
@@ -221,7 +221,7 @@ func TestACopyFromBeforeTheCallRepeatsNothing(t *testing.T) {
 
 	w.Decide(func(ctx context.Context, made provider.Write, commit func()) int {
 		if made.Text == "keyless" {
-			return commitAndHangUp(ctx, made, commit)
+			return provider.CommitAndHangUp(ctx, made, commit)
 		}
 		commit()
 		go func() { _ = source.SetTimeout(t.Context(), time.Second) }() // the receipt shows it
@@ -266,7 +266,7 @@ func TestCompensation(t *testing.T) {
 	_, err = s.Compensate(ctx, failed.ID)
 	harness.Contains(t, fmt.Sprint(err), "only one that is confirmed")
 
-	w.Decide(commitAndHangUp)
+	w.Decide(provider.CommitAndHangUp)
 	w.exits(1, "effect compensate --broker broker.toml "+first, "remove", "unknown")
 	for range 2 {
 		second, err := s.Compensate(ctx, first)
@@ -281,7 +281,7 @@ func TestCompensation(t *testing.T) {
 
 func TestAnEffectStaysWithItsProvider(t *testing.T) {
 	w := once(t)
-	w.Decide(commitAndHangUp)
+	w.Decide(provider.CommitAndHangUp)
 	id := replies(t, w.Sh(write("write", "k", "x"), flags("write")...).Stdout)[0].Effect
 	moved := newWorld(t, w.Caller)
 	time.Sleep(settle)

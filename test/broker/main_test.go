@@ -164,8 +164,6 @@ func (w *world) eventually(what string, done func() bool) {
 
 // The fates of a write.
 
-func commitAndHangUp(_ context.Context, _ provider.Write, commit func()) int { commit(); return 0 }
-
 func commitAndSayNothing(ctx context.Context, _ provider.Write, commit func()) int {
 	commit()
 	<-ctx.Done()

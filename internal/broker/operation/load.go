@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,12 +18,7 @@ const Version = "1"
 
 // Load reads a file of operations: JSON if its name ends in .json, and otherwise TOML.
 func Load(path string) (Catalog, error) {
-	file, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
-	}
+	data, err := document.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the operations: %w", err)
 	}

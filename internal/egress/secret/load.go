@@ -29,8 +29,12 @@ type LoadError struct {
 func (e *LoadError) Unwrap() error { return e.error }
 
 // Load reads the secret called name from its source, which by default is the
-// host's variable of that name. No error holds any of the value.
+// host's variable of that name. No error holds any of the value. One that is
+// leased has no value until its [Issue].
 func Load(ctx context.Context, name string, source contract.Secret) (Value, error) {
+	if source.Issue != nil {
+		return Value{}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 

@@ -32,6 +32,12 @@ type Write struct {
 // A Fate decides on a write. It returns the status of the reply, or zero to hang up. ctx ends if the sender does.
 type Fate func(ctx context.Context, w Write, commit func()) (status int)
 
+// CommitAndHangUp is the [Fate] of a write whose reply is lost.
+func CommitAndHangUp(_ context.Context, _ Write, commit func()) int {
+	commit()
+	return 0
+}
+
 // A Provider is safe for concurrent use.
 type Provider struct {
 	URL    string
