@@ -1,0 +1,95 @@
+//go:build linux
+
+package rig
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hotcell-sandbox/hotcell/test/harness"
+)
+
+// A Release is the chart, installed under the name "hotcell" for one test.
+type Release struct {
+	// Namespace holds the replicas, and Sandboxes the pods of the pod tier.
+	Namespace, Sandboxes string
+
+	cluster *Cluster
+}
+
+// Chart returns the chart's folder.
+func Chart() string { return Source("deploy/helm/hotcell") }
+
+// NewRelease makes a namespace that lasts until the test ends, and installs nothing yet.
+func (c *Cluster) NewRelease(t testing.TB) *Release {
+	t.Helper()
+	id := strings.ToLower(rand.Text()[:8])
+	// node/by-namespace knows the second prefix.
+	r := &Release{Namespace: "hotcell-" + id, Sandboxes: "sandboxes-" + id, cluster: c}
+	c.Kubectl(t, "create", "namespace", r.Namespace)
+	t.Cleanup(func() {
+		c.Kubectl(t, "delete", "namespace", "--ignore-not-found", "--wait=false", r.Namespace, r.Sandboxes)
+	})
+	return r
+}
+
+// Install installs the chart with the pod tier on, and with values as helm's --set takes them.
+// Its replicas fit no node, so that the test's own hotcell can act in their place, with [Release.Env].
+func (c *Cluster) Install(t testing.TB, values ...string) *Release {
+	t.Helper()
+	r := c.NewRelease(t)
+	r.Helm(t, "install", append([]string{"podTier.enabled=true"}, values...)...)
+	// No pod is admitted until a controller has made this.
+	harness.Must(t, c.await("kube-controller-manager", func() error {
+		return c.try("get", "--namespace", r.Sandboxes, "serviceaccount/default")
+	}))
+	return r
+}
+
+// Helm runs helm's install, upgrade or template with the required values and then the given ones,
+// and returns its stdout. A failure ends the test, and so does a warning.
+func (r *Release) Helm(t testing.TB, verb string, values ...string) string {
+	t.Helper()
+	args := []string{verb, "hotcell", Chart(), "--namespace", r.Namespace}
+	for _, value := range append([]string{
+		"image.repository=" + agentRepository, "image.tag=none", "existingSecret=hotcell", "bucket=s3://hotcell",
+		"podTier.namespace=" + r.Sandboxes, "nodeSelector.rig=nowhere",
+	}, values...) {
+		args = append(args, "--set", value)
+	}
+	var stdout, stderr strings.Builder
+	helm := r.cluster.Command("helm", args...)
+	helm.Stdout, helm.Stderr = &stdout, &stderr
+	if err := helm.Run(); err != nil || stderr.Len() > 0 {
+		t.Fatalf("%s: %v: %s", helm, err, stderr.String())
+	}
+	return stdout.String()
+}
+
+// Kubeconfig returns a file that anyone may read, with nothing but a token of the chart's ServiceAccount.
+func (r *Release) Kubeconfig(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "hotcell-kubeconfig-")
+	harness.Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	path := filepath.Join(dir, "kubeconfig")
+	harness.Must(t, r.cluster.writeKubeconfig(path, r.cluster.Kubectl(t, "create", "token", "--namespace", r.Namespace, "hotcell")))
+	harness.Must(t, os.Chmod(dir, 0o755))
+	harness.Must(t, os.Chmod(path, 0o644))
+	return path
+}
+
+// Env waits for the node, and returns the variables that give hotcell the pod tier with a replica's rights.
+func (r *Release) Env(t testing.TB) []string {
+	t.Helper()
+	return []string{
+		"KUBECONFIG=" + r.Kubeconfig(t),
+		"HOTCELL_POD_NAMESPACE=" + r.Sandboxes,
+		"HOTCELL_POD_AGENT_IMAGE=" + r.cluster.AgentImage(t),
+		// Away from the nodes that [Cluster.AddNode] makes for other tests.
+		"HOTCELL_POD_NODE_SELECTOR=kubernetes.io/hostname=" + Node,
+	}
+}
