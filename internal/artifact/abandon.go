@@ -31,11 +31,14 @@ func (s *Store) Abandon(ctx context.Context, tenant, runID string) error {
 	return err
 }
 
-// unfinishedContent returns the partial writes of a run's items that can be no other's.
+// unfinishedContent returns the partial writes of a run's items that can be no other's. It aborts those that have no key yet.
 func (s *Store) unfinishedContent(ctx context.Context, t space, run Run, own string) (found []Object, err error) {
 	mine, shards := map[string]bool{}, map[string]bool{}
 	for _, item := range run.Items {
 		mine[item.SHA256], shards[t.shard(item.SHA256[:2])] = true, true
+	}
+	if len(mine) == 0 {
+		return nil, nil
 	}
 	var candidates []Object
 	for shard := range shards {
@@ -44,6 +47,10 @@ func (s *Store) unfinishedContent(ctx context.Context, t space, run Run, own str
 			return nil, err
 		}
 		candidates = append(candidates, objects...)
+	}
+	hidden, err := s.hiddenWrites(ctx, t)
+	if err != nil {
+		return nil, err
 	}
 	// Only now, since a Keep announces itself before it writes.
 	others, err := s.bucket.List(ctx, t.pending())
@@ -63,5 +70,14 @@ func (s *Store) unfinishedContent(ctx context.Context, t space, run Run, own str
 			found = append(found, object)
 		}
 	}
+	if err == nil && len(hidden) > 0 {
+		err = s.bucket.Abort(ctx, t.blobs(), func(o Object) bool { return hidden[o] && mine[digestOf(o.Key)] })
+	}
 	return found, err
+}
+
+// hiddenWrites returns the unfinished writes of a tenant's content that no listing shows.
+func (s *Store) hiddenWrites(ctx context.Context, t space) (map[Object]bool, error) {
+	all := map[Object]bool{}
+	return all, s.bucket.Abort(ctx, t.blobs(), func(o Object) bool { all[o] = true; return false })
 }

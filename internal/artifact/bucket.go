@@ -8,9 +8,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
+
+// ErrBucket marks the failure of a bucket that is reached over a network.
+var ErrBucket = errors.New("the bucket cannot be used")
 
 // A Bucket is what any object store gives. A key that is not there is [fs.ErrNotExist].
 type Bucket interface {
@@ -23,6 +27,8 @@ type Bucket interface {
 	List(ctx context.Context, prefix string) ([]Object, error)
 	// Remove removes a key or, if that ends in a slash, all beneath it.
 	Remove(ctx context.Context, key string) error
+	// Abort gives up the chosen of the unfinished writes beneath a prefix that no listing shows.
+	Abort(ctx context.Context, prefix string, chosen func(Object) bool) error
 }
 
 // An Object is an entry of a listing. A folder's key ends in a slash.
@@ -30,11 +36,12 @@ type Object struct {
 	Key     string
 	Size    int64
 	ModTime time.Time
+	// Version changes with the content. ModTime need not, since S3's is in whole seconds.
+	Version string
 	IsDir   bool
 }
 
-// A folder is a bucket on the local disk. A library for buckets would be initialized at
-// every start of hotcell, for a twentieth of a short run's time.
+// A folder is a bucket on the local disk.
 type folder string
 
 func (f folder) path(key string) string { return filepath.Join(string(f), key) }
@@ -86,7 +93,7 @@ func (f folder) List(ctx context.Context, prefix string) (objects []Object, _ er
 		case info.IsDir():
 			objects = append(objects, Object{Key: dir + entry.Name() + "/", IsDir: true})
 		default:
-			objects = append(objects, Object{Key: dir + entry.Name(), Size: info.Size(), ModTime: info.ModTime()})
+			objects = append(objects, Object{Key: dir + entry.Name(), Size: info.Size(), ModTime: info.ModTime(), Version: strconv.FormatInt(info.ModTime().UnixNano(), 10)})
 		}
 	}
 	return objects, context.Cause(ctx)
@@ -98,5 +105,8 @@ func (f folder) Remove(_ context.Context, key string) error {
 	}
 	return os.Remove(f.path(key))
 }
+
+// Abort has nothing to do, since a listing shows all that is in a folder.
+func (folder) Abort(context.Context, string, func(Object) bool) error { return nil }
 
 func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

@@ -71,13 +71,21 @@ type pruner struct {
 	Pruned
 	now time.Time
 
-	kept map[string]bool      // The keys of the content that the tenant's runs may need.
-	read map[string]time.Time // The manifests that kept covers, by when they were written.
+	kept map[string]bool   // The keys of the content that the tenant's runs may need.
+	read map[string]string // The versions of the manifests that kept covers.
 }
 
 func (p *pruner) prune(ctx context.Context, t space) error {
-	p.kept, p.read = map[string]bool{}, map[string]time.Time{}
-	if err := errors.Join(p.removeAbandoned(ctx, t.doomed()), p.removeAbandoned(ctx, t.pending()), p.mark(ctx, t)); err != nil {
+	p.kept, p.read = map[string]bool{}, map[string]string{}
+	// Before the mark, since a Keep announces itself before it writes.
+	hidden, err := p.hiddenWrites(ctx, t)
+	if err = errors.Join(err, p.removeAbandoned(ctx, t.doomed()), p.removeAbandoned(ctx, t.pending()), p.mark(ctx, t)); err == nil && len(hidden) > 0 {
+		// Not every bucket tells the age of one.
+		err = p.bucket.Abort(ctx, t.blobs(), func(o Object) bool {
+			return hidden[o] && (!p.kept[o.Key] || !o.ModTime.IsZero() && p.now.Sub(o.ModTime) >= abandoned)
+		})
+	}
+	if err != nil {
 		return err
 	}
 	unused, err := p.findUnused(ctx, t)
@@ -112,10 +120,10 @@ func (p *pruner) mark(ctx context.Context, t space) error {
 			return err
 		}
 		for _, object := range objects {
-			if p.read[object.Key].Equal(object.ModTime) {
+			if object.Version != "" && p.read[object.Key] == object.Version {
 				continue
 			}
-			p.read[object.Key] = object.ModTime
+			p.read[object.Key] = object.Version
 			if err := p.markManifest(ctx, t, object, prefix == t.runs()); err != nil {
 				return err
 			}
@@ -148,8 +156,12 @@ func (p *pruner) markManifest(ctx context.Context, t space, object Object, finis
 
 // findUnused lists shard by shard, so that a busy Keep seldom disturbs a listing.
 func (p *pruner) findUnused(ctx context.Context, t space) (unused []Object, err error) {
-	for shard := range 256 {
-		objects, err := p.bucket.List(ctx, t.shard(fmt.Sprintf("%02x", shard)))
+	shards, err := p.bucket.List(ctx, t.blobs())
+	if err != nil {
+		return nil, err
+	}
+	for _, shard := range shards {
+		objects, err := p.bucket.List(ctx, shard.Key)
 		for _, object := range objects {
 			if isUnfinished(object.Key) {
 				err = errors.Join(err, p.removeIfAbandoned(ctx, object))

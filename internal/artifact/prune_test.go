@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 )
@@ -60,7 +58,9 @@ func TestAbandonTakesOnlyADeadRunsOwn(t *testing.T) {
 func TestACrashsLeftoversGoAfterADay(t *testing.T) {
 	f := newFixture(t)
 	f.keep("one", future, "a")
-	f.check(os.Rename(filepath.Join(f.dir, local.runs(), "one.json"), filepath.Join(f.dir, local.pending(), "one.json")))
+	manifest, err := f.readAll(t.Context(), local.runs()+"one.json")
+	f.check(errors.Join(err, f.remove(t.Context(), local.runs()+"one.json")))
+	f.plant(local.pending()+"one.json", string(manifest))
 	f.plant(local.runs()+"cut.json", `{"vers`)
 	f.plant(local.runs()+"r.json.1.tmp", "")
 	f.plant(local.doomed()+"d.json", "[]")
@@ -136,16 +136,13 @@ func TestAKeepAtEachStepOfAPrune(t *testing.T) {
 	f.keep("old", past, "a")
 	last, copies := steps(f, 0, nil), 0
 	for at := 1; at <= last; at++ {
-		if at > 30 && at < last-50 && at%100 != 0 {
-			continue // The 256 listings in the middle are all alike.
-		}
 		f.keep("old", past, "a")
 		kept := false
 		steps(f, at, func() { f.keep("new", future, "a"); kept = true })
 		if kept {
 			f.wantKept("a")
 		}
-		if _, err := os.Stat(filepath.Join(f.dir, local.ownCopy(digest("a"), "new"))); err == nil {
+		if _, err := f.bucket.Size(t.Context(), local.ownCopy(digest("a"), "new")); err == nil {
 			copies++
 		}
 		f.prune(future)
@@ -155,9 +152,27 @@ func TestAKeepAtEachStepOfAPrune(t *testing.T) {
 	}
 }
 
+// The manifest that a prune has read is replaced, on S3 within the second that is its time.
+func TestALaterKeepAtEachStepOfAPrune(t *testing.T) {
+	for at, reached := 1, true; reached; at++ {
+		f, count := newFixture(t), 0
+		f.keep("old", past, "a")
+		f.keep("session", future, "b")
+		_, err := InBucket(hook{f.bucket, func() {
+			if count++; count == at {
+				f.keep("session", future, "a")
+			}
+		}}).Prune(t.Context(), time.Now())
+		f.check(err)
+		if reached = count >= at; reached {
+			f.wantKept("a", "b")
+		}
+	}
+}
+
 func TestKeepsAndPrunesAtOnce(t *testing.T) {
 	f := newFixture(t)
-	other := InFolder(f.dir)
+	other := InBucket(f.bucket)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	done := make(chan error)

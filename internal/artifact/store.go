@@ -28,6 +28,8 @@ var ErrNotFound = errors.New("no such artifact, or it has expired")
 const (
 	tenantsPrefix = "v1/tenants/"
 	prunedKey     = "v1/pruned"
+	// ProbePrefix begins the keys with which a bucket is tried. A prune removes those that a crash has left.
+	ProbePrefix = prunedKey + ".probe-"
 )
 
 // A Store holds artifacts. Any number of goroutines and processes may use one.
@@ -35,6 +37,9 @@ type Store struct{ bucket Bucket }
 
 // InFolder returns the store in a local folder, which is made when it is first written.
 func InFolder(dir string) *Store { return &Store{folder(dir)} }
+
+// InBucket returns the store in a bucket.
+func InBucket(bucket Bucket) *Store { return &Store{bucket} }
 
 // Erase removes all that is a tenant's.
 func (s *Store) Erase(ctx context.Context, tenant string) error {
@@ -57,9 +62,10 @@ func spaceOf(tenant string) (space, error) {
 
 func (t space) runs() string    { return string(t) + "runs/" }
 func (t space) pending() string { return string(t) + "pending/" }
+func (t space) blobs() string   { return string(t) + "blobs/" }
 func (t space) doomed() string  { return string(t) + "doomed/" }
 
-func (t space) shard(prefix string) string { return string(t) + "blobs/" + prefix + "/" }
+func (t space) shard(prefix string) string { return t.blobs() + prefix + "/" }
 func (t space) blob(digest string) string  { return t.shard(digest[:2]) + digest }
 
 func (t space) ownCopy(digest, runID string) string { return t.blob(digest) + "." + runID }

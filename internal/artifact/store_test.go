@@ -24,13 +24,13 @@ var future = time.Date(2999, 1, 2, 3, 4, 5, 0, time.UTC)
 type fixture struct {
 	testing.TB
 	*Store
-	dir string
 }
 
+// NewBucket returns an empty one. The build tag shared replaces it.
+var NewBucket = func(t testing.TB) Bucket { return folder(filepath.Join(t.TempDir(), "store")) }
+
 func newFixture(t testing.TB) *fixture {
-	f := &fixture{TB: t, dir: filepath.Join(t.TempDir(), "store")}
-	f.Store = InFolder(f.dir)
-	return f
+	return &fixture{t, InBucket(NewBucket(t))}
 }
 
 func (f *fixture) check(err error) {
@@ -80,19 +80,28 @@ func (f *fixture) wantKept(contents ...string) {
 // wantFiles compares the names of the tenants' files, and wants all to be private.
 func (f *fixture) wantFiles(want ...string) {
 	f.Helper()
-	var got []string
-	f.check(filepath.Walk(f.dir, func(path string, info fs.FileInfo, err error) error {
-		if err == nil && info.Mode()&0o077 != 0 {
-			f.Errorf("%s has mode %v", path, info.Mode())
-		}
-		if err == nil && !info.IsDir() && info.Name() != "pruned" {
-			got = append(got, info.Name())
-		}
-		return err
-	}))
+	got := f.files("")
 	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
 		f.Error(diff)
 	}
+}
+
+func (f *fixture) files(prefix string) (names []string) {
+	objects, err := f.bucket.List(f.Context(), prefix)
+	f.check(err)
+	for _, object := range objects {
+		if dir, ok := f.bucket.(folder); ok {
+			if info, err := os.Stat(dir.path(object.Key)); err != nil || info.Mode()&0o077 != 0 {
+				f.Errorf("%s is not private: %v", object.Key, err)
+			}
+		}
+		if object.IsDir {
+			names = append(names, f.files(object.Key)...)
+		} else if object.Key != prunedKey {
+			names = append(names, filepath.Base(object.Key))
+		}
+	}
+	return names
 }
 
 func (f *fixture) plant(key, text string) { f.check(f.writeAll(f.Context(), key, []byte(text))) }
@@ -220,7 +229,7 @@ func TestManifestV1(t *testing.T) {
 	}))
 	want, err := os.ReadFile("testdata/manifest-v1.json")
 	f.check(err)
-	if got, err := os.ReadFile(f.dir + "/v1/tenants/local/runs/run-1.json"); string(got) != string(want) {
+	if got, err := f.readAll(t.Context(), "v1/tenants/local/runs/run-1.json"); string(got) != string(want) {
 		t.Errorf("got %s, %v", got, err)
 	}
 	runs, err := f.List(t.Context(), localTenant)

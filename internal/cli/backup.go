@@ -18,6 +18,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/backup"
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -42,6 +43,9 @@ standard output. The archive holds the private keys, so keep it as you would a s
 				return fmt.Errorf("cannot make the backup: %w", err)
 			}
 			say(os.Stderr, fmt.Sprintf("backed up %d files, %s, of %s", summary.Files, units.BytesSize(float64(summary.Bytes)), dir.Home()))
+			if hostfs.Exists(dir.BucketCache()) {
+				say(os.Stderr, "its server has a bucket, so the tenants' artifacts, snapshots and templates are left out: copy the bucket too")
+			}
 			return noteHost(s, audit.Event{Action: "backed-up"})
 		}),
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/api"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/bucket"
 	"github.com/hotcell-sandbox/hotcell/internal/config"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	images "github.com/hotcell-sandbox/hotcell/internal/image/store"
@@ -108,6 +109,11 @@ func (s *server) serve(out io.Writer) (err error) {
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	defer listener.Close()
+	if settings.Bucket.Name != "" {
+		if dir.Bucket, err = bucket.Connect(context.Background(), settings.Bucket); err != nil {
+			return err
+		}
+	}
 	host.Fallback, host.Strict, host.Progress = nil, !settings.Fleet.Offer.BestEffort, func(line string) { logger.Info(line) }
 	host.Images = sync.OnceValues(func() (*images.Store, error) { return openImages(dir, logImages(logger)) })
 	records, err := store.Open(context.Background(), dir.Home())

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/bucket"
 	"github.com/hotcell-sandbox/hotcell/internal/document"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
@@ -29,6 +30,8 @@ type Server struct {
 	Drain       contract.Duration
 	LogJSON     bool
 	LogLevel    slog.Level
+	// Bucket has no name for a server that keeps all on its own disk.
+	Bucket bucket.Location
 	// Traces is the base URL of a receiver of spans.
 	Traces string
 	Fleet  fleet.Config
@@ -149,6 +152,11 @@ func build(values []value, dir string, room fleet.Room) (*Server, error) {
 			return nil, last.blame(err)
 		}
 	}
+	if text := os.Getenv(bucket.Variable); text != "" && s.Bucket.Name == "" {
+		if err := setBucket(s, text); err != nil {
+			return nil, flagError{fmt.Errorf("$%s: %w", bucket.Variable, err)}
+		}
+	}
 	var err error
 	s.Fleet.Policies, err = buildPolicies(values)
 	return s, err
@@ -182,6 +190,7 @@ func (s *Server) checkChange(next *Server, values []value) error {
 		{"listen", "it", s.Listen.String() == next.Listen.String()},
 		{"tls-cert", "whether there is one", (s.Certificate == nil) == (next.Certificate == nil)},
 		{"best-effort", "it", s.Fleet.BestEffort == next.Fleet.BestEffort}, {"tier", "it", s.Fleet.Tier == next.Fleet.Tier},
+		{"bucket", "it", s.Bucket == next.Bucket},
 		{"log.format", "it", s.LogJSON == next.LogJSON}, {"traces.endpoint", "it", s.Traces == next.Traces},
 	} {
 		if fixed.same {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/bucket"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
@@ -62,6 +63,7 @@ func settings() []setting {
 			s.Fleet.Offer.BestEffort = s.Fleet.BestEffort || !s.Exposed()
 			return err
 		}),
+		row("bucket", word, "", "keep artifacts and snapshots in S3, at the `URL` s3://BUCKET[/PREFIX][?endpoint=URL&region=REGION] (default $HOTCELL_BUCKET)", setBucket),
 		row("offer-image", list, "", "let callers name the images that match `GLOB`, or host", offerImage),
 		row("offer-tier", list, "", "off loopback, let callers name a `TIER` that runs in the server's own process: wasm", offerTier),
 		row("offer-path", list, "", "let one-shot runs name `PATH` as an input, workspace or repository", offerPath),
@@ -102,6 +104,11 @@ func setListen(s *Server, text string) (err error) {
 		return fmt.Errorf("%.100q is not an address: write HOST:PORT, such as 127.0.0.1:7070", text)
 	}
 	return nil
+}
+
+func setBucket(s *Server, text string) (err error) {
+	s.Bucket, err = bucket.Parse(text)
+	return err
 }
 
 func setMost(s *Server, text string) error {

@@ -74,7 +74,7 @@ type Fleet struct {
 // destroys what an earlier one left there, and records why. spans may be nil.
 func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, config *Config, logger *slog.Logger, spans *telemetry.Exporter) (*Fleet, error) {
 	f := &Fleet{
-		Store: records, Artifacts: artifact.InFolder(s.State.Artifacts()), Logger: logger, Opened: time.Now(), supervisor: s,
+		Store: records, Artifacts: s.State.TenantsArtifacts(), Logger: logger, Opened: time.Now(), supervisor: s,
 		reconfigured: make(chan struct{}, 1), tenants: map[string]*tenant{}, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{},
 	}
 	f.changed.L, f.snapshots = &f.mu, snapshot.InFolder(s.State.Artifacts())

@@ -106,7 +106,7 @@ func Expire(ctx context.Context, dir *state.Dir, records *store.Store, keep Rete
 		return gone, fmt.Errorf("nothing expires: %w", state.ErrContained)
 	}
 	var errs [4]error
-	gone.Artifacts, errs[0] = artifact.InFolder(dir.Artifacts()).Prune(ctx, time.Now())
+	gone.Artifacts, errs[0] = dir.TenantsArtifacts().Prune(ctx, time.Now())
 	if keep.Log > 0 {
 		gone.Events, errs[1] = records.ExpireLog(ctx, time.Now().Add(-keep.Log))
 	}

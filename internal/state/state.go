@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -25,6 +26,8 @@ type Dir struct {
 	Spool *audit.Spool
 	// Log writes to the spool, unless a server has put its own here.
 	Log *audit.Log
+	// Bucket, if a server has set it, takes the place of the artifacts' folder for its tenants.
+	Bucket artifact.Bucket
 	// Testify, if set, adds what the broker knows to the receipt of a run whose hotcell has died.
 	Testify func(*receipt.Receipt)
 }
@@ -53,6 +56,25 @@ func MicroVMIn(home string) string { return filepath.Join(home, "microvm") }
 
 // Artifacts returns the folder of the artifact store.
 func (d *Dir) Artifacts() string { return filepath.Join(d.home, "artifacts") }
+
+// BucketCache returns the folder for copies of what is in a bucket. It is there only if the last server had one.
+func (d *Dir) BucketCache() string { return filepath.Join(d.home, "bucket") }
+
+// TenantsArtifacts returns the store of a server's tenants.
+func (d *Dir) TenantsArtifacts() *artifact.Store {
+	if d.Bucket != nil {
+		return artifact.InBucket(d.Bucket)
+	}
+	return artifact.InFolder(d.Artifacts())
+}
+
+// ArtifactsOf returns the store of a run's tenant, which is empty for the command line's.
+func (d *Dir) ArtifactsOf(tenant string) *artifact.Store {
+	if tenant == "" {
+		return artifact.InFolder(d.Artifacts())
+	}
+	return d.TenantsArtifacts()
+}
 
 // Scratch returns the folder for what a live sandbox keeps on disk.
 func (d *Dir) Scratch() string { return filepath.Join(d.home, "scratch") }

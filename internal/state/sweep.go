@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -78,7 +77,7 @@ func (c *Claim) recover(id string, chosen func(tenant string) bool) error {
 	for _, residue := range rec.Residue {
 		err = errors.Join(err, remove(residue, id))
 	}
-	if err = errors.Join(err, artifact.InFolder(c.dir.Artifacts()).Abandon(context.Background(), cmp.Or(rec.Receipt.Tenant, audit.LocalTenant), id)); err != nil {
+	if err = errors.Join(err, c.dir.ArtifactsOf(rec.Receipt.Tenant).Abandon(context.Background(), cmp.Or(rec.Receipt.Tenant, audit.LocalTenant), id)); err != nil {
 		return errors.Join(fmt.Errorf("run %s: %w", id, err), c.Abandon())
 	}
 	if err := c.dir.conclude(rec.Receipt); err != nil {

@@ -64,7 +64,7 @@ func (b *Sandbox) addArtifacts(ctx context.Context, items []artifact.Item, open 
 		}
 		defer done()
 	}
-	store := artifact.InFolder(b.state.Artifacts())
+	store := b.state.ArtifactsOf(b.results.Tenant)
 	// First, in case what has expired fills the disk. A server prunes by itself.
 	if b.results.Tenant == "" {
 		_ = store.PruneIfDue(ctx, time.Now()) // `hotcell artifact prune` says what is in its way

@@ -36,6 +36,7 @@ func Main(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	defer StopSharedBucket()
 	return m.Run()
 }
 

@@ -29,6 +29,7 @@ type Server struct {
 func (c *Caller) Serve(flags ...string) *Server {
 	c.t.Helper()
 	s := &Server{Cmd: c.Command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...), caller: c}
+	c.giveBucket(s.Cmd)
 	stderr, err := os.CreateTemp(filepath.Dir(c.Dir), "stderr-")
 	if err != nil {
 		c.t.Fatal(err)

@@ -55,6 +55,7 @@ func Status(err error) int {
 	for kind, status := range map[error]int{
 		store.ErrInvalid: http.StatusBadRequest, store.ErrNotFound: http.StatusNotFound, artifact.ErrNotFound: http.StatusNotFound,
 		store.ErrExists: http.StatusConflict, store.ErrFull: http.StatusConflict, audit.ErrUnwritable: http.StatusServiceUnavailable,
+		artifact.ErrBucket: http.StatusServiceUnavailable,
 	} {
 		if errors.Is(err, kind) {
 			return status
