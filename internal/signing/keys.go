@@ -42,6 +42,12 @@ type Keys struct {
 // In returns those of a state directory. The first is made when it is first needed.
 func In(home string) *Keys { return &Keys{dir: filepath.Join(home, Folder)} }
 
+// Fixed returns keys that are in no folder, and so cannot be rotated.
+func Fixed(key *ecdsa.PrivateKey) *Keys {
+	id, _ := encodePublic(&key.PublicKey)
+	return &Keys{key: key, id: id}
+}
+
 // Sign signs with the current key, which another process may just have rotated.
 func (k *Keys) Sign(purpose string, message []byte) (Signature, error) {
 	key, id, err := k.current()
@@ -59,6 +65,9 @@ func (k *Keys) Prepare() error {
 }
 
 func (k *Keys) current() (*ecdsa.PrivateKey, string, error) {
+	if k.dir == "" {
+		return k.key, k.id, nil
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	path := filepath.Join(k.dir, Current)
@@ -93,7 +102,12 @@ func (k *Keys) current() (*ecdsa.PrivateKey, string, error) {
 
 // Rotate replaces the private key, and returns the new one's id. What the old one has
 // signed still verifies.
-func (k *Keys) Rotate() (id string, err error) { return k.generate(durable.Replace) }
+func (k *Keys) Rotate() (id string, err error) {
+	if k.dir == "" {
+		return "", errors.New("the signing key of a shared database comes from the cluster's key, and cannot be rotated")
+	}
+	return k.generate(durable.Replace)
+}
 
 func (k *Keys) generate(write func(path string, content []byte) error) (string, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -117,6 +131,9 @@ func (k *Keys) generate(write func(path string, content []byte) error) (string, 
 
 // Public returns the public halves of the current key and of all before it.
 func (k *Keys) Public() (Ring, error) {
+	if k.dir == "" {
+		return Ring{k.id: &k.key.PublicKey}, nil
+	}
 	entries, err := os.ReadDir(k.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err

@@ -46,10 +46,10 @@ func (d dueDate) covers(e *audit.Entry) bool {
 	return e.Time < d.before || e.Time > d.future && e.Seq < d.first
 }
 
-// floor takes the lock, and returns where the log begins, or else what is wrong with that.
+// floor returns where the log begins, or else what is wrong with that.
 func (s *Store) floor(ctx context.Context, tx *sql.Tx) (floor audit.Floor, fault string, err error) {
 	var text string
-	if err := tx.QueryRowContext(ctx, `UPDATE log SET id = id RETURNING expired`).Scan(&text); err != nil {
+	if err := tx.QueryRowContext(ctx, `SELECT expired FROM log`).Scan(&text); err != nil {
 		return floor, "", err
 	}
 	_ = json.Unmarshal([]byte(text), &floor) // without one, the log begins at its first event
@@ -86,7 +86,7 @@ func (s *Store) expireSome(ctx context.Context, tx *sql.Tx, d dueDate) (due []au
 	if fault != "" {
 		said = append([]audit.Entry{broken(fault)}, said...)
 	}
-	if err := errors.Join(floor.Sign(s.signing), s.extend(ctx, unprepared(ctx, tx), said)); err != nil {
+	if err := errors.Join(floor.Sign(s.signing), s.extend(ctx, tx, said)); err != nil {
 		return nil, err
 	}
 	text, _ := json.Marshal(floor) // it always encodes

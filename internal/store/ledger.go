@@ -32,10 +32,6 @@ func (s *Store) Change(ctx context.Context, id string, durable bool, apply func(
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return s.transact(ctx, db, func(tx *sql.Tx) error {
-		// A row that is not there cannot be locked, so its writers take turns at the log's.
-		if _, err := tx.ExecContext(ctx, `UPDATE log SET id = id`); err != nil {
-			return err
-		}
 		found, err := all(ctx, tx, scanRow, selectRows+`WHERE id = $1`, id)
 		if err != nil {
 			return err
@@ -50,7 +46,7 @@ func (s *Store) Change(ctx context.Context, id string, durable bool, apply func(
 		} else if err := putRow(ctx, tx, old, r); err != nil || e == nil {
 			return err
 		}
-		return s.extend(ctx, unprepared(ctx, tx), []audit.Entry{audit.NewEntry(e)})
+		return s.extend(ctx, tx, []audit.Entry{audit.NewEntry(e)})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
@@ -21,52 +22,90 @@ func scanEntry(row scanner) (e audit.Entry, err error) {
 	return e, err
 }
 
-// The statements of an append. The first takes the lock.
+// The statements of an append. PostgreSQL takes its entries as arrays, in one round trip.
 const (
-	lockHead = `UPDATE log SET id = id RETURNING seq, hash, signer, signature, (SELECT COALESCE(MAX(seq), 0) FROM events)`
-	isTenant = `SELECT EXISTS (SELECT 1 FROM tenants WHERE name = $1)`
-	addEntry = `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`
-	setHead  = `UPDATE log SET seq = $1, hash = $2, signer = $3, signature = $4`
+	readHead   = `SELECT seq, hash, signer, signature, (SELECT COALESCE(MAX(seq), 0) FROM events) FROM log`
+	isTenant   = `SELECT EXISTS (SELECT 1 FROM tenants WHERE name = $1)`
+	addEntry   = `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`
+	addEntries = `INSERT INTO events SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[])`
+	setHead    = `UPDATE log SET seq = $1, hash = $2, signer = $3, signature = $4`
 )
 
-// A statements function returns a query, ready to run in some transaction.
-type statements func(query string) (*sql.Stmt, error)
+func (s *Store) appendQueries() [4]string {
+	if s.shared {
+		return [...]string{readHead, isTenant, addEntries, setHead}
+	}
+	return [...]string{readHead, isTenant, addEntry, setHead}
+}
 
-// Append is that of an [audit.Log]. It outlasts the process at once, and the host at the
-// next [Store.Sync], unless synced is set.
+// A doubt is what is known of a batch whose commit had no answer. Its next try begins with the same entries.
+type doubt struct {
+	entries []audit.Entry
+	// So many of them are written. The rest are too, if the log has head.
+	written int
+	head    audit.Head
+}
+
+// Append is that of an [audit.Log]. It outlasts the process at once. On SQLite it outlasts the
+// host at the next [Store.Sync], unless synced is set. To try again repeats no entry.
 func (s *Store) Append(entries []audit.Entry, synced bool) error {
-	ctx := context.Background()
+	ctx, db := context.Background(), s.quick
 	if synced {
-		return s.change(ctx, func(tx *sql.Tx) error { return s.extend(ctx, unprepared(ctx, tx), entries) })
+		db = s.durable
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.transact(ctx, s.quick, func(tx *sql.Tx) error {
-		return s.extend(ctx, func(query string) (*sql.Stmt, error) { return tx.StmtContext(ctx, s.appending[query]), nil }, entries)
+	err := s.transact(ctx, db, func(tx *sql.Tx) error {
+		written, err := s.doubt.settle(ctx, tx, entries)
+		if err == nil && written < len(entries) {
+			if err = s.extend(ctx, tx, entries[written:]); err == nil {
+				s.doubt = doubt{entries, written, *s.signed.Load()}
+			}
+		}
+		return err
 	})
+	if err == nil {
+		s.doubt = doubt{}
+	} else {
+		s.doubt.entries = slices.Clone(s.doubt.entries) // they are the caller's
+	}
+	return err
 }
 
-func unprepared(ctx context.Context, tx *sql.Tx) statements {
-	return func(query string) (*sql.Stmt, error) { return tx.PrepareContext(ctx, query) }
+// settle returns how many at the start of a batch are in the log already.
+func (d *doubt) settle(ctx context.Context, tx *sql.Tx, entries []audit.Entry) (written int, _ error) {
+	if d.entries == nil {
+		return 0, nil
+	}
+	var committed bool
+	err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM events WHERE seq = $1 AND hash = $2)`, d.head.Seq, d.head.Hash).Scan(&committed)
+	if committed {
+		d.written = len(d.entries)
+	}
+	for written < min(d.written, len(entries)) && entries[written] == d.entries[written] {
+		written++
+	}
+	return written, err
 }
 
 // record puts an event in the log along with the change that it tells of.
 func (s *Store) record(ctx context.Context, tx *sql.Tx, e audit.Event) error {
 	e.Key = audit.CallerOf(ctx).Key
-	return s.extend(ctx, unprepared(ctx, tx), []audit.Entry{audit.NewEntry(&e)})
+	return s.extend(ctx, tx, []audit.Entry{audit.NewEntry(&e)})
 }
 
-func (s *Store) extend(ctx context.Context, prepare statements, entries []audit.Entry) error {
+func (s *Store) extend(ctx context.Context, tx *sql.Tx, entries []audit.Entry) (err error) {
 	var ready [4]*sql.Stmt
-	for i, query := range [...]string{lockHead, isTenant, addEntry, setHead} {
-		var err error
-		if ready[i], err = prepare(query); err != nil {
+	for i, query := range s.appendQueries() {
+		if s.isQuick {
+			ready[i] = tx.StmtContext(ctx, s.appending[query])
+		} else if ready[i], err = tx.PrepareContext(ctx, query); err != nil {
 			return err
 		}
 	}
-	lock, exists, add, set := ready[0], ready[1], ready[2], ready[3]
+	read, exists, add, set := ready[0], ready[1], ready[2], ready[3]
 	head, last := audit.Head{Signature: signing.Signature{Algorithm: signing.Algorithm}}, int64(0)
-	if err := lock.QueryRowContext(ctx).Scan(&head.Seq, &head.Hash, &head.Key, &head.Value, &last); err != nil {
+	if err := read.QueryRowContext(ctx).Scan(&head.Seq, &head.Hash, &head.Key, &head.Value, &last); err != nil {
 		return fmt.Errorf("cannot read the head of the log: %w", err)
 	}
 	if fault, err := s.distrust(&head, last); err != nil {
@@ -75,6 +114,7 @@ func (s *Store) extend(ctx context.Context, prepare statements, entries []audit.
 		head.Seq, entries = max(head.Seq, last), append([]audit.Entry{broken(fault)}, entries...)
 	}
 	known := map[string]bool{"": true, audit.LocalTenant: true}
+	chained := make([]audit.Entry, 0, len(entries))
 	for _, e := range entries {
 		there, asked := known[e.Tenant]
 		if !asked {
@@ -92,16 +132,31 @@ func (s *Store) extend(ctx context.Context, prepare statements, entries []audit.
 				s.Alarm(&event)
 			}
 		}
-		if _, err := add.ExecContext(ctx, e.Seq, e.Time, e.Tenant, e.Sandbox, e.Run, string(e.Kind), e.Body, e.Hash); err != nil {
-			return err
-		}
+		chained = append(chained, e)
 	}
-	if err := head.Sign(s.signing); err != nil {
+	if err := errors.Join(s.insert(ctx, add, chained), head.Sign(s.signing)); err != nil {
 		return err
 	}
 	s.signed.Store(&head)
 	s.extended = head.Seq
-	_, err := set.ExecContext(ctx, head.Seq, head.Hash, head.Key, head.Value)
+	_, err = set.ExecContext(ctx, head.Seq, head.Hash, head.Key, head.Value)
+	return err
+}
+
+func (s *Store) insert(ctx context.Context, add *sql.Stmt, entries []audit.Entry) (err error) {
+	var seqs, times []int64
+	var tenants, sandboxes, runs, kinds, bodies, hashes []string
+	for _, e := range entries {
+		if s.shared {
+			seqs, times, tenants, sandboxes = append(seqs, e.Seq), append(times, e.Time), append(tenants, e.Tenant), append(sandboxes, e.Sandbox)
+			runs, kinds, bodies, hashes = append(runs, e.Run), append(kinds, string(e.Kind)), append(bodies, e.Body), append(hashes, e.Hash)
+		} else if _, err := add.ExecContext(ctx, e.Seq, e.Time, e.Tenant, e.Sandbox, e.Run, string(e.Kind), e.Body, e.Hash); err != nil {
+			return err
+		}
+	}
+	if s.shared {
+		_, err = add.ExecContext(ctx, seqs, times, tenants, sandboxes, runs, kinds, bodies, hashes)
+	}
 	return err
 }
 
@@ -134,15 +189,18 @@ func (s *Store) Head(ctx context.Context) (head audit.Head, err error) {
 	return head, err
 }
 
-// Drain moves the events of `hotcell run` into the log.
+// Drain moves the events of `hotcell run` into the log. They are a host's own, so a shared log takes none.
 func (s *Store) Drain(ctx context.Context, spool *audit.Spool) error {
+	if s.shared {
+		return nil
+	}
 	return spool.Drain(func() (at audit.Place, err error) {
 		err = s.reads.QueryRowContext(ctx, `SELECT spool_file, spool_offset FROM log`).Scan(&at.File, &at.Offset)
 		return at, err
 	}, func(entries []audit.Entry, at audit.Place) error {
 		return s.change(ctx, func(tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, `UPDATE log SET spool_file = $1, spool_offset = $2`, at.File, at.Offset)
-			return errors.Join(err, s.extend(ctx, unprepared(ctx, tx), entries))
+			return errors.Join(err, s.extend(ctx, tx, entries))
 		})
 	})
 }

@@ -36,24 +36,46 @@ func scanRun(row scanner) (r Run, err error) {
 
 // BeginRun records that a run has started.
 func (s *Store) BeginRun(ctx context.Context, r Run) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	_, err := s.beginRun.ExecContext(ctx, r.ID, r.Tenant, r.Sandbox, storable(r.Template), r.Started.UnixMicro(), r.RunID)
+	defer s.turn()()
+	_, err := s.beginRun.ExecContext(ctx, r.ID, r.Tenant, r.Sandbox, storable(r.Template), r.Started.UnixMicro(), r.RunID, s.replica)
 	return err
 }
 
-// EndRun records how a run ended. The reason may quote a sandbox, and is cut short.
-func (s *Store) EndRun(ctx context.Context, id string, ended time.Time, outcome, reason string) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	_, err := s.quick.ExecContext(ctx, `UPDATE runs SET ended = $1, outcome = $2, reason = $3 WHERE id = $4`,
-		ended.UnixMicro(), outcome, storable(fmt.Sprintf("%.1000s", reason)), id)
+// An Ending is how a run ended.
+type Ending struct {
+	ID, Outcome string
+	// Reason may quote a sandbox, and is cut short.
+	Reason string
+	At     time.Time
+	// Receipt is set in a shared store. A host keeps its own as files.
+	Receipt []byte
+}
+
+// EndRun records one. The first stands.
+func (s *Store) EndRun(ctx context.Context, e Ending) error {
+	defer s.turn()()
+	_, err := endRun(ctx, s.quick, &e)
 	return err
 }
 
-// Unended returns the runs that have not ended.
+type executor interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+func endRun(ctx context.Context, db executor, e *Ending) (int64, error) {
+	return affected(db.ExecContext(ctx, `UPDATE runs SET ended = $1, outcome = $2, reason = $3, receipt = $4 WHERE id = $5 AND ended = 0`,
+		e.At.UnixMicro(), e.Outcome, storable(fmt.Sprintf("%.1000s", e.Reason)), string(e.Receipt), e.ID))
+}
+
+// Receipt returns that of an [Ending].
+func (s *Store) Receipt(ctx context.Context, id string) (text []byte, err error) {
+	err = s.reads.QueryRowContext(ctx, `SELECT receipt FROM runs WHERE id = $1`, id).Scan(&text)
+	return text, err
+}
+
+// Unended returns this host's runs that have not ended.
 func (s *Store) Unended(ctx context.Context) ([]Run, error) {
-	return all(ctx, s.reads, scanRun, `SELECT `+runColumns+` FROM runs WHERE ended = 0`)
+	return all(ctx, s.reads, scanRun, `SELECT `+runColumns+` FROM runs WHERE ended = 0 AND replica = $1`, s.replica)
 }
 
 // ExpireRuns forgets those that ended before a time.

@@ -16,7 +16,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
-// What is in this file is for SQLite alone.
+// What is in this file is for SQLite alone. PostgreSQL and its operator do the same by themselves.
 
 // mostPages is the size of the write-ahead log past which writers wait for it to be emptied.
 const mostPages = 16_000
@@ -37,6 +37,9 @@ func (s *Store) connectFirst(ctx context.Context) error {
 // Sync makes all that has been written outlast the host. No writer waits for the disk, as
 // one would if SQLite did this by itself. It is not for concurrent use.
 func (s *Store) Sync(ctx context.Context) error {
+	if s.shared {
+		return nil
+	}
 	reached := s.reached.Load()
 	head, err := s.Head(ctx)
 	if err != nil {
@@ -75,6 +78,9 @@ func (s *Store) readReached() {
 
 // Scrub empties the write-ahead log, which holds earlier states of what has been deleted.
 func (s *Store) Scrub(ctx context.Context) error {
+	if s.shared {
+		return nil
+	}
 	for range 50 {
 		var busy, pages, moved int
 		s.writing.Lock()
@@ -90,6 +96,9 @@ func (s *Store) Scrub(ctx context.Context) error {
 
 // Snapshot writes the database, as it is at one moment, to a new file. Writers go on meanwhile.
 func (s *Store) Snapshot(ctx context.Context, path string) error {
+	if s.shared {
+		return errors.New("the database is PostgreSQL: copy it with pg_dump")
+	}
 	disk, unknown := hostfs.DiskOf(filepath.Dir(path))
 	info, err := os.Stat(s.path)
 	if err == nil && unknown == nil && disk.Free < info.Size()+spareDisk {

@@ -1,5 +1,6 @@
 // Package store is a host's database: tenants, their keys and secrets, a record of each run,
-// the broker's ledger and the audit log. It is SQLite in the state directory, with SQL that PostgreSQL runs too.
+// the broker's ledger and the audit log. It is SQLite in the state directory, or PostgreSQL, which
+// replicas share. Both run the same SQL, but for what is about replicas.
 package store
 
 import (
@@ -48,6 +49,9 @@ type Store struct {
 	Alarm func(*audit.Event)
 
 	path string
+	// shared is set for PostgreSQL. replica is then this process's id, once it has joined.
+	shared  bool
+	replica string
 	// durable has synced a change when it returns. quick may lose the latest if the
 	// host loses power. searches is for the reads that may take long, and upkeep for the file.
 	durable, quick, reads, searches, upkeep *sql.DB
@@ -55,6 +59,9 @@ type Store struct {
 	writing sync.Mutex
 	// extended is the length that the present writer has given the log, if it has added to it.
 	extended int64
+	// isQuick is set if the present writer can use the statements that are prepared.
+	isQuick bool
+	doubt   doubt
 	// The statements that each create and command waits for.
 	authenticate, beginRun *sql.Stmt
 	appending              map[string]*sql.Stmt
@@ -77,6 +84,15 @@ const (
 	Database   = "hotcell.db"
 	SecretsKey = "secrets.key"
 )
+
+// URLVariable names a shared database, for the server and for the commands that read its records.
+const URLVariable = "HOTCELL_DATABASE"
+
+// Shared reports whether it is one that replicas can share.
+func (s *Store) Shared() bool { return s.shared }
+
+// SigningKeys returns those that sign the log.
+func (s *Store) SigningKeys() *signing.Keys { return s.signing }
 
 // Open opens the database in a folder, and makes or upgrades it if need be.
 func Open(ctx context.Context, dir string) (*Store, error) {
@@ -141,8 +157,8 @@ func (s *Store) prepare(ctx context.Context) error {
 		return statement
 	}
 	s.authenticate = ready(s.reads, selectKeys+`WHERE hash = $1 AND revoked = 0`)
-	s.beginRun, s.appending = ready(s.quick, `INSERT INTO runs VALUES ($1, $2, $3, $4, $5, 0, '', '', $6)`), map[string]*sql.Stmt{}
-	for _, query := range [...]string{lockHead, isTenant, addEntry, setHead} {
+	s.beginRun, s.appending = ready(s.quick, `INSERT INTO runs VALUES ($1, $2, $3, $4, $5, 0, '', '', $6, $7, '')`), map[string]*sql.Stmt{}
+	for _, query := range s.appendQueries() {
 		s.appending[query] = ready(s.quick, query)
 	}
 	return err
@@ -165,14 +181,35 @@ func (s *Store) change(ctx context.Context, apply func(*sql.Tx) error) error {
 	return s.transact(ctx, s.durable, apply)
 }
 
-// transact is called with the turn to write.
+// The keys of PostgreSQL's advisory locks. They spell hotcell.
+const (
+	changeLock = 0x686f7463656c6c00 + iota
+	eraseLock
+)
+
+// turn waits for one to write a single statement. PostgreSQL needs none.
+func (s *Store) turn() (done func()) {
+	if s.shared {
+		return func() {}
+	}
+	s.writing.Lock()
+	return s.writing.Unlock
+}
+
+// transact is called with the turn to write. No other process's transaction overlaps it.
 func (s *Store) transact(ctx context.Context, db *sql.DB, apply func(*sql.Tx) error) error {
-	s.extended = 0
+	s.extended, s.isQuick = 0, db == s.quick
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // After a commit there is nothing to undo.
+	// By itself, since a statement does not see what is committed while it waits for a lock.
+	if s.shared {
+		if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, int64(changeLock)); err != nil {
+			return err
+		}
+	}
 	if err := apply(tx); err != nil {
 		return err
 	}

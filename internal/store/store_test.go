@@ -125,7 +125,7 @@ func runs(t *testing.T, s *Store) {
 	for i, sandbox := range []string{"box", "", ""} {
 		check(t, s.BeginRun(ctx, Run{ID: fmt.Sprint("run", i), Tenant: "ann", Sandbox: sandbox, RunID: "job", Started: start}))
 	}
-	check(t, s.EndRun(ctx, "run0", start.Add(time.Second), "exited", "it said \x00\xff"))
+	check(t, s.EndRun(ctx, Ending{ID: "run0", At: start.Add(time.Second), Outcome: "exited", Reason: "it said \x00\xff"}))
 	found, err := s.Run(ctx, "ann", "box")
 	check(t, err)
 	same(t, found, Run{"run0", "ann", "box", "", "job", start, start.Add(time.Second), "exited", "it said \uFFFD\uFFFD"})
