@@ -1,0 +1,134 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
+	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
+)
+
+// A Replica is a server's part in a shared database. The zero one is that of a server on SQLite.
+type Replica struct {
+	*cluster.Member
+	// Shares is set if it has a bucket too. Its sandboxes and its holdings are then in the database.
+	Shares bool
+	// Link is set if it may have others beside it.
+	Link *cluster.Link
+}
+
+// openReplica comes once the fleet can take work.
+func (f *Fleet) openReplica(ctx context.Context) error {
+	if f.Replica.Member == nil {
+		return nil
+	}
+	context.AfterFunc(f.Replica.Lost, func() { f.stop(context.Cause(f.Replica.Lost)) })
+	f.Replica.Advertise(func() (store.State, int64) {
+		switch {
+		case f.supervisor.State.Contained():
+			return store.Contained, 0
+		case f.ownHealth() != nil:
+			return store.Closed, 0
+		default:
+			return store.Admitting, f.queue.Room()
+		}
+	})
+	if f.Replica.Link != nil {
+		f.answerErasures()
+		f.answerSamples()
+	}
+	f.Replica.Renew(ctx)
+	f.repeat("bring the database up to date", f.catchUpShared)
+	f.repeat("take over from a dead replica", func(ctx context.Context) error { return errors.Join(f.bury(ctx), f.adoptStrays(ctx)) })
+	return f.bury(ctx)
+}
+
+// repeat does a chore at the pace of the lease, while the database can be reached.
+func (f *Fleet) repeat(what string, chore func(context.Context) error) {
+	f.upkeep.Go(func() {
+		var last error
+		for tick := time.Tick(f.Replica.Period()); ; {
+			select {
+			case <-f.stopping.Done():
+				return
+			case <-tick:
+			}
+			if f.Replica.Err() != nil {
+				continue
+			}
+			err := chore(f.stopping)
+			if err != nil && last == nil && f.stopping.Err() == nil {
+				f.Logger.Error("cannot "+what, "error", err)
+			}
+			last = err
+		}
+	})
+}
+
+// catchUpShared writes what has failed to be written, and what nobody waited for.
+func (f *Fleet) catchUpShared(ctx context.Context) (err error) {
+	if !f.Replica.Shares {
+		return nil
+	}
+	for _, t := range f.tenantsNow() {
+		err = errors.Join(err, f.writeHolding(t))
+	}
+	return errors.Join(err, f.republish(), f.forgetErased(ctx))
+}
+
+// bury ends the runs of the replicas that are dead.
+func (f *Fleet) bury(ctx context.Context) error {
+	f.burying.Lock()
+	defer f.burying.Unlock()
+	// So that the broker takes them for dead too, before it testifies.
+	refresh := sync.OnceFunc(func() { f.Replica.Renew(ctx) })
+	runs, err := f.Store.Bury(ctx, func(run *store.Run) (store.Ending, audit.Event) {
+		refresh()
+		return f.lose(ctx, run)
+	})
+	if runs > 0 {
+		f.Logger.Warn("a replica died, and its runs are recorded as lost", "runs", runs)
+	}
+	return err
+}
+
+const lostReason = "the sandbox was lost with its replica"
+
+// lose gives a run the only receipt that can still be made. The rest of it was on the replica's disk.
+func (f *Fleet) lose(ctx context.Context, run *store.Run) (store.Ending, audit.Event) {
+	r := &receipt.Receipt{
+		Version: receipt.Version, ID: run.ID, Outcome: receipt.Failed, ExitCode: receipt.ExitFailure, Tenant: run.Tenant, Sandbox: run.Sandbox, RunID: run.RunID,
+		Messages:  []string{lostReason + ", which alone knew its contract and its use, and nobody saw it destroyed"},
+		Lifecycle: []receipt.Step{{State: receipt.Running, Time: run.Started}},
+		Inputs:    []receipt.File{}, Exports: []receipt.File{}, Mounts: []receipt.Mount{}, Trusted: []receipt.Component{}, Assumptions: []string{},
+	}
+	f.supervisor.Testify(r)
+	_ = f.Artifacts.Abandon(ctx, run.Tenant, run.ID) // or else a prune does, a day later
+	text, _ := r.Sign(f.Store.SigningKeys())         // the key is in memory
+	e, trail := audit.OfReceipt(r, lostReason), f.trailOf(run)
+	e.Tenant, e.Sandbox, e.Caller = trail.Tenant, trail.Sandbox, trail.Caller
+	return store.Ending{ID: r.ID, Outcome: string(r.Outcome), Reason: lostReason, At: time.Now(), Receipt: text}, e
+}
+
+// isCutOff reports whether the lease is lost. Nothing more can be saved then.
+func (f *Fleet) isCutOff() bool { return f.Replica.Member != nil && f.Replica.Lost.Err() != nil }
+
+// containedElsewhere reports whether what replicas share is the evidence of another.
+func (f *Fleet) containedElsewhere() bool {
+	return f.Replica.Member != nil && slices.ContainsFunc(f.Replica.Peers(), func(p *cluster.Peer) bool { return p.State == store.Contained })
+}
+
+// leaveCluster frees the replica's name at once, and its paused sandboxes for the others.
+func (f *Fleet) leaveCluster() error {
+	if f.Replica.Member == nil {
+		return nil
+	} else if err := f.Replica.Leave(context.Background()); err != nil || f.isCutOff() {
+		return err
+	}
+	return f.bury(context.Background())
+}
