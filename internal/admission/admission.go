@@ -35,6 +35,23 @@ type Quota struct {
 	Rate float64
 }
 
+// Check returns an [ErrFull] if a tenant's total is past the quota, or if it is ahead of the rate.
+func (q Quota) Check(total Amount, hurried bool) error {
+	if why := q.obstacle(total, hurried); why != "" {
+		return fmt.Errorf("%w: %s", ErrFull, why)
+	}
+	return nil
+}
+
+func (q Quota) obstacle(total Amount, hurried bool) string {
+	if over := total.over(q.Amount); over != "" {
+		return "the tenant is at its quota of " + over + ": kill a sandbox, or try again later"
+	} else if hurried {
+		return fmt.Sprintf("the tenant's quota is %g creates a second: slow down", q.Rate)
+	}
+	return ""
+}
+
 // Rules are the operator's word.
 type Rules struct {
 	Host Amount
@@ -185,7 +202,7 @@ func (q *Queue) dispatch() {
 				next, least = t, share
 			}
 		}
-		if next == nil || q.overHost(next) != "" {
+		if next == nil || q.overHost(next.line[0].need) != "" {
 			break
 		}
 		if need := next.line[0].need; next.pace == nil || next.pace.Allow() {
@@ -211,16 +228,11 @@ func (q *Queue) overQuota(t *tenant) string {
 	} else if t.pace == nil || t.pace.Limit() != rate.Limit(quota.Rate) {
 		t.pace = rate.NewLimiter(rate.Limit(quota.Rate), int(math.Ceil(quota.Rate)))
 	}
-	if over := t.used.plus(t.line[0].need, 1).over(quota.Amount); over != "" {
-		return "the tenant is at its quota of " + over + ": kill a sandbox, or try again later"
-	} else if t.pace != nil && t.pace.Tokens() < 1 {
-		return fmt.Sprintf("the tenant's quota is %g creates a second: slow down", quota.Rate)
-	}
-	return ""
+	return quota.obstacle(t.used.plus(t.line[0].need, 1), t.pace != nil && t.pace.Tokens() < 1)
 }
 
-func (q *Queue) overHost(t *tenant) string {
-	if over := q.used.plus(t.line[0].need, 1).over(q.rules.Host); over != "" {
+func (q *Queue) overHost(need Amount) string {
+	if over := q.used.plus(need, 1).over(q.rules.Host); over != "" {
 		return "the server has given out its " + over + ": kill a sandbox, or try again later"
 	} else if q.rules.Pressed != nil {
 		return q.rules.Pressed()
@@ -228,8 +240,25 @@ func (q *Queue) overHost(t *tenant) string {
 	return ""
 }
 
+// Fits reports whether the host has room for an amount just now, whoever's it is.
+func (q *Queue) Fits(need Amount) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.overHost(need) == ""
+}
+
+// Room is about how many more sandboxes the host would take, if they were like those that it has.
+func (q *Queue) Room() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.overHost(Amount{Sandboxes: 1}) != "" {
+		return 0
+	}
+	return int64((1 - min(q.used.shareOf(q.rules.Host), 1)) * float64(q.rules.Host.Apart))
+}
+
 func (q *Queue) obstacle(t *tenant) string {
-	for _, why := range [...]string{q.overQuota(t), q.overHost(t)} {
+	for _, why := range [...]string{q.overQuota(t), q.overHost(t.line[0].need)} {
 		if why != "" {
 			return why
 		}

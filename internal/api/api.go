@@ -20,6 +20,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/operator"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/api/volumes"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -33,6 +34,8 @@ type handler struct {
 	code    *code.Handler
 	pace    pacer
 	kept    ledger
+	// seeking holds a token for each question that is being put to all replicas.
+	seeking chan struct{}
 }
 
 // Routes returns all that are behind a tenant's key, but for MCP's.
@@ -42,6 +45,7 @@ func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
 
 func newHandler(f *fleet.Fleet, exposed bool) *handler {
 	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), envd: envd.New(), code: code.New()}
+	h.answerSeekers()
 	add := func(routes []rest.Route, may func(store.Key) error) {
 		for _, route := range routes {
 			h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route, may) })
@@ -79,17 +83,24 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		h.turnAway(w, r, suspect{}, err)
 	case to != nil:
-		h.serveSandbox(w, r, to)
+		h.relay(w, r, func(r *http.Request) error { return h.serveSandbox(w, r, to) })
 	case r.URL.Path == "/files" && r.URL.Query().Has("signature"):
-		h.serveSigned(w, r)
+		h.relay(w, r, func(r *http.Request) error { return h.serveSigned(w, r) })
 	case strings.HasPrefix(r.URL.Path, e2b.UploadPrefix):
-		h.serveUpload(w, r)
+		h.relay(w, r, func(r *http.Request) error { return h.serveUpload(w, r) })
 	case strings.HasPrefix(r.URL.Path, volumes.ContentPrefix):
-		h.serveVolume(w, r)
+		h.relay(w, r, func(r *http.Request) error { return h.serveVolume(w, r) })
 	case r.URL.Path == "/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		h.serveHealth(w)
 	default:
 		h.serveKeyed(w, r)
+	}
+}
+
+// relay serves a request that has no key. serve answers it, unless it returns an error before it has read the body.
+func (h *handler) relay(w http.ResponseWriter, r *http.Request, serve func(*http.Request) error) {
+	if err := h.orElsewhere(w, r, serve); err != nil {
+		h.turnAway(w, r, suspect{}, err)
 	}
 }
 
@@ -111,7 +122,9 @@ func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
 	if errors.Is(err, store.ErrNotFound) {
 		err = rest.Errorf(http.StatusUnauthorized, "X-API-Key is missing, unknown or revoked: make a key with `hotcell key create --tenant NAME`")
 	} else if err != nil {
-		h.fleet.Logger.Error("cannot check a key", "error", err)
+		if !store.IsAway(err) { // that is said once, by the fleet
+			h.fleet.Logger.Error("cannot check a key", "error", err)
+		}
 		err = rest.Errorf(http.StatusServiceUnavailable, "the server cannot check keys just now: try again later")
 	}
 	if err != nil {
@@ -140,7 +153,11 @@ func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.
 	defer body.release()
 	err := may(key)
 	if err == nil {
-		err = route.Handle(w, r, key.Tenant)
+		err = h.orElsewhere(w, r, func(tried *http.Request) error {
+			// What the handler has learned of its caller stays, for the refusal.
+			defer func() { r = r.WithContext(audit.WithCaller(r.Context(), audit.CallerOf(tried.Context()))) }()
+			return route.Handle(w, tried, key.Tenant)
+		})
 	}
 	if err != nil {
 		h.refuse(w, r, suspect{key.Tenant, r.PathValue("id")}, cmp.Or(body.refusal, err))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
 
@@ -31,6 +32,10 @@ type suspect struct{ tenant, sandbox string }
 
 // refuse records an error, and then answers with it.
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, of suspect, err error) {
+	// Its own error has the database's address and user.
+	if h.fleet.Store.Shared() && rest.Status(err) >= http.StatusInternalServerError && store.IsAway(err) {
+		err = rest.Errorf(http.StatusServiceUnavailable, "the server cannot reach its database or its bucket just now: try again later")
+	}
 	h.record(r, of, rest.Status(err), err)
 	rest.Fail(w, err)
 }

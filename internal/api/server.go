@@ -26,22 +26,29 @@ const (
 	idlePatience   = 640 * time.Second
 )
 
-// A Server is the API of a fleet, on one port.
+// A Server is the API of a fleet, on one port, and on another for the other replicas.
 type Server struct {
-	http     http.Server
-	listener net.Listener
+	// The first of each is for clients.
+	http      []*http.Server
+	listeners []net.Listener
 }
 
-// NewServer returns a server that will speak TLS if secure is set.
-func NewServer(f *fleet.Fleet, listener net.Listener, secure *tls.Config) *Server {
-	s := &Server{listener: &countingListener{Listener: listener, open: map[netip.Addr]int{}}}
-	if secure != nil {
-		// With HTTP/1.1 alone, the bound on connections is one on streams too.
-		s.listener = tls.NewListener(s.listener, secure)
+// NewServer returns a server that will speak TLS if secure is set. peers is nil for one that is alone.
+func NewServer(f *fleet.Fleet, listener, peers net.Listener, secure *tls.Config) *Server {
+	s, h := new(Server), newHandler(f, !peerOf(listener.Addr().String()).IsLoopback())
+	add := func(listener net.Listener, handler http.Handler, headers int) {
+		s.listeners, s.http = append(s.listeners, listener), append(s.http, &http.Server{
+			Handler: handler, MaxHeaderBytes: headers, DisableGeneralOptionsHandler: true,
+			ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience, ErrorLog: log.New(faults{f.Logger}, "", 0),
+		})
 	}
-	s.http = http.Server{
-		Handler: newHandler(f, !peerOf(listener.Addr().String()).IsLoopback()), MaxHeaderBytes: maxHeaderBytes, DisableGeneralOptionsHandler: true,
-		ReadHeaderTimeout: headerPatience, IdleTimeout: idlePatience, ErrorLog: log.New(faults{f.Logger}, "", 0),
+	if listener = (&countingListener{Listener: listener, open: map[netip.Addr]int{}}); secure != nil {
+		// With HTTP/1.1 alone, the bound on connections is one on streams too.
+		listener = tls.NewListener(listener, secure)
+	}
+	if add(listener, h, maxHeaderBytes); peers != nil {
+		peers = &countingListener{Listener: peers, open: map[netip.Addr]int{}}
+		add(f.Replica.Link.Secure(peers), f.Replica.Link.Handler(h), 2*maxHeaderBytes)
 	}
 	return s
 }
@@ -58,7 +65,11 @@ func (f faults) Write(line []byte) (int, error) {
 
 // Serve returns once the server has been closed, or cannot go on.
 func (s *Server) Serve() error {
-	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+	ended := make(chan error, len(s.http))
+	for i, server := range s.http {
+		go func() { ended <- server.Serve(s.listeners[i]) }()
+	}
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -66,9 +77,15 @@ func (s *Server) Serve() error {
 
 // Close gives the replies that are on their way until ctx ends.
 func (s *Server) Close(ctx context.Context) {
-	if s.http.Shutdown(ctx) != nil {
-		_ = s.http.Close() // it reports only on the listener, which is closed
+	var closing sync.WaitGroup
+	for _, server := range s.http {
+		closing.Go(func() {
+			if server.Shutdown(ctx) != nil {
+				_ = server.Close() // it reports only on the listener, which is closed
+			}
+		})
 	}
+	closing.Wait()
 }
 
 // peerOf returns who is at an address. In IPv6, one party has a whole /64.

@@ -10,11 +10,10 @@ import (
 )
 
 // serveUpload takes the files of a build. They go to disk as they come, so the ledger has no part in it.
-func (h *handler) serveUpload(w http.ResponseWriter, r *http.Request) {
+func (h *handler) serveUpload(w http.ResponseWriter, r *http.Request) error {
 	tenant, hash, err := e2b.UploaderOf(h.fleet, r)
 	if err != nil {
-		h.turnAway(w, r, suspect{}, err)
-		return
+		return err
 	}
 	done, err := h.pace.admit("tenant "+tenant, maxOfTenant)
 	if err == nil {
@@ -23,7 +22,7 @@ func (h *handler) serveUpload(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		h.turnAway(w, r, suspect{tenant: tenant}, err)
-		return
+		return nil
 	}
-	_ = rest.Reply(w, http.StatusNoContent, nil) // there is nothing to encode
+	return rest.Reply(w, http.StatusNoContent, nil)
 }

@@ -13,15 +13,20 @@ import (
 
 // serveVolume lets the holder of a volume's token at its content. An upload goes to the
 // disk as it comes, so the ledger has no part in it.
-func (h *handler) serveVolume(w http.ResponseWriter, r *http.Request) {
+func (h *handler) serveVolume(w http.ResponseWriter, r *http.Request) error {
 	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	v := h.fleet.FindVolume(volumes.Named(r))
+	if v == nil {
+		if elsewhere := seek(r.Context(), h, seekVolume, volumes.Named(r)); elsewhere != nil {
+			return elsewhere
+		}
+	}
 	if v == nil || !same(strings.TrimSpace(token), v.Token) {
 		err := rest.Errorf(http.StatusUnauthorized, "the bearer token is missing, or is not that of this volume: GET /volumes/ID gives it")
 		h.record(r, suspect{}, http.StatusUnauthorized, err)
 		w.Header().Set("Connection", "close")
 		volumes.Fail(w, err)
-		return
+		return nil
 	}
 	ctx, cancel := h.fleet.Within(r.Context(), v.Tenant)
 	defer cancel()
@@ -37,11 +42,12 @@ func (h *handler) serveVolume(w http.ResponseWriter, r *http.Request) {
 		err = volumes.ServeContent(w, r, h.fleet, v)
 	}
 	if err == nil {
-		return
+		return nil
 	}
 	// That a file is not there is an answer.
 	if status := rest.Status(err); status != http.StatusNotFound {
 		h.record(r, suspect{tenant: v.Tenant}, status, err)
 	}
 	volumes.Fail(w, err)
+	return nil
 }

@@ -28,8 +28,6 @@ const (
 // An Elsewhere is the error of a request that another replica must take.
 type Elsewhere struct {
 	To *Peer
-	// Any is set if that was chosen only for its room.
-	Any bool
 }
 
 func (e *Elsewhere) Error() string { return "this is for another replica: try again" }

@@ -160,6 +160,32 @@ func (c Call[Q, A]) AskAll(ctx context.Context, l *Link, all []*Peer, q Q) ([]A,
 	return answers, errors.Join(errs...)
 }
 
+// Seek asks several at once, and returns the first that says yes. It fails if none does, and any has not answered.
+func Seek[Q any](ctx context.Context, l *Link, c Call[Q, bool], all []*Peer, q Q) (_ *Peer, failure error) {
+	type answer struct {
+		from *Peer
+		yes  bool
+		err  error
+	}
+	// The rest are not broken off, which would close their connections.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dialPatience+time.Second)
+	answers := make(chan answer, len(all))
+	var asking sync.WaitGroup
+	for _, to := range all {
+		asking.Go(func() {
+			yes, err := c.Ask(ctx, l, to, q)
+			answers <- answer{to, yes, err}
+		})
+	}
+	go func() { asking.Wait(); cancel(); close(answers) }()
+	for a := range answers {
+		if failure = errors.Join(failure, a.err); a.yes {
+			return a.from, nil
+		}
+	}
+	return nil, failure
+}
+
 // while returns a context that also ends with the replica.
 func (p *Peer) while(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)

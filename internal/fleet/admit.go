@@ -36,6 +36,9 @@ func (f *Fleet) admit(ctx context.Context, t *tenant, judge func(*Config) (*cont
 
 // await waits for a tenant's turn, and takes what a contract needs until the result is called.
 func (f *Fleet) await(ctx context.Context, t *tenant, c *contract.Contract, need admission.Amount) (_ func(), err error) {
+	if err := f.passOn(ctx, need); err != nil {
+		return nil, err
+	}
 	var release func()
 	leave := f.busy(t)
 	ctx, cancel := until(ctx, f.admitting)
@@ -47,7 +50,7 @@ func (f *Fleet) await(ctx context.Context, t *tenant, c *contract.Contract, need
 		err = f.trail(t).Ready(ctx)
 	}
 	if err == nil {
-		release, err = f.queue.Admit(ctx, t.name, need)
+		release, err = f.admitShared(ctx, t, need)
 	}
 	// Much may have changed in the queue.
 	if err == nil {

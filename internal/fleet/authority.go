@@ -123,7 +123,9 @@ func (f *Fleet) Mend(ctx context.Context, tenant string, act func(context.Contex
 // openBroker gives the supervisor the server's own, which has recovered what an earlier one left.
 func (f *Fleet) openBroker(ctx context.Context) error {
 	f.peers = f.supervisor.State.Peers()
-	f.Broker = &broker.Broker{Ledger: f.Store, Peers: f.peers}
+	if f.Broker = (&broker.Broker{Ledger: f.Store, Peers: f.peers}); f.Replica.Member != nil {
+		f.Broker.Peers = f.Replica.Member
+	}
 	f.supervisor.Broker = func() (*broker.Broker, error) { return f.Broker, nil }
 	if err := f.Broker.Recover(ctx); err != nil {
 		return fmt.Errorf("cannot read the broker's ledger: %w", err)

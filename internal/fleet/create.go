@@ -59,6 +59,8 @@ type Order struct {
 	Family string `json:"family,omitempty"`
 	// FilesOnly leaves out the memory of a snapshot.
 	FilesOnly bool `json:"-"`
+	// Movable is set by a caller who can send it to another replica, if this one is full.
+	Movable bool `json:"-"`
 	// AutoPause pauses it at its deadline, with only its files if AutoPauseFiles is set. AutoResume wakes it for a request.
 	AutoPause      bool `json:"auto_pause,omitempty"`
 	AutoPauseFiles bool `json:"auto_pause_files,omitempty"`
@@ -98,7 +100,7 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 		Order: order, Tenant: tenant, AccessToken: rand.Text(), TrafficToken: rand.Text(),
 		fleet: f, owner: t, lineage: lineage{Template: order.Template}, env: order.Env, network: order.Network,
 	}
-	b.Env = nil
+	b.Env, ctx = nil, movable(ctx, order.Movable)
 	k, done := f.use(t, order.Template)
 	defer done()
 	var err error

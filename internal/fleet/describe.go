@@ -48,8 +48,10 @@ func (f *Fleet) Patch(ctx context.Context, tenant, id string) (io.ReadCloser, er
 	if err != nil {
 		return nil, err
 	}
-	b := f.Find(run.Sandbox)
-	if b == nil {
+	b, err := f.Locate(ctx, tenant, run.Sandbox)
+	if err != nil {
+		return nil, err
+	} else if b == nil {
 		return nil, refuse(Conflict, "%s is not a sandbox that is running: once it has ended, its patch is among its artifacts", id)
 	}
 	session, err := b.running()

@@ -24,8 +24,8 @@ type entry struct {
 	paused, withdrawn bool
 }
 
-// takeTurn holds the sandbox's turn until done is called, which also publishes what has changed.
-func (b *Sandbox) takeTurn() (done func()) {
+// act holds the sandbox's turn until done is called, which also publishes what has changed.
+func (b *Sandbox) act() (done func()) {
 	b.turn.Lock()
 	return func() {
 		defer b.turn.Unlock()

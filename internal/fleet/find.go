@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -8,7 +9,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
-// Find returns the sandbox with an id, whoever's it is, or nil. The caller must check
+// Find returns the sandbox with an id, whoever's it is, or nil if it is not here. The caller must check
 // one of its tokens.
 func (f *Fleet) Find(id string) *Sandbox {
 	f.mu.Lock()
@@ -20,10 +21,10 @@ func (f *Fleet) Find(id string) *Sandbox {
 	return b
 }
 
-// Get returns one of a tenant's sandboxes.
-func (f *Fleet) Get(tenant, id string) (*Sandbox, error) {
-	if b := f.Find(id); b != nil && b.Tenant == tenant && b.building == nil {
-		return b, nil
+// Get returns one of a tenant's sandboxes, as [Fleet.Locate] does.
+func (f *Fleet) Get(ctx context.Context, tenant, id string) (*Sandbox, error) {
+	if b, err := f.Locate(ctx, tenant, id); err != nil || b != nil && b.Tenant == tenant && b.building == nil {
+		return b, err
 	}
 	return nil, notFound(id)
 }

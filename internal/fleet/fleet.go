@@ -19,6 +19,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -34,6 +35,8 @@ type Fleet struct {
 	Metrics   telemetry.Metrics
 	Logger    *slog.Logger
 	Opened    time.Time
+	Replica   Replica
+	Sightings cluster.Sightings
 	// Rejected is set while the operator's latest config is not the one in force.
 	Rejected atomic.Bool
 
@@ -55,14 +58,17 @@ type Fleet struct {
 	upkeep       sync.WaitGroup
 	reconfigured chan struct{}
 	reported     int64
-	erasing      sync.Mutex
+	// These are held to erase a tenant, to end a dead replica's runs, and to move a paused sandbox.
+	erasing, burying, adopting sync.Mutex
 
 	mu        sync.Mutex
 	tenants   map[string]*tenant
 	sandboxes map[string]*Sandbox
 	shelves   map[shape]*shelf
 	// unstored are the ends of runs that the log or the store could not take yet.
-	unstored []ending
+	unstored []store.Ending
+	// unpublished are the sandboxes whose entries in the directory are out of date.
+	unpublished map[*Sandbox]bool
 	// held counts the sandboxes of every kind, from before they are built until they
 	// are gone. Of them, inProcess counts those in this process, and transit the unused
 	// ones that are on no shelf. changed is broadcast when any falls.
@@ -72,10 +78,11 @@ type Fleet struct {
 
 // Open takes over a state directory, which no other server may be using. It first
 // destroys what an earlier one left there, and records why. spans may be nil.
-func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, config *Config, logger *slog.Logger, spans *telemetry.Exporter) (*Fleet, error) {
+func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, replica Replica, config *Config, logger *slog.Logger, spans *telemetry.Exporter) (*Fleet, error) {
 	f := &Fleet{
 		Store: records, Artifacts: s.State.TenantsArtifacts(), Logger: logger, Opened: time.Now(), supervisor: s,
 		reconfigured: make(chan struct{}, 1), tenants: map[string]*tenant{}, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{},
+		Replica: replica, unpublished: map[*Sandbox]bool{},
 	}
 	f.changed.L, f.snapshots = &f.mu, snapshot.InFolder(s.State.Artifacts())
 	f.stopping, f.stop = context.WithCancelCause(context.Background())
@@ -96,6 +103,10 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, c
 	}
 	f.Configure(config)
 	if err := cmp.Or(s.State.Keys.Prepare(), f.openBroker(ctx), f.recover(ctx), f.openVolumes(), f.openCatalogs()); err != nil {
+		return nil, err
+	}
+	if err := f.openReplica(ctx); err != nil {
+		f.stop(err)
 		return nil, err
 	}
 	f.upkeep.Go(f.keepUp)
@@ -224,5 +235,5 @@ func (f *Fleet) Finish() error {
 	f.Note(audit.Event{Action: "stopped"})
 	f.catchUp()
 	f.reportHead()
-	return errors.Join(f.log.Err(), f.peers.Close(), f.Store.Sync(context.Background()))
+	return errors.Join(f.log.Err(), f.peers.Close(), f.leaveCluster(), f.Store.Sync(context.Background()))
 }

@@ -16,6 +16,14 @@ import (
 
 // Health returns why nothing is being admitted, if nothing is. Anyone may be told.
 func (f *Fleet) Health() error {
+	if f.leaseErr() != nil {
+		return errAway()
+	}
+	return f.ownHealth()
+}
+
+// ownHealth leaves out the lease.
+func (f *Fleet) ownHealth() error {
 	switch free, least := f.freeDisk(); {
 	case f.admitting.Err() != nil:
 		return errDraining()
@@ -69,6 +77,9 @@ func (f *Fleet) Gauges(ctx context.Context) ([]telemetry.Gauge, error) {
 		{Name: "hotcell_audit_head", Help: "The number of the last event in the audit log.", Value: float64(head.Seq)},
 		{Name: "hotcell_unknown_effects", Help: "Writes whose outcome is unknown.", Value: float64(unknown)},
 		{Name: "hotcell_unrevoked_leases", Help: "Credentials that may be alive though they should not be.", Value: float64(unrevoked)},
+	}
+	if f.Replica.Member != nil {
+		gauges = append(gauges, telemetry.Gauge{Name: "hotcell_replicas", Help: "The replicas that live, as this one last saw.", Value: float64(len(f.Replica.Peers()) + 1)})
 	}
 	uses := f.queue.Uses()
 	each := func(name, help string, value func(admission.Use) float64) {

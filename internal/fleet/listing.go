@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -126,14 +125,14 @@ func (f *Fleet) searchShared(ctx context.Context, tenant string, q *Search) ([]S
 type Use struct {
 	supervisor.Sample
 	Processors             int
-	MemoryLimit, DiskLimit contract.Size
+	MemoryLimit, DiskLimit int64
 }
 
 // Uses returns the sandbox's record, oldest first.
 func (b *Sandbox) Uses() (all []Use) {
 	if session := b.Session(); session != nil {
 		for _, s := range session.Samples() {
-			all = append(all, Use{s, supervisor.Processors(b.limits), b.limits.Memory, b.limits.Disk})
+			all = append(all, Use{s, supervisor.Processors(b.limits), int64(b.limits.Memory), int64(b.limits.Disk)})
 		}
 	}
 	return all

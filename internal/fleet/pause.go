@@ -8,6 +8,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -60,8 +61,7 @@ func (b *Sandbox) unsealHeaders(p *paused) error {
 // Pause stops the sandbox and lifts its deadline. It returns once a snapshot that outlasts the server
 // is on disk. Where that has the memory, or none is wanted, the sandbox gives up all else that it holds.
 func (b *Sandbox) Pause(ctx context.Context, memory bool) error {
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	defer b.act()()
 	return b.pause(ctx, memory)
 }
 
@@ -138,8 +138,7 @@ func (b *Sandbox) autoPause() error {
 // Connect resumes the sandbox if it is paused, which it reports, and sees that it has at least
 // timeout left. Without memory, one that is paused starts anew with its files.
 func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory bool) (resumed bool, err error) {
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	defer b.act()()
 	if err := b.State(); !errors.Is(err, supervisor.ErrPaused) {
 		return false, b.extend(timeout)
 	} else if err := b.Trail().Ready(ctx); err != nil {
@@ -164,7 +163,10 @@ func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory boo
 	b.owner.catalog.Lock()
 	defer b.fleet.hold(b.owner, k)()
 	b.owner.catalog.Unlock()
-	err = b.start(ctx, &supervisor.Restoring{From: k.Snapshot, Memory: memory, Resumed: true, Left: k.Paused.Left}, timeout)
+	err = b.start(movable(ctx, true), &supervisor.Restoring{From: k.Snapshot, Memory: memory, Resumed: true, Left: k.Paused.Left}, timeout)
+	if to, elsewhere := errors.AsType[*cluster.Elsewhere](err); elsewhere {
+		return false, b.handOver(to)
+	}
 	return err == nil, withoutMemory(err, "connect with memory set to false")
 }
 
@@ -192,20 +194,21 @@ func (b *Sandbox) dropSaved() error {
 // wakeFor is the least time that a sandbox has once a request has woken it.
 const wakeFor = 5 * time.Minute
 
-// Wake readies the sandbox for a request, and returns its session unless it is not running.
-func (b *Sandbox) Wake(ctx context.Context) *supervisor.Session {
+// Wake readies the sandbox for a request, and returns its session unless it is not running. The only
+// error is that of [Sandbox.Moved].
+func (b *Sandbox) Wake(ctx context.Context) (*supervisor.Session, error) {
 	if errors.Is(b.State(), supervisor.ErrPaused) && b.AutoResume {
-		if _, err := b.Connect(ctx, max(b.Timeout, wakeFor), true); err != nil {
+		if _, err := b.Connect(ctx, max(b.Timeout, wakeFor), true); err != nil && b.Moved() == nil {
 			b.fleet.Refuse(ctx, b.Tenant, b.ID, audit.Event{Action: "resume", Reason: err.Error()})
 		}
 	}
 	session, _ := b.running() // nil tells
-	return session
+	return session, b.Moved()
 }
 
 // shutDown is for a session whose server, or whose tenant, is ending. One that would be paused at its deadline is paused now.
 func (b *Sandbox) shutDown(session *supervisor.Session) {
-	if b.AutoPause && b.fleet.stopping.Err() != nil {
+	if b.AutoPause && b.fleet.stopping.Err() != nil && !b.fleet.isCutOff() {
 		b.turn.Lock()
 		defer b.turn.Unlock()
 		if b.State() == nil {

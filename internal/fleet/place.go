@@ -29,7 +29,7 @@ func (f *Fleet) passOn(ctx context.Context, need admission.Amount) error {
 	if f.Replica.Link == nil || ctx.Value(movableKey{}) != true || len(via) >= mostPasses || f.queue.Fits(need) && f.Health() == nil {
 		return nil
 	} else if peer := f.Replica.Roomy(via); peer != nil {
-		return &cluster.Elsewhere{To: peer, Any: true}
+		return &cluster.Elsewhere{To: peer}
 	}
 	return nil
 }

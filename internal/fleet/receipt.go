@@ -15,16 +15,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
-// An ending is what the store keeps of how a run ended.
-type ending struct {
-	id, outcome, reason string
-	at                  time.Time
-}
-
-func endingOf(r *receipt.Receipt, reason string) ending {
-	e := ending{r.ID, string(r.Outcome), reason, time.Now()}
+func endingOf(r *receipt.Receipt, reason string) store.Ending {
+	e := store.Ending{ID: r.ID, Outcome: string(r.Outcome), Reason: reason, At: time.Now()}
 	if len(r.Lifecycle) > 0 {
-		e.at = r.Lifecycle[len(r.Lifecycle)-1].Time
+		e.At = r.Lifecycle[len(r.Lifecycle)-1].Time
 	}
 	return e
 }
@@ -41,11 +35,11 @@ func (f *Fleet) record(r *receipt.Receipt, reason string) {
 
 // end stores endings, and leaves those that it cannot to catchUp. Until the log has its end,
 // a run stays open, for the next server to record if need be.
-func (f *Fleet) end(endings ...ending) error {
+func (f *Fleet) end(endings ...store.Ending) error {
 	for i, e := range endings {
 		err := f.log.Err()
 		if err == nil {
-			err = f.Store.EndRun(context.Background(), e.id, e.at, e.outcome, e.reason)
+			err = f.endRun(e)
 		}
 		if err != nil {
 			f.mu.Lock()
@@ -55,6 +49,19 @@ func (f *Fleet) end(endings ...ending) error {
 		}
 	}
 	return nil
+}
+
+// endRun moves the receipt to a store that is shared, where every replica finds it.
+func (f *Fleet) endRun(e store.Ending) error {
+	if !f.Store.Shared() {
+		return f.Store.EndRun(context.Background(), e)
+	}
+	e.Receipt, _ = f.supervisor.State.Receipt(e.ID) // one that could not be kept has said so
+	err := f.Store.EndRun(context.Background(), e)
+	if err == nil {
+		f.supervisor.State.DropReceipt(e.ID)
+	}
+	return err
 }
 
 func (f *Fleet) catchUp() {
@@ -78,7 +85,7 @@ func (f *Fleet) recover(ctx context.Context) error {
 	if err != nil || len(lost) == 0 {
 		return err
 	}
-	endings := make([]ending, len(lost))
+	endings := make([]store.Ending, len(lost))
 	for i, run := range lost {
 		r, reason := &receipt.Receipt{ID: run.ID, Outcome: receipt.Failed}, "the server died; the next one "+cleanup
 		if text, err := dir.Receipt(run.ID); err == nil {
@@ -107,8 +114,13 @@ func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (json.RawMessage
 	case run.Ended.IsZero():
 		return nil, refuse(Conflict, "%s has not ended, so it has no receipt yet", id)
 	}
-	r, err := f.supervisor.State.Receipt(run.ID)
-	if err != nil {
+	var r []byte
+	if !f.Store.Shared() {
+		r, _ = f.supervisor.State.Receipt(run.ID) // see below
+	} else if r, err = f.Store.Receipt(ctx, run.ID); err != nil {
+		return nil, err
+	}
+	if len(r) == 0 {
 		return nil, refuse(NotFound, "the receipt of %s is no longer kept", id)
 	}
 	return r, nil

@@ -115,6 +115,14 @@ func (f *Fleet) lose(ctx context.Context, run *store.Run) (store.Ending, audit.E
 	return store.Ending{ID: r.ID, Outcome: string(r.Outcome), Reason: lostReason, At: time.Now(), Receipt: text}, e
 }
 
+// leaseErr returns why the database is out of reach, which only the operator is told.
+func (f *Fleet) leaseErr() error {
+	if f.Replica.Member == nil {
+		return nil
+	}
+	return f.Replica.Err()
+}
+
 // isCutOff reports whether the lease is lost. Nothing more can be saved then.
 func (f *Fleet) isCutOff() bool { return f.Replica.Member != nil && f.Replica.Lost.Err() != nil }
 

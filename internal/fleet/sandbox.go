@@ -1,12 +1,15 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -32,6 +35,9 @@ type Sandbox struct {
 
 	// turn is held to pause or resume it, and copying to take a snapshot or a fork.
 	turn, copying sync.Mutex
+	entry         entry
+	// moved is set once it is another replica's.
+	moved atomic.Pointer[cluster.Elsewhere]
 
 	mu sync.Mutex
 	// saved is set while it is paused and on disk. session may then be nil.
@@ -119,8 +125,7 @@ func (b *Sandbox) Deadline() time.Time {
 }
 
 func (b *Sandbox) expire() {
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	defer b.act()()
 	b.mu.Lock()
 	// The timer may have been reset just as it fired.
 	due, spent := b.state() == nil && !time.Now().Before(b.deadline), !time.Now().Before(b.last())
@@ -138,8 +143,7 @@ func (b *Sandbox) expire() {
 
 // SetTimeout moves the deadline to that long from now.
 func (b *Sandbox) SetTimeout(timeout time.Duration) error {
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	defer b.act()()
 	return b.setTimeout(timeout)
 }
 
@@ -155,8 +159,7 @@ func (b *Sandbox) setTimeout(timeout time.Duration) error {
 
 // Extend is SetTimeout, but never brings the deadline nearer.
 func (b *Sandbox) Extend(timeout time.Duration) error {
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	defer b.act()()
 	return b.extend(timeout)
 }
 
@@ -191,15 +194,23 @@ func (b *Sandbox) end(outcome receipt.Outcome, reason string) {
 }
 
 func (b *Sandbox) forget() {
+	b.unlist()
+	_ = b.publish() // it is tried again
+}
+
+func (b *Sandbox) unlist() {
 	b.fleet.mu.Lock()
 	defer b.fleet.mu.Unlock()
-	delete(b.fleet.sandboxes, b.ID)
+	// One that has moved may have come back as another.
+	if b.fleet.sandboxes[b.ID] == b {
+		delete(b.fleet.sandboxes, b.ID)
+	}
 }
 
 func (b *Sandbox) explain(err error) error {
 	switch {
 	case errors.Is(err, supervisor.ErrGone):
-		return notFound(b.ID)
+		return cmp.Or(b.Moved(), notFound(b.ID))
 	case errors.Is(err, supervisor.ErrPaused):
 		return refuse(Conflict, "sandbox %s is paused: connect to resume it", b.ID)
 	default:

@@ -25,6 +25,12 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 	f, t, asked := b.fleet, b.owner, time.Now()
 	ctx, cancel := until(ctx, t.ctx)
 	defer cancel()
+	if len(b.Volumes) > 0 {
+		if err := f.AtHome(ctx, b.Tenant, Volumes); err != nil {
+			return err
+		}
+		ctx = movable(ctx, false)
+	}
 	volumes, err := f.mountVolumes(t, b.Volumes)
 	if err != nil {
 		return err
@@ -135,6 +141,10 @@ func (b *Sandbox) begin(ctx context.Context, session *supervisor.Session, grant 
 		b.Kill()
 	} else if grant.Internet || len(grant.Allow) > 0 {
 		b.recordGrant(ctx, grant)
+	}
+	if err := b.publish(); err != nil && first {
+		b.end(receipt.Failed, "the other replicas could not be told of the sandbox")
+		return err
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
 // recount is how old a count of a tenant's artifacts may be, for a refusal to rest on it.
@@ -18,6 +19,8 @@ type storage struct {
 	// used includes writing, which a count would not find.
 	used, writing int64
 	counted       time.Time
+	// seen is the last [store.Account.Stored] that used has taken in.
+	seen int64
 }
 
 // forget has the next count come at once, since something has been removed.
@@ -59,15 +62,24 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	s, quota := &t.storage, f.Config().Policies.Of(t.name).Storage
 	s.Lock()
 	defer s.Unlock()
+	var all store.Account
+	if f.Replica.Shares && quota > 0 {
+		var err error
+		if all, err = f.Store.Account(context.Background(), t.name); err != nil {
+			return nil, err
+		}
+		s.takeIn(&all)
+	}
 	// Volumes keep a count of their own, which is always fresh.
-	beside := f.volumeBytes(t.name) + max(more, 1)
+	volumes := f.volumeBytes(t.name) + all.Others.Volumes
+	beside := volumes + max(more, 1)
 	full := func() bool { return s.used+beside > quota }
 	if quota > 0 && (s.counted.IsZero() || full() && time.Since(s.counted) > recount) {
 		kept, err := f.countArtifacts(t.name)
 		if err != nil {
 			return nil, fmt.Errorf("cannot count the tenant's artifacts: %w", err)
 		}
-		kept += t.catalog.bytes() + s.writing
+		kept += t.catalog.bytes() + s.writing + all.Others.Writing
 		built := f.workshopBytes(t.name)
 		if kept+built+beside > quota && !f.supervisor.State.Contained() && f.tidyWorkshop(t, 0) == nil {
 			built = f.workshopBytes(t.name)
@@ -78,16 +90,39 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		}
 		s.used, s.counted = max(s.used, kept+built), time.Now()
 	}
-	if quota > 0 && full() {
-		return nil, refuse(NotOffered, "the tenant's quota of storage is %s, and it has %d bytes of artifacts, snapshots, templates and volumes: delete some, or wait for some to expire", contract.Size(quota), s.used+f.volumeBytes(t.name))
+	check := func() error {
+		if quota > 0 && full() {
+			return refuse(NotOffered, "the tenant's quota of storage is %s, and it has %d bytes of artifacts, snapshots, templates and volumes: delete some, or wait for some to expire", contract.Size(quota), s.used+volumes)
+		}
+		return nil
+	}
+	var allow func(*store.Account, *store.Holding) error
+	if err := check(); err != nil {
+		return nil, err
+	} else if f.Replica.Shares && quota > 0 && more > 0 {
+		allow = func(all *store.Account, _ *store.Holding) error {
+			s.takeIn(all)
+			all.Stored += more
+			return check()
+		}
+	}
+	release, err := f.take(t, store.Holding{Writing: more}, allow)
+	if err != nil {
+		return nil, err
+	} else if allow != nil {
+		s.seen += more
 	}
 	s.used, s.writing = s.used+more, s.writing+more
 	return func() {
+		release()
 		s.Lock()
 		defer s.Unlock()
 		s.writing -= more
 	}, nil
 }
+
+// takeIn adds what the other replicas have let the tenant store since the last time.
+func (s *storage) takeIn(all *store.Account) { s.used, s.seen = s.used+all.Stored-s.seen, all.Stored }
 
 func (f *Fleet) countArtifacts(tenant string) (size int64, _ error) {
 	runs, err := f.Artifacts.List(context.Background(), tenant) // also for a pause, while the server stops

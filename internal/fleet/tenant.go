@@ -35,6 +35,7 @@ type tenant struct {
 	// strangers has the refusals of callers who named a sandbox of its, and showed no right to it.
 	refusals, strangers audit.Sieve
 	storage             storage
+	holding             holding
 	catalog             catalog
 	builds              builds
 	// linkKey signs the links for its uploads.
@@ -53,6 +54,7 @@ func (f *Fleet) tenant(name string) *tenant {
 	if f.tenants[name] == nil {
 		t := &tenant{name: name, building: make(chan struct{}, runtime.NumCPU()), output: newOutputPace()}
 		t.searching, t.changing, t.mending = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, mostMending)
+		t.holding.asking = make(chan struct{}, 1)
 		t.catalog.init(f.snapshots.Folder(name))
 		t.warm, t.linkKey = map[shape]*warmth{}, rand.Text()
 		t.ctx, t.cancel = context.WithCancelCause(f.stopping)
@@ -116,6 +118,15 @@ func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
 	return ctx, func() { stop(); cancel(nil) }
+}
+
+func takeTurn(ctx context.Context, tokens chan struct{}) (done func(), _ error) {
+	select {
+	case tokens <- struct{}{}:
+		return func() { <-tokens }, nil
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	}
 }
 
 // interrupted explains work that the server, or its caller, has given up.

@@ -36,7 +36,7 @@ func (f *Fleet) keepUp() {
 		case health == nil:
 			f.Logger.Info("admission goes on")
 		default:
-			f.Logger.Error("admission has stopped", "reason", cmp.Or(f.log.Err(), health))
+			f.Logger.Error("admission has stopped", "reason", cmp.Or(f.log.Err(), f.leaseErr(), health))
 		}
 		unsynced, unwell = err, health
 		f.weed()
@@ -70,6 +70,9 @@ func (f *Fleet) tidy() {
 }
 
 func (f *Fleet) tidyOnce(keep Retention) error {
+	if f.containedElsewhere() {
+		return nil
+	}
 	_, err := Expire(f.stopping, f.supervisor.State, f.Store, keep)
 	if errors.Is(err, state.ErrContained) {
 		return nil
@@ -81,6 +84,9 @@ func (f *Fleet) tidyOnce(keep Retention) error {
 			err = errors.Join(err, f.tidyWorkshop(t, cacheRest))
 		}
 		done()
+	}
+	if f.Store.Shared() {
+		err = errors.Join(err, f.Store.ForgetDead(f.stopping))
 	}
 	return errors.Join(err, f.finishErasures())
 }

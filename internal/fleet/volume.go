@@ -106,15 +106,6 @@ func (f *Fleet) asking(ctx context.Context, name string) *tenant {
 	return f.tenant(name)
 }
 
-func takeTurn(ctx context.Context, tokens chan struct{}) (done func(), _ error) {
-	select {
-	case tokens <- struct{}{}:
-		return func() { <-tokens }, nil
-	case <-ctx.Done():
-		return nil, interrupted(ctx)
-	}
-}
-
 func (f *Fleet) mayChangeVolumes(ctx context.Context, t *tenant) error {
 	if t.ctx.Err() != nil {
 		return interrupted(t.ctx)

@@ -82,6 +82,9 @@ func (d *Dir) hideHost(r *receipt.Receipt) {
 // Receipt returns one that has been kept, as it was signed.
 func (d *Dir) Receipt(id string) (json.RawMessage, error) { return os.ReadFile(d.receiptPath(id)) }
 
+// DropReceipt removes one that is kept elsewhere. If that fails, it goes when it expires.
+func (d *Dir) DropReceipt(id string) { _ = os.Remove(d.receiptPath(id)) }
+
 // ExpireReceipts removes those that were written before a time, and returns how many.
 func (d *Dir) ExpireReceipts(before time.Time) (int, error) {
 	return d.removeReceipts(func(path string) (bool, error) {

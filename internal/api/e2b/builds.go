@@ -30,6 +30,9 @@ func (a *api) announceBuild(w http.ResponseWriter, r *http.Request, tenant strin
 		return err
 	}
 	naming, err := a.fleet.ParseNaming(tenant, cmp.Or(body.Name, body.Alias), body.Tags)
+	if err == nil {
+		err = a.fleet.MakeHome(r.Context(), tenant, fleet.Builds)
+	}
 	if err != nil {
 		return err
 	}
@@ -55,7 +58,7 @@ func (a *api) startBuild(w http.ResponseWriter, r *http.Request, tenant string) 
 		ReadyCmd string       `json:"readyCmd"`
 		Force    bool         `json:"force"`
 	}
-	if err := rest.Decode(r, &body); err != nil {
+	if err := cmp.Or(a.fleet.AtHome(r.Context(), tenant, fleet.Builds), rest.Decode(r, &body)); err != nil {
 		return err
 	}
 	spec := fleet.BuildSpec{FromImage: body.FromImage, FromTemplate: body.FromTemplate, Steps: body.Steps, Force: body.Force, Start: body.StartCmd, Ready: body.ReadyCmd}
@@ -80,6 +83,9 @@ type buildEntry struct {
 
 func (a *api) buildStatus(w http.ResponseWriter, r *http.Request, tenant, id string) error {
 	const mostLines = 1000
+	if err := a.fleet.AtHome(r.Context(), tenant, fleet.Builds); err != nil {
+		return err
+	}
 	skip, skipErr := number(r, "logsOffset", 0)
 	limit, limitErr := number(r, "limit", mostLines)
 	status, err := a.fleet.BuildStatus(tenant, r.PathValue("name"), id, int(min(skip, 1<<30)), int(min(limit, mostLines)))
@@ -98,6 +104,9 @@ func (a *api) buildStatus(w http.ResponseWriter, r *http.Request, tenant, id str
 }
 
 func (a *api) uploadLink(w http.ResponseWriter, r *http.Request, tenant, hash string) error {
+	if err := a.fleet.MakeHome(r.Context(), tenant, fleet.Builds); err != nil {
+		return err
+	}
 	present, err := a.fleet.HasUpload(tenant, hash)
 	if err != nil {
 		return err
@@ -117,6 +126,9 @@ const UploadPrefix = "/build-files/"
 // UploaderOf returns the tenant and the hash that a link was signed for.
 func UploaderOf(f *fleet.Fleet, r *http.Request) (tenant, hash string, _ error) {
 	tenant, hash, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, UploadPrefix), "/")
+	if err := f.AtHome(r.Context(), tenant, fleet.Builds); err != nil {
+		return "", "", err
+	}
 	expiry, signature := r.URL.Query().Get("expires"), f.SignUpload(tenant, hash, r.URL.Query().Get("expires"))
 	seconds, _ := strconv.ParseInt(expiry, 10, 64) // one that is malformed has passed
 	if signature == "" || !hmac.Equal([]byte(signature), []byte(r.URL.Query().Get("signature"))) || time.Now().Unix() > seconds || r.Method != http.MethodPut {

@@ -138,6 +138,7 @@ func (a *api) create(timeout time.Duration) handler {
 		if err != nil {
 			return err
 		}
+		order.Movable = true
 		b, err := a.fleet.Create(r.Context(), tenant, order)
 		if err != nil {
 			return err
@@ -155,8 +156,8 @@ type identity struct {
 	EnvdVersion string `json:"envdVersion"`
 }
 
-func identityOf(b *fleet.Sandbox) identity {
-	return identity{b.ID, b.Template, b.Template, clientID, envdVersion}
+func identityOf(id, template string) identity {
+	return identity{id, template, template, clientID, envdVersion}
 }
 
 // A handle is what a client needs to reach a sandbox.
@@ -168,7 +169,7 @@ type handle struct {
 }
 
 func handleOf(b *fleet.Sandbox, r *http.Request) handle {
-	return handle{identityOf(b), domain(r), b.AccessToken, b.TrafficToken}
+	return handle{identityOf(b.ID, b.Template), domain(r), b.AccessToken, b.TrafficToken}
 }
 
 // domain is what a client puts after PORT-ID to name a port: the name by which it came.

@@ -76,7 +76,7 @@ func Routes(f *fleet.Fleet, privatePorts bool) []rest.Route {
 // on finds the tenant's sandbox that the path names.
 func (a *api) on(handle func(http.ResponseWriter, *http.Request, *fleet.Sandbox) error) handler {
 	return func(w http.ResponseWriter, r *http.Request, tenant string) error {
-		b, err := a.fleet.Get(tenant, r.PathValue("id"))
+		b, err := a.fleet.Get(r.Context(), tenant, r.PathValue("id"))
 		if err != nil {
 			return err
 		}

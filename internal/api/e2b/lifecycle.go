@@ -32,7 +32,7 @@ func done(w http.ResponseWriter, err error) error {
 
 func kill(w http.ResponseWriter, _ *http.Request, b *fleet.Sandbox) error {
 	b.Kill()
-	return done(w, nil)
+	return done(w, b.Moved())
 }
 
 func connect(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {

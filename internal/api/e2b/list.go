@@ -6,16 +6,15 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
-	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
 const running, paused = "running", "paused"
@@ -32,23 +31,16 @@ type listed struct {
 	Volumes    []volumeMount     `json:"volumeMounts,omitempty"`
 }
 
-func stateOf(b *fleet.Sandbox) string {
-	if b.State() == nil {
-		return running
-	}
-	return paused
-}
-
 // instant is to the millisecond, which is all that a client keeps and sends back.
 func instant(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
 
-func listedOf(b *fleet.Sandbox) listed {
-	limits := b.Limits()
+func listedOf(s fleet.Summary) listed {
 	var volumes []volumeMount
-	for _, mount := range b.Volumes {
+	for _, mount := range s.Volumes {
 		volumes = append(volumes, volumeMount{mount.Name, mount.Path})
 	}
-	return listed{identityOf(b), instant(b.Started), instant(b.Deadline()), stateOf(b), supervisor.Processors(limits), int64(limits.Memory >> 20), int64(limits.Disk >> 20), b.Metadata, volumes}
+	state := map[bool]string{false: running, true: paused}[s.Paused]
+	return listed{identityOf(s.ID, s.Template), instant(s.Started), instant(s.Deadline), state, s.CPUs, s.Memory >> 20, s.Disk >> 20, s.Metadata, volumes}
 }
 
 func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
@@ -69,33 +61,24 @@ func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox)
 		Internet     bool      `json:"allowInternetAccess"`
 		Network      *network  `json:"network"`
 		Lifecycle    lifecycle `json:"lifecycle"`
-	}{listedOf(b), domain(r), b.AccessToken, b.TrafficToken, internet, a.networkOf(b, &now), life})
+	}{listedOf(b.Summary()), domain(r), b.AccessToken, b.TrafficToken, internet, a.networkOf(b, &now), life})
 }
 
-// A filter is the query of a listing.
-type filter struct {
-	metadata map[string]string
-	states   []string
-	template string
-	after    time.Time
-	// direction is 1 for oldest first, and -1 for newest.
-	direction int
-}
-
-func parseFilter(query url.Values) (f filter, err error) {
-	f.template, f.direction = query.Get("template"), map[string]int{"asc": 1, "desc": -1, "": -1}[query.Get("order")]
-	if f.direction == 0 {
-		return f, malformed("order must be asc or desc")
+func parseSearch(query url.Values) (q fleet.Search, err error) {
+	order := cmp.Or(query.Get("order"), "desc")
+	if q.Template, q.Backward = query.Get("template"), order == "desc"; !q.Backward && order != "asc" {
+		return q, malformed("order must be asc or desc")
 	}
-	f.states = strings.FieldsFunc(strings.Join(query["state"], ","), func(r rune) bool { return r == ',' })
-	if slices.ContainsFunc(f.states, func(state string) bool { return state != running && state != paused }) {
-		return f, malformed("state must be running, paused or both")
+	for state := range strings.FieldsFuncSeq(strings.Join(query["state"], ","), func(r rune) bool { return r == ',' }) {
+		if q.Running, q.Paused = q.Running || state == running, q.Paused || state == paused; state != running && state != paused {
+			return q, malformed("state must be running, paused or both")
+		}
 	}
-	if after := query.Get("startedAfter"); after != "" && f.after.UnmarshalText([]byte(after)) != nil {
-		return f, malformed("startedAfter must be a time such as 2026-01-02T15:04:05Z")
+	if after := query.Get("startedAfter"); after != "" && q.Since.UnmarshalText([]byte(after)) != nil {
+		return q, malformed("startedAfter must be a time such as 2026-01-02T15:04:05Z")
 	}
-	f.metadata, err = parseMetadata(query.Get("metadata"))
-	return f, err
+	q.Metadata, err = parseMetadata(query.Get("metadata"))
+	return q, err
 }
 
 // parseMetadata reads a query within a query, whose keys and values E2B's clients have
@@ -118,46 +101,21 @@ func parseMetadata(text string) (map[string]string, error) {
 	return pairs, nil
 }
 
-func (f *filter) matches(b *fleet.Sandbox) bool {
-	for key, want := range f.metadata {
-		if value, ok := b.Metadata[key]; !ok || value != want {
-			return false
+// searchOf reads a request's, and gives its template the name that sandboxes have for it.
+func (a *api) searchOf(r *http.Request, tenant string) (fleet.Search, error) {
+	q, err := parseSearch(r.URL.Query())
+	if err == nil && q.Template != "" {
+		if name, _, err := a.fleet.Tags(tenant, q.Template); err == nil {
+			q.Template = name
+		} else if name, _, err := a.fleet.Config().Template(tenant, q.Template); err == nil {
+			q.Template = name
 		}
 	}
-	return (len(f.states) == 0 || slices.Contains(f.states, stateOf(b))) && (f.template == "" || f.template == b.Template) && !b.Started.Before(f.after)
-}
-
-// position orders sandboxes by their start. It serves as a page's token, which so
-// outlasts the sandbox that it names.
-func position(b *fleet.Sandbox) string {
-	return strconv.FormatInt(b.Started.UnixNano(), 10) + "-" + b.ID
-}
-
-func (a *api) find(r *http.Request, tenant string) ([]*fleet.Sandbox, filter, error) {
-	f, err := parseFilter(r.URL.Query())
-	if err != nil {
-		return nil, f, err
-	}
-	if f.template != "" {
-		if name, _, err := a.fleet.Tags(tenant, f.template); err == nil {
-			f.template = name
-		} else if name, _, err := a.fleet.Config().Template(tenant, f.template); err == nil {
-			f.template = name
-		}
-	}
-	found := slices.DeleteFunc(a.fleet.List(tenant), func(b *fleet.Sandbox) bool { return !f.matches(b) })
-	slices.SortFunc(found, func(x, y *fleet.Sandbox) int {
-		return f.direction * cmp.Or(cmp.Compare(x.Started.UnixNano(), y.Started.UnixNano()), cmp.Compare(x.ID, y.ID))
-	})
-	return found, f, nil
-}
-
-func onlyRunning(all []*fleet.Sandbox) []*fleet.Sandbox {
-	return slices.DeleteFunc(slices.Clone(all), func(b *fleet.Sandbox) bool { return b.State() != nil })
+	return q, err
 }
 
 // replyList sends one entry at a time, since the first generation has no pages.
-func replyList(w http.ResponseWriter, found []*fleet.Sandbox, next string) error {
+func replyList(w http.ResponseWriter, found []fleet.Summary, next string) error {
 	if w.Header().Set("Content-Type", "application/json"); next != "" {
 		w.Header().Set("X-Next-Token", next)
 	}
@@ -174,11 +132,16 @@ func replyList(w http.ResponseWriter, found []*fleet.Sandbox, next string) error
 }
 
 func (a *api) listRunning(w http.ResponseWriter, r *http.Request, tenant string) error {
-	found, _, err := a.find(r, tenant)
+	q, err := a.searchOf(r, tenant)
+	var found []fleet.Summary
+	if err == nil && (q.Running || !q.Paused) {
+		q.Running, q.Paused, q.Limit = true, false, math.MaxInt32
+		found, _, err = a.fleet.Search(r.Context(), tenant, q)
+	}
 	if err != nil {
 		return err
 	}
-	return replyList(w, onlyRunning(found), "")
+	return replyList(w, found, "")
 }
 
 func (a *api) list(w http.ResponseWriter, r *http.Request, tenant string) error {
@@ -186,19 +149,19 @@ func (a *api) list(w http.ResponseWriter, r *http.Request, tenant string) error 
 	if err != nil {
 		return err
 	}
-	found, f, err := a.find(r, tenant)
+	q, err := a.searchOf(r, tenant)
+	if err != nil {
+		return err
+	} else if when, id, _ := strings.Cut(token, "-"); token != "" && (!fleet.IsID(id) || when == "" || strings.Trim(when, "0123456789") != "") {
+		return malformed("nextToken is not one that this server gave: list again from the start")
+	}
+	q.After, q.Limit = token, limit+1
+	found, count, err := a.fleet.Search(r.Context(), tenant, q)
 	if err != nil {
 		return err
 	}
-	w.Header().Set("X-Total-Running", strconv.Itoa(len(onlyRunning(found))))
-	if token != "" {
-		if when, id, _ := strings.Cut(token, "-"); !fleet.IsID(id) || when == "" || strings.Trim(when, "0123456789") != "" {
-			return malformed("nextToken is not one that this server gave: list again from the start")
-		}
-		found = slices.DeleteFunc(found, func(b *fleet.Sandbox) bool { return f.direction*cmp.Compare(position(b), token) <= 0 })
-	}
-	if len(found) > limit {
-		return replyList(w, found[:limit], position(found[limit-1]))
+	if w.Header().Set("X-Total-Running", strconv.Itoa(count)); len(found) > limit {
+		return replyList(w, found[:limit], found[limit-1].Position())
 	}
 	return replyList(w, found, "")
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,19 +28,8 @@ type metric struct {
 	DiskTotal     int64     `json:"diskTotal"`
 }
 
-func metricsOf(b *fleet.Sandbox) []metric {
-	all, limits := []metric{}, b.Limits()
-	session := b.Session()
-	if session == nil {
-		return all
-	}
-	for _, s := range session.Samples() {
-		all = append(all, metric{
-			instant(s.Time), s.Time.Unix(), supervisor.Processors(limits), math.Round(s.CPU*1e4) / 100,
-			s.Memory, int64(limits.Memory), s.Cache, s.Disk, int64(limits.Disk),
-		})
-	}
-	return all
+func metricOf(u fleet.Use) metric {
+	return metric{instant(u.Time), u.Time.Unix(), u.Processors, math.Round(u.CPU*1e4) / 100, u.Memory, u.MemoryLimit, u.Cache, u.Disk, u.DiskLimit}
 }
 
 // number reads a parameter of the query.
@@ -63,7 +51,13 @@ func metrics(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
 	if err := cmp.Or(startErr, endErr); err != nil {
 		return err
 	}
-	return rest.Reply(w, http.StatusOK, slices.DeleteFunc(metricsOf(b), func(m metric) bool { return m.TimestampUnix < start || m.TimestampUnix > end }))
+	all := []metric{}
+	for _, u := range b.Uses() {
+		if start <= u.Time.Unix() && u.Time.Unix() <= end {
+			all = append(all, metricOf(u))
+		}
+	}
+	return rest.Reply(w, http.StatusOK, all)
 }
 
 func (a *api) latestMetrics(w http.ResponseWriter, r *http.Request, tenant string) error {
@@ -71,13 +65,13 @@ func (a *api) latestMetrics(w http.ResponseWriter, r *http.Request, tenant strin
 	if len(ids) > rest.MaxPage {
 		return malformed("sandbox_ids may have %d ids", rest.MaxPage)
 	}
+	uses, err := a.fleet.LatestUses(r.Context(), tenant, ids)
+	if err != nil {
+		return err
+	}
 	latest := map[string]metric{}
-	for _, id := range ids {
-		if b, err := a.fleet.Get(tenant, id); err == nil {
-			if all := metricsOf(b); len(all) > 0 {
-				latest[id] = all[len(all)-1]
-			}
-		}
+	for id, u := range uses {
+		latest[id] = metricOf(u)
 	}
 	return rest.Reply(w, http.StatusOK, map[string]any{"sandboxes": latest})
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -52,16 +53,33 @@ func (f *front) serve(w http.ResponseWriter, r *http.Request, tenant string) (er
 	var c *hosted
 	switch id := r.Header.Get(sessionHeader); {
 	case id != "":
-		c, err = f.find(tenant, id)
+		if err = f.locate(r.Context(), id); err == nil {
+			c, err = f.find(tenant, id)
+		}
 	case r.Method == http.MethodPost:
-		r.Body = http.MaxBytesReader(w, r.Body, maxInitialize)
-		c, err = f.begin(r, tenant)
+		if err = f.fleet.PassOn(r.Context()); err == nil {
+			r.Body = http.MaxBytesReader(w, r.Body, maxInitialize)
+			c, err = f.begin(r, tenant)
+		}
 	default:
 		w.Header().Set("Allow", http.MethodPost)
 		err = rest.Errorf(http.StatusMethodNotAllowed, "a conversation begins with a POST of initialize, whose reply has the %s for all else", sessionHeader)
 	}
 	if err == nil {
 		c.serve(w, r)
+	}
+	return err
+}
+
+// locate sends a request on to the replica that its conversation's id names, if that is another which lives.
+func (f *front) locate(ctx context.Context, id string) error {
+	_, owner, named := strings.Cut(id, ".")
+	if !named || f.fleet.Replica.Link == nil || owner == f.fleet.Replica.ID {
+		return nil
+	}
+	peer, err := f.fleet.Replica.ByID(ctx, owner)
+	if peer != nil {
+		return &cluster.Elsewhere{To: peer}
 	}
 	return err
 }
@@ -103,7 +121,11 @@ func (f *front) begin(r *http.Request, tenant string) (*hosted, error) {
 	source.Open = func(ctx context.Context) (Sandbox, error) { return f.open(ctx, tenant, order) }
 	// It ends with its tenant, and with the server.
 	ctx, cancel := f.fleet.Within(context.Background(), tenant)
-	h := newHosted(ctx, source, rand.Text())
+	id := rand.Text()
+	if f.fleet.Replica.Link != nil {
+		id += "." + f.fleet.Replica.ID
+	}
+	h := newHosted(ctx, source, id)
 	context.AfterFunc(h.ctx, cancel)
 	return h, f.add(tenant, h)
 }

@@ -14,6 +14,10 @@ import (
 )
 
 func (a api) run(w http.ResponseWriter, r *http.Request, tenant string) (err error) {
+	// Before its files are read, which could not be sent on after that.
+	if err := a.PassOn(r.Context()); err != nil {
+		return err
+	}
 	out := &lines{w: w}
 	run := fleet.Run{Stdout: output{out, "stdout"}, Stderr: output{out, "stderr"}}
 	// Anything else is JSON, since curl calls it a form unless it is told otherwise.

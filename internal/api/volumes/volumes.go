@@ -5,6 +5,7 @@
 package volumes
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
@@ -18,10 +19,22 @@ type api struct{ fleet *fleet.Fleet }
 func Routes(f *fleet.Fleet) []rest.Route {
 	a := api{f}
 	return []rest.Route{
-		{Pattern: "POST /volumes", Handle: a.create},
-		{Pattern: "GET /volumes", Handle: a.list},
-		{Pattern: "GET /volumes/{volume}", Handle: a.describe},
-		{Pattern: "DELETE /volumes/{volume}", Handle: a.delete},
+		{Pattern: "POST /volumes", Handle: at(f.MakeHome, a.create)},
+		{Pattern: "GET /volumes", Handle: at(f.AtHome, a.list)},
+		{Pattern: "GET /volumes/{volume}", Handle: at(f.AtHome, a.describe)},
+		{Pattern: "DELETE /volumes/{volume}", Handle: at(f.AtHome, a.delete)},
+	}
+}
+
+type handler = func(w http.ResponseWriter, r *http.Request, tenant string) error
+
+// at has a request handled by the replica that has the tenant's volumes.
+func at(home func(context.Context, string, fleet.Belonging) error, handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request, tenant string) error {
+		if err := home(r.Context(), tenant, fleet.Volumes); err != nil {
+			return err
+		}
+		return handle(w, r, tenant)
 	}
 }
 
