@@ -99,7 +99,7 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 
 // relay serves a request that has no key. serve answers it, unless it returns an error before it has read the body.
 func (h *handler) relay(w http.ResponseWriter, r *http.Request, serve func(*http.Request) error) {
-	if err := h.orElsewhere(w, r, serve); err != nil {
+	if err := h.orElsewhere(w, r, 0, serve); err != nil {
 		h.turnAway(w, r, suspect{}, err)
 	}
 }
@@ -153,7 +153,7 @@ func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.
 	defer body.release()
 	err := may(key)
 	if err == nil {
-		err = h.orElsewhere(w, r, func(tried *http.Request) error {
+		err = h.orElsewhere(w, r, rest.MaxBody, func(tried *http.Request) error {
 			// What the handler has learned of its caller stays, for the refusal.
 			defer func() { r = r.WithContext(audit.WithCaller(r.Context(), audit.CallerOf(tried.Context()))) }()
 			return route.Handle(w, tried, key.Tenant)

@@ -18,13 +18,13 @@ import (
 )
 
 // orElsewhere serves a request here or, if serve returns a [cluster.Elsewhere], has that replica do so. Until
-// then serve may have read a JSON body, and must have changed nothing.
-func (h *handler) orElsewhere(w http.ResponseWriter, r *http.Request, serve func(*http.Request) error) error {
+// then serve may have read so much of the body, and must have changed nothing.
+func (h *handler) orElsewhere(w http.ResponseWriter, r *http.Request, read int, serve func(*http.Request) error) error {
 	link := h.fleet.Replica.Link
 	if link == nil {
 		return serve(r)
 	}
-	body := &replay{rest: r.Body}
+	body := &replay{rest: r.Body, most: max(read, cluster.SmallBody)}
 	var unreached []string
 	for {
 		err := serve(body.into(r))
@@ -49,6 +49,7 @@ func (h *handler) orElsewhere(w http.ResponseWriter, r *http.Request, serve func
 type replay struct {
 	rest io.ReadCloser
 	kept []byte
+	most int
 	// spent is set once too much has been read for that.
 	spent bool
 }
@@ -67,7 +68,7 @@ func (b *replay) into(r *http.Request) *http.Request {
 
 func (b *replay) Read(p []byte) (int, error) {
 	n, err := b.rest.Read(p)
-	if b.spent = b.spent || len(b.kept)+n > rest.MaxBody; b.spent {
+	if b.spent = b.spent || len(b.kept)+n > b.most; b.spent {
 		b.kept = nil
 	} else {
 		b.kept = append(b.kept, p[:n]...)

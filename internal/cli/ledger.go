@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -23,7 +24,15 @@ import (
 func withBroker(use func(context.Context, *cobra.Command, *broker.Broker, []string) error) func(*cobra.Command, []string) error {
 	return withStore(func(command *cobra.Command, dir *state.Dir, s *store.Store, args []string) error {
 		peers := dir.Peers()
-		b := &broker.Broker{Ledger: s, Peers: peers}
+		b, leave := &broker.Broker{Ledger: s, Peers: peers}, peers.Close
+		if s.Shared() {
+			// The work that it takes in hand needs a lease, like a replica's.
+			member, err := cluster.Join(command.Context(), s, store.Replica{}, cluster.DefaultLease)
+			if err != nil {
+				return err
+			}
+			b.Peers, leave = member, func() error { return member.Leave(command.Context()) }
+		}
 		err := b.Recover(command.Context())
 		if err == nil {
 			for i := range args {
@@ -31,7 +40,7 @@ func withBroker(use func(context.Context, *cobra.Command, *broker.Broker, []stri
 			}
 			err = use(command.Context(), command, b, args)
 		}
-		return errors.Join(err, peers.Close())
+		return errors.Join(err, leave())
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster/clusterkey"
 	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
@@ -36,14 +37,24 @@ func readBounded(path string, most int64) ([]byte, error) {
 	return text, err
 }
 
+// ownKeys returns the cluster's where a shared database is named, and otherwise this host's.
+func ownKeys() (*signing.Keys, error) {
+	if strings.TrimSpace(os.Getenv(store.URLVariable)) != "" {
+		key, err := clusterkey.Load()
+		return signing.Fixed(key.ECDSA(clusterkey.Signing)), err
+	}
+	home, err := state.Locate()
+	return signing.In(home), err
+}
+
 // trustedKeys returns those in a file, or without one this host's.
 func trustedKeys(path string) (signing.Ring, error) {
 	if path == "" {
-		home, err := state.Locate()
+		own, err := ownKeys()
 		if err != nil {
 			return nil, err
 		}
-		return signing.In(home).Public()
+		return own.Public()
 	}
 	keys := signing.Ring{}
 	text, err := readBounded(path, 1<<20)
@@ -109,14 +120,14 @@ func signingKeyCommand() *cobra.Command {
 		Short: "Print, as PEM, the public halves of the current key and of all before it",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			dir, err := state.Open()
+			own, err := ownKeys()
 			if err == nil {
-				err = dir.Keys.Prepare()
+				err = own.Prepare()
 			}
 			if err != nil {
 				return err
 			}
-			keys, err := dir.Keys.Public()
+			keys, err := own.Public()
 			if err == nil {
 				_, err = command.OutOrStdout().Write(keys.PEM())
 			}

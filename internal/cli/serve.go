@@ -28,7 +28,6 @@ import (
 	images "github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
-	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm"
@@ -116,12 +115,15 @@ func (s *server) serve(out io.Writer) (err error) {
 	}
 	host.Fallback, host.Strict, host.Progress = nil, !settings.Fleet.Offer.BestEffort, func(line string) { logger.Info(line) }
 	host.Images = sync.OnceValues(func() (*images.Store, error) { return openImages(dir, logImages(logger)) })
-	records, err := store.Open(context.Background(), dir.Home())
+	records, err := openStore(context.Background(), dir, settings.Cluster.Database)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	if s.fleet, err = fleet.Open(context.Background(), host, records, &settings.Fleet, logger, spans); err != nil {
+	replica, peers, err := joinCluster(dir, records, settings, logger, signals)
+	if err != nil {
+		return err
+	} else if s.fleet, err = fleet.Open(context.Background(), host, records, replica, &settings.Fleet, logger, spans); err != nil {
 		return err
 	}
 	s.fleet.Note(audit.Event{Action: "started", Subject: version(), SHA256: settings.SHA256})
@@ -130,7 +132,7 @@ func (s *server) serve(out io.Writer) (err error) {
 		s.fleet.Close(context.Background())
 		return err
 	}
-	return s.run(api.NewServer(s.fleet, listener, s.tls()), signals, reloads)
+	return s.run(api.NewServer(s.fleet, listener, peers, s.tls()), signals, reloads)
 }
 
 func (s *server) logger(settings *config.Server) *slog.Logger {
@@ -188,6 +190,8 @@ func (s *server) run(front *api.Server, signals interrupts, reloads <-chan os.Si
 		select {
 		case <-reloads:
 			s.reload()
+		case <-s.fleet.CutOff():
+			serving, err = false, errors.New("the replica lost its lease, and has ended its sandboxes: start it again")
 		case err = <-failed:
 			serving = false
 		case signal := <-signals:

@@ -35,7 +35,8 @@ func (s *server) announce(out io.Writer, listener net.Listener) error {
 
 	var lines strings.Builder
 	keys, err := f.Store.Keys(ctx)
-	if err == nil && len(keys) == 0 {
+	// A replica's output goes to a log, which is no place for a key.
+	if err == nil && len(keys) == 0 && f.Replica.Link == nil {
 		var secret string
 		_, secret, err = f.Store.CreateKey(ctx, firstTenant)
 		fmt.Fprintf(&lines, "export E2B_API_KEY=%s\n", secret)

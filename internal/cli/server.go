@@ -1,14 +1,34 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster/clusterkey"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
+
+// openStore opens the shared database at a URL, whose key then signs for the directory, or with none the directory's own.
+func openStore(ctx context.Context, dir *state.Dir, url string) (*store.Store, error) {
+	if url = strings.TrimSpace(url); url == "" {
+		return store.Open(ctx, dir.Home())
+	}
+	key, err := clusterkey.Load()
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.OpenShared(ctx, url, key)
+	if err == nil {
+		dir.Keys = s.SigningKeys()
+	}
+	return s, err
+}
 
 func withStore(use func(*cobra.Command, *state.Dir, *store.Store, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -16,7 +36,7 @@ func withStore(use func(*cobra.Command, *state.Dir, *store.Store, []string) erro
 		if err != nil {
 			return err
 		}
-		s, err := store.Open(command.Context(), dir.Home())
+		s, err := openStore(command.Context(), dir, os.Getenv(store.URLVariable))
 		if err != nil {
 			return err
 		}

@@ -21,8 +21,8 @@ const viaHeader, clientHeader, tlsHeader = "Hotcell-Via", "Hotcell-Client", "Hot
 const (
 	// mostHops ends a loop. A resume that is passed on twice takes three.
 	mostHops = 5
-	// A body up to smallBody goes in one piece.
-	smallBody = 64 << 10
+	// SmallBody is the most that is read before it is sent, to go in one piece.
+	SmallBody = 64 << 10
 )
 
 // An Elsewhere is the error of a request that another replica must take.
@@ -66,7 +66,7 @@ func (l *Link) Forward(w http.ResponseWriter, r *http.Request, to *Peer) (failur
 	}
 	ctx, cancel := to.while(r.Context())
 	defer cancel()
-	out, streamed := r.WithContext(ctx), r.ContentLength < 0 || r.ContentLength > smallBody
+	out, streamed := r.WithContext(ctx), r.ContentLength < 0 || r.ContentLength > SmallBody
 	body := &lentBody{Reader: r.Body}
 	if out.Body = body; streamed {
 		_ = http.NewResponseController(w).EnableFullDuplex() // a server of HTTP/1 has it

@@ -28,6 +28,7 @@ type Server struct {
 	// Certificate is nil for a server that does not speak TLS.
 	Certificate *tls.Certificate
 	Drain       contract.Duration
+	Cluster     Cluster
 	LogJSON     bool
 	LogLevel    slog.Level
 	// Bucket has no name for a server that keeps all on its own disk.
@@ -157,6 +158,9 @@ func build(values []value, dir string, room fleet.Room) (*Server, error) {
 			return nil, flagError{fmt.Errorf("$%s: %w", bucket.Variable, err)}
 		}
 	}
+	if err := s.checkCluster(values); err != nil {
+		return nil, err
+	}
 	var err error
 	s.Fleet.Policies, err = buildPolicies(values)
 	return s, err
@@ -191,6 +195,8 @@ func (s *Server) checkChange(next *Server, values []value) error {
 		{"tls-cert", "whether there is one", (s.Certificate == nil) == (next.Certificate == nil)},
 		{"best-effort", "it", s.Fleet.BestEffort == next.Fleet.BestEffort}, {"tier", "it", s.Fleet.Tier == next.Fleet.Tier},
 		{"bucket", "it", s.Bucket == next.Bucket},
+		{"database", "it", s.Cluster.Database == next.Cluster.Database}, {"peer-listen", "it", s.Cluster.Listen == next.Cluster.Listen},
+		{"replica", "it", s.Cluster.Name == next.Cluster.Name}, {"cluster.lease", "it", s.Cluster.Lease == next.Cluster.Lease},
 		{"log.format", "it", s.LogJSON == next.LogJSON}, {"traces.endpoint", "it", s.Traces == next.Traces},
 	} {
 		if fixed.same {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/bucket"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/telemetry"
 )
@@ -53,6 +54,9 @@ func settings() []setting {
 		row("listen", word, "127.0.0.1:7070", "listen on `HOST:PORT`", setListen),
 		row("tls-cert", word, "", "speak TLS, with the PEM certificate in `FILE`", func(s *Server, t string) error { s.certificate = s.path(t); return nil }),
 		row("tls-key", word, "", "the certificate's key is in `FILE`", func(s *Server, t string) error { s.key = s.path(t); return nil }),
+		row("database", word, "", "keep the records in PostgreSQL, at the `URL` postgres://USER@HOST/NAME (default $HOTCELL_DATABASE)", func(s *Server, t string) error { s.Cluster.Database = t; return nil }),
+		row("peer-listen", word, "", "be one of several replicas, which reach this one at `IP:PORT`", setPeerListen),
+		row("replica", word, "", "this replica's `NAME`, which a restart keeps (default the host's)", setReplica),
 		row("internet", boolean, "", "open public addresses to each sandbox whose caller does not decline", func(s *Server, t string) error { return flag(&s.Fleet.Offer.Internet, t) }),
 		row("tier", word, string(contract.Container), "the `TIER` of a sandbox that names none", func(s *Server, t string) error { return s.Fleet.Tier.UnmarshalText([]byte(t)) }),
 		row("pool", quantity, "16", "keep up to `N` unused sandboxes for each tenant and template; 0 is none", func(s *Server, t string) error { return count(&s.Fleet.Pool, t, 100_000) }),
@@ -83,6 +87,8 @@ func settings() []setting {
 		}),
 		row("admission.queue", quantity, "2000", "how many creates may wait for room", func(s *Server, t string) error { return count(&s.Fleet.Room.Queue, t, mostQueued) }),
 		row("admission.wait", quantity, "45s", "for how long each may wait", func(s *Server, t string) error { return wait(&s.Fleet.Room.Wait, t) }),
+
+		row("cluster.lease", quantity, cluster.DefaultLease.String(), "how long a replica may be silent before the others take it for dead", setLease),
 
 		row("audit.commands", word, "", "text, or hash to keep only the hash of each command (default $HOTCELL_AUDIT_COMMANDS, or text)", func(s *Server, t string) error { return either(&s.Fleet.HashCommands, t, "text", "hash") }),
 		row("audit.sync", boolean, "", "a command waits until its event is on disk, and not just with the kernel", func(s *Server, t string) error { return flag(&s.Fleet.SyncLog, t) }),

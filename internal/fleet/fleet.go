@@ -88,8 +88,14 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 	f.stopping, f.stop = context.WithCancelCause(context.Background())
 	f.admitting, f.drain = context.WithCancelCause(f.stopping)
 	f.log = &audit.Log{
-		Append: func(entries []audit.Entry) error { return records.Append(entries, f.Config().SyncLog) },
-		Pace:   func(tenant string) int64 { return f.Config().Policies.Of(tenant).LogRate },
+		Append: func(entries []audit.Entry) error {
+			err := records.Append(entries, f.Config().SyncLog)
+			if store.IsAway(err) {
+				return errors.New("the database is out of reach") // tenants are told, and its own error has its address
+			}
+			return err
+		},
+		Pace: func(tenant string) int64 { return f.Config().Policies.Of(tenant).LogRate },
 		Observe: func(e *audit.Event) {
 			f.activity.observe(e)
 			if f.Metrics.Observe(e); spans != nil {

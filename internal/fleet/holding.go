@@ -40,9 +40,9 @@ func (h *holding) add(more store.Holding, times int64) store.Holding {
 	return *now
 }
 
-// take adds to a tenant's holding until release is called. allow is given the whole that this replica would
+// claim adds to a tenant's holding until release is called. allow is given the whole that this replica would
 // then have. Without it there is no bound, and nobody waits for the database.
-func (f *Fleet) take(t *tenant, more store.Holding, allow func(all *store.Account, here *store.Holding) error) (release func(), _ error) {
+func (f *Fleet) claim(t *tenant, more store.Holding, allow func(all *store.Account, here *store.Holding) error) (release func(), _ error) {
 	h := &t.holding
 	release = sync.OnceFunc(func() {
 		// At once, for a caller who kills here and then creates elsewhere.
@@ -103,7 +103,7 @@ func (f *Fleet) admitShared(ctx context.Context, t *tenant, need admission.Amoun
 func (f *Fleet) awaitQuota(ctx context.Context, t *tenant, need admission.Amount, asked time.Time) (func(), error) {
 	more := store.Holding{Sandboxes: need.Sandboxes, Memory: need.Memory, Disk: need.Disk, MilliCPUs: need.MilliCPUs}
 	if f.Config().Policies.Of(t.name).Quota == (admission.Quota{}) {
-		return f.take(t, more, nil)
+		return f.claim(t, more, nil)
 	}
 	done, err := takeTurn(ctx, t.holding.asking)
 	if err != nil {
@@ -115,7 +115,7 @@ func (f *Fleet) awaitQuota(ctx context.Context, t *tenant, need admission.Amount
 		if f.Replica.Err() != nil {
 			return nil, errAway()
 		}
-		release, err := f.take(t, more, within(config.Policies.Of(t.name).Quota))
+		release, err := f.claim(t, more, within(config.Policies.Of(t.name).Quota))
 		if !errors.Is(err, admission.ErrFull) || config.Room.Queue == 0 || time.Since(asked) >= config.Room.Wait {
 			return release, err
 		}

@@ -123,6 +123,14 @@ func (f *Fleet) leaseErr() error {
 	return f.Replica.Err()
 }
 
+// CutOff returns a channel that is closed when the lease is lost, and with it every sandbox.
+func (f *Fleet) CutOff() <-chan struct{} {
+	if f.Replica.Member == nil {
+		return nil
+	}
+	return f.Replica.Lost.Done()
+}
+
 // isCutOff reports whether the lease is lost. Nothing more can be saved then.
 func (f *Fleet) isCutOff() bool { return f.Replica.Member != nil && f.Replica.Lost.Err() != nil }
 

@@ -106,7 +106,7 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 			return check()
 		}
 	}
-	release, err := f.take(t, store.Holding{Writing: more}, allow)
+	release, err := f.claim(t, store.Holding{Writing: more}, allow)
 	if err != nil {
 		return nil, err
 	} else if allow != nil {

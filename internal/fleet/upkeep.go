@@ -36,7 +36,7 @@ func (f *Fleet) keepUp() {
 		case health == nil:
 			f.Logger.Info("admission goes on")
 		default:
-			f.Logger.Error("admission has stopped", "reason", cmp.Or(f.log.Err(), f.leaseErr(), health))
+			f.Logger.Error("admission has stopped", "reason", cmp.Or(f.leaseErr(), f.log.Err(), health))
 		}
 		unsynced, unwell = err, health
 		f.weed()

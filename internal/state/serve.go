@@ -1,14 +1,17 @@
 package state
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
@@ -52,6 +55,22 @@ func (d *Dir) Serve(goOn func() bool) (io.Closer, error) {
 		}
 		return nil, errors.Join(err, lock.Close())
 	}
+}
+
+// ID returns a name that no other state directory has, which it makes at the first call. It is for the holder of [Dir.Serve].
+func (d *Dir) ID() (string, error) {
+	path := filepath.Join(d.home, "disk-id")
+	id, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		id = []byte(rand.Text())
+		err = durable.Create(path, id)
+	}
+	// A copy of the directory has the file too, but another inode.
+	info, unseen := os.Stat(path)
+	if err = errors.Join(err, unseen); err != nil {
+		return "", unusable(err)
+	}
+	return fmt.Sprintf("%.64x %d", id, hostfs.Identify(info).Inode), nil
 }
 
 // takerLives reports whether there is a process with the id that the lock's taker wrote. An

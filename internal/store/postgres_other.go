@@ -13,3 +13,6 @@ import (
 func OpenShared(context.Context, string, clusterkey.Key) (*Store, error) {
 	return nil, errors.New("only hotcell on Linux reads PostgreSQL: run this on a replica, or unset " + URLVariable)
 }
+
+// IsAway is never so of SQLite.
+func IsAway(error) bool { return false }

@@ -124,7 +124,7 @@ func (c *Caller) Command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	c.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, Binary, c.withTier(args)...)
-	cmd.Dir, cmd.Env = c.Dir, append(append(os.Environ(), "HOTCELL_HOME="+c.State), c.Env...)
+	cmd.Dir, cmd.Env = c.Dir, append(append(os.Environ(), "HOTCELL_HOME="+c.State), append(c.sharedDatabase(), c.Env...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	if c.UID != os.Geteuid() {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(c.UID), Gid: uint32(c.UID)}
@@ -189,6 +189,7 @@ func (c *Caller) Start(cmd *exec.Cmd) (wait func() Result) {
 // Receipts returns all that are in the state directory. Those of one second are in no order.
 func (c *Caller) Receipts() (all []*receipt.Receipt) {
 	c.t.Helper()
+	all = c.sharedReceipts()
 	paths, _ := filepath.Glob(filepath.Join(c.State, "receipts", "*.json"))
 	for _, path := range paths {
 		r := new(receipt.Receipt)

@@ -37,7 +37,7 @@ func lighten(edits []edit, named string, replace map[string]string) (more []edit
 	if named == "" || strings.HasPrefix(edits[0].file, "broker/") {
 		return nil
 	}
-	files := strings.Fields("server serve serve_announce config key audit audit_text receipt backup contain sandbox sandbox_exec sandbox_cp " +
+	files := strings.Fields("server serve serve_announce serve_cluster config key audit audit_text receipt backup contain sandbox sandbox_exec sandbox_cp " +
 		"snapshot mcp mcp_local mcp_remote ledger grant effect commands commands_linux")
 	if named != "secret" {
 		files = append(files, "host_broker")
