@@ -53,12 +53,12 @@ func scanReplica(row scanner) (r Replica, err error) {
 const expire = `UPDATE replicas SET state = 'dead' WHERE state <> 'dead' AND expires < ` + clock
 
 // Join gives this process a lease, if agree accepts the others who live. It must hold its state
-// directory, which shows that an earlier one there is dead, and it takes over that one's runs.
+// directory, which shows that an earlier one of its name there is dead, and it takes over that one's runs.
 // It comes before any concurrent use.
 func (s *Store) Join(ctx context.Context, r Replica, lease time.Duration, agree func(others []Replica) error) error {
 	err := s.change(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `WITH earlier AS (UPDATE replicas SET state = 'dead' WHERE disk = $1 AND disk <> '' RETURNING id)
-			UPDATE runs SET replica = $2 WHERE ended = 0 AND replica IN (SELECT id FROM earlier)`, r.Disk, r.ID)
+		_, err := tx.ExecContext(ctx, `WITH earlier AS (UPDATE replicas SET state = 'dead' WHERE disk = $1 AND disk <> '' AND name = $3 RETURNING id)
+			UPDATE runs SET replica = $2 WHERE ended = 0 AND replica IN (SELECT id FROM earlier)`, r.Disk, r.ID, r.Name)
 		if err == nil {
 			_, err = tx.ExecContext(ctx, expire)
 		}

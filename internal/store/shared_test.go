@@ -1,28 +1,132 @@
-//go:build linux && postgres
+//go:build linux && shared
 
 package store
 
 import (
-	"database/sql"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
-	_ "github.com/jackc/pgx/v5/stdlib"
-
-	"github.com/hotcell-sandbox/hotcell/internal/signing"
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
+	"github.com/hotcell-sandbox/hotcell/internal/cluster/clusterkey"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
-func TestPostgreSQL(t *testing.T) {
-	owner := harness.PostgresOwner(t)
-	owner.StartPostgres("")
-	db, err := sql.Open("pgx", "user=tester dbname=postgres host="+owner.Dir)
+func openShared(t *testing.T, url string) *Store {
+	t.Helper()
+	key, err := clusterkey.New(harness.ClusterKey)
 	check(t, err)
-	defer db.Close()
-	s := &Store{durable: db, quick: db, reads: db, searches: db, signing: signing.In(t.TempDir()), keyFile: filepath.Join(t.TempDir(), "secrets.key")}
-	// The second finds nothing to migrate.
-	for range 2 {
-		check(t, s.prepare(t.Context()))
+	s, err := OpenShared(t.Context(), url, key)
+	check(t, err)
+	t.Cleanup(func() { check(t, s.Close()) })
+	return s
+}
+
+func TestPostgreSQL(t *testing.T) {
+	p := harness.PostgresOwner(t).StartPostgres("")
+	t.Run("every statement", func(t *testing.T) { everyStatement(t, openShared(t, p.URL(t, "", "every"))) })
+	t.Run("many writers make one chain", func(t *testing.T) { manyWriters(t, p.URL(t, "", "many")) })
+	t.Run("leases", func(t *testing.T) { leases(t, p.URL(t, "", "leases")) })
+	t.Run("a commit whose answer is lost is not repeated", func(t *testing.T) {
+		var lose atomic.Bool
+		commitsInDoubt(t, openShared(t, p.URL(t, lossyRelay(t, filepath.Join(p.Dir, ".s.PGSQL.5432"), &lose), "doubt")), &lose)
+	})
+}
+
+func manyWriters(t *testing.T, url string) {
+	var writing sync.WaitGroup
+	for range 4 {
+		writing.Go(func() {
+			s := openShared(t, url) // so they migrate at once, too
+			for range 50 {
+				add(t, s, command(audit.LocalTenant, "job"))
+			}
+		})
 	}
-	everyStatement(t, s)
+	writing.Wait()
+	report := checked(t, openShared(t, url), audit.Head{})
+	same(t, fmt.Sprint(report.Events, report.Faults), "200 []")
+}
+
+// lossyRelay leads to a socket, and while lose is set cuts each connection once it has passed a commit on.
+func lossyRelay(t *testing.T, socket string, lose *atomic.Bool) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { listener.Close() })
+	relay := func(client net.Conn) {
+		server, err := net.Dial("unix", socket)
+		defer client.Close()
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go io.Copy(client, server) //nolint:errcheck // It ends with them.
+		for message := make([]byte, 1<<16); err == nil; {
+			var n int
+			if n, err = client.Read(message); lose.Load() && bytes.Contains(message[:n], []byte("commit\x00")) {
+				client.Close()
+			}
+			_, _ = server.Write(message[:n])
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go relay(client)
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func commitsInDoubt(t *testing.T, s *Store, lose *atomic.Bool) {
+	var entries []audit.Entry
+	for i := range 3 {
+		lose.Store(i < 2)
+		entries = append(entries, audit.NewEntry(new(command(audit.LocalTenant, fmt.Sprint(i)))))
+		if err := s.Append(entries, false); IsAway(err) != lose.Load() {
+			t.Fatalf("try %d: %v", i, err)
+		}
+		lose.Store(false)
+	}
+	report := checked(t, s, audit.Head{})
+	same(t, fmt.Sprint(report.Events, report.Faults), "3 []")
+}
+
+func leases(t *testing.T, url string) {
+	ctx, live, stopped := t.Context(), openShared(t, url), openShared(t, url)
+	_, _, err := live.CreateKey(ctx, "ann")
+	anyone := func([]Replica) error { return nil }
+	check(t, errors.Join(err, live.Join(ctx, Replica{ID: "live"}, time.Hour, anyone), stopped.Join(ctx, Replica{ID: "stopped"}, time.Hour, anyone)))
+	check(t, errors.Join(stopped.SetHolding(ctx, "ann", &Holding{Sandboxes: 2}), stopped.BeginRun(ctx, Run{ID: "first", Tenant: "ann"})))
+	bury := func() string {
+		runs, err := live.Bury(ctx, func(r *Run) (Ending, audit.Event) {
+			return Ending{ID: r.ID, At: now(), Outcome: "failed"}, command("ann", r.ID)
+		})
+		account, unread := live.Account(ctx, "ann")
+		check(t, errors.Join(err, unread))
+		return fmt.Sprint(runs, account.Others.Sandboxes)
+	}
+	same(t, bury(), "0 2")
+	_, err = stopped.Renew(ctx, Admitting, 0, -time.Second)
+	check(t, err)
+	same(t, bury(), "1 0")
+
+	// It wakes, and finds that it can take nothing. What it still writes is buried too, and changes no end.
+	_, err = stopped.Renew(ctx, Admitting, 0, time.Hour)
+	want(t, "a renewal", err, ErrDead)
+	want(t, "more quota", stopped.Take(ctx, "ann", &Holding{Sandboxes: 3}, func(*Account) error { return nil }), ErrDead)
+	check(t, errors.Join(stopped.BeginRun(ctx, Run{ID: "second", Tenant: "ann"}), stopped.Publish(ctx, &Listing{ID: "box", Tenant: "ann"}),
+		stopped.EndRun(ctx, Ending{ID: "first", At: now(), Outcome: "exited"})))
+	same(t, bury(), "1 0")
+	_, _, err = live.Locate(ctx, "box")
+	want(t, "its sandbox", err, ErrNotFound)
+	first, err := live.Run(ctx, "ann", "first")
+	check(t, errors.Join(err, live.ForgetDead(ctx)))
+	same(t, first.Outcome, "failed")
 }

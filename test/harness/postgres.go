@@ -18,7 +18,6 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/cluster/clusterkey"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
-	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
 // ClusterKey is that of every shared database of the tests.
@@ -137,7 +136,7 @@ func (p *Postgres) URL(t testing.TB, host, schema string) string {
 
 // DatabaseEnv returns the variables that have hotcell use a database.
 func DatabaseEnv(url string) []string {
-	return []string{store.URLVariable + "=" + url, clusterkey.Variable + "=" + ClusterKey}
+	return []string{"HOTCELL_DATABASE=" + url, clusterkey.Variable + "=" + ClusterKey}
 }
 
 // sharedPostgres serves all of a package's tests, if $HOTCELL_TEST_SHARED is set. Each state directory has a schema.

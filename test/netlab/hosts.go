@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The lab's own addresses on the wire that its hosts share. A host can lose its way to the second alone.
-const Gateway, Database = "10.77.0.1", "10.77.0.2"
+// Gateway is the lab's own address on the wire that its hosts share.
+const Gateway = "10.77.0.1"
 
 // A Host is a network namespace beside the lab's, through which it reaches the mocks. It takes root and iproute2.
 type Host struct {
@@ -47,7 +47,7 @@ func ip(namespace, commands string) error {
 
 // The route is in the table that comes first, where it stands over the one that makes every address the lab's.
 var wire = sync.OnceValue(func() error {
-	return ip("", "link add wire type bridge; link set wire address 02:00:00:00:00:01 up; address add "+Gateway+"/24 dev wire; address add "+Database+"/24 dev wire;"+
+	return ip("", "link add wire type bridge; link set wire address 02:00:00:00:00:01 up; address add "+Gateway+"/24 dev wire;"+
 		"route add 10.77.0.0/24 dev wire table local")
 })
 
@@ -126,12 +126,12 @@ func (h *Host) Cut() error { return ip("", "link set "+h.link+" nomaster") }
 
 // Lose does the same to those that it sends to one address.
 func (h *Host) Lose(address string) error {
-	return ip(h.Path, "neighbour replace "+address+" lladdr 02:00:00:00:00:99 dev eth0 nud permanent")
+	return ip(h.Path, "neighbour add 10.77.0.2 lladdr 02:00:00:00:00:99 dev eth0; route add "+address+" via 10.77.0.2")
 }
 
 // Mend undoes both.
 func (h *Host) Mend() error {
-	return errors.Join(ip("", "link set "+h.link+" master wire; neighbour flush dev wire"), ip(h.Path, "neighbour flush dev eth0 nud all"))
+	return errors.Join(ip("", "link set "+h.link+" master wire; neighbour flush dev wire"), ip(h.Path, "route flush via 10.77.0.2; neighbour flush dev eth0 nud all"))
 }
 
 // Close removes it, once its processes have ended.
