@@ -71,13 +71,13 @@ until their hotcell is stopped. It is safe to repeat.`,
 	return command
 }
 
-// keepLog puts a copy of the database with the evidence, unless an earlier call has.
+// keepLog puts a copy of the database with the evidence, unless an earlier call has, or it is not this host's own.
 func (c *containment) keepLog(command *cobra.Command, _ *state.Dir, s *store.Store, _ []string) error {
 	err := noteHost(s, audit.Event{Action: "contained", Subject: c.ID, Reason: c.Reason, Count: int64(len(c.Held))})
 	head, unknown := s.Head(command.Context())
 	c.Anchor = head.String()
 	path := filepath.Join(c.Evidence, store.Database)
-	if _, missing := os.Stat(path); missing != nil {
+	if _, missing := os.Stat(path); missing != nil && !s.Shared() {
 		_ = os.Remove(path + ".part") // of a call that was interrupted, if there was one
 		err = errors.Join(err, cmp.Or(os.MkdirAll(c.Evidence, 0o700), s.Snapshot(command.Context(), path+".part")))
 		if err == nil {

@@ -70,7 +70,7 @@ func Keys(t testing.TB, in *bucket.S3, prefix string) (keys []string) {
 	return keys
 }
 
-// StartBucket starts one inside a [netlab], at an address or, if that is empty, on loopback.
+// StartBucket starts one inside a [netlab], at an address or, if that is empty, where its hosts reach it too.
 func StartBucket(address string) (*Bucket, error) {
 	if !netlab.Inside() {
 		return nil, errors.New("SeaweedFS is started only inside a netlab")
@@ -82,7 +82,7 @@ func StartBucket(address string) (*Bucket, error) {
 	// It names sockets in /tmp after its ports, so those must differ even among network namespaces.
 	first := 10_000 + 10*rand.IntN(1000)
 	if address == "" {
-		address = fmt.Sprint("127.0.0.1:", first+3)
+		address = fmt.Sprint(netlab.Gateway, ":", first+3)
 	}
 	host, port, _ := net.SplitHostPort(address) // weed says what is wrong
 	weed := exec.Command("weed", "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
@@ -190,11 +190,13 @@ func (c *Caller) UseBucket() *bucket.S3 {
 	return client
 }
 
-func bucketForAll() bool { return os.Getenv("HOTCELL_TEST_SHARED") != "" }
+// AllShared reports whether $HOTCELL_TEST_SHARED gives every server a database and a bucket. Its value
+// "replicas" makes each of them three.
+func AllShared() bool { return os.Getenv("HOTCELL_TEST_SHARED") != "" }
 
 // giveBucket gives one to every server that has none, if $HOTCELL_TEST_SHARED is set.
 func (c *Caller) giveBucket(server *exec.Cmd) {
-	if bucketForAll() && !slices.ContainsFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, bucket.Variable+"=") }) {
+	if AllShared() && !slices.ContainsFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, bucket.Variable+"=") }) {
 		server.Env = append(server.Env, SharedBucket(c.t).Env(c.bucketPrefix())...)
 	}
 }
@@ -202,7 +204,7 @@ func (c *Caller) giveBucket(server *exec.Cmd) {
 // LocalFiles skips, where every server has a bucket, a test that looks at their artifacts or snapshots in the state directory.
 func LocalFiles(t testing.TB) {
 	t.Helper()
-	if bucketForAll() {
+	if AllShared() {
 		t.Skip("HOTCELL_TEST_SHARED is set, and this looks at the files of a server that has no bucket")
 	}
 }

@@ -40,6 +40,8 @@ type Caller struct {
 	Patience time.Duration
 
 	t testing.TB
+	// network, if set, is the path of the namespace that hotcell runs in.
+	network string
 }
 
 // Each runs a test as the user who runs the tests and, if that is root, as an
@@ -124,6 +126,9 @@ func (c *Caller) Command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	c.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, Binary, c.withTier(args)...)
+	if c.network != "" {
+		cmd = exec.CommandContext(ctx, "nsenter", append([]string{"--net=" + c.network}, cmd.Args...)...)
+	}
 	cmd.Dir, cmd.Env = c.Dir, append(append(os.Environ(), "HOTCELL_HOME="+c.State), append(c.sharedDatabase(), c.Env...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	if c.UID != os.Geteuid() {

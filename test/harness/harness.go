@@ -37,6 +37,7 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	defer StopSharedBucket()
+	defer stopSharedPostgres()
 	return m.Run()
 }
 

@@ -28,6 +28,14 @@ type Server struct {
 // Serve starts a server on a free port of loopback, unless the flags name another.
 func (c *Caller) Serve(flags ...string) *Server {
 	c.t.Helper()
+	if os.Getenv("HOTCELL_TEST_SHARED") == "replicas" {
+		return c.serveReplicas(flags...)
+	}
+	return c.serve(flags...)
+}
+
+func (c *Caller) serve(flags ...string) *Server {
+	c.t.Helper()
 	s := &Server{Cmd: c.Command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...), caller: c}
 	c.giveBucket(s.Cmd)
 	stderr, err := os.CreateTemp(filepath.Dir(c.Dir), "stderr-")
