@@ -34,8 +34,8 @@ func marked(mark string) []int {
 
 const quota = 6
 
-// A load is more callers than the quota has room for, who call any replica and note what it acknowledges.
-type load struct {
+// A traffic is more callers than the quota has room for, who call any replica and note what it acknowledges.
+type traffic struct {
 	*cluster
 	mark string
 	// peak is the most workloads that the host has seen at once, and rounds counts the work done.
@@ -47,8 +47,8 @@ type load struct {
 	artifacts map[string]string
 }
 
-func (k *cluster) load() *load {
-	l := &load{cluster: k, mark: newMark(), artifacts: map[string]string{}}
+func (k *cluster) load() *traffic {
+	l := &traffic{cluster: k, mark: newMark(), artifacts: map[string]string{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var working sync.WaitGroup
 	repeat := func(work func()) {
@@ -68,9 +68,9 @@ func (k *cluster) load() *load {
 	return l
 }
 
-func (l *load) anyone() *hotcell.Client { return l.client(rand.IntN(len(l.replicas)), l.key) }
+func (l *traffic) anyone() *hotcell.Client { return l.client(rand.IntN(len(l.replicas)), l.key) }
 
-func (l *load) command() {
+func (l *traffic) command() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	// One whose kill is lost ends by itself.
@@ -91,7 +91,7 @@ func (l *load) command() {
 	_ = made.Kill(ctx)
 }
 
-func (l *load) export() {
+func (l *traffic) export() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	content := newMark()
@@ -104,7 +104,7 @@ func (l *load) export() {
 }
 
 // settle makes a sandbox that stays, and whose workload is counted.
-func (l *load) settle(i int) (b *sandbox) {
+func (l *traffic) settle(i int) (b *sandbox) {
 	t := l.t.(*testing.T)
 	eventually(t, "room", func() bool {
 		made, err := l.at(i).Create(t.Context(), hotcell.Options{Timeout: time.Hour})
@@ -116,7 +116,7 @@ func (l *load) settle(i int) (b *sandbox) {
 }
 
 // goOn returns once more of each kind of work has been done.
-func (l *load) goOn() {
+func (l *traffic) goOn() {
 	exported := func() int {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -127,7 +127,7 @@ func (l *load) goOn() {
 }
 
 // check comes once every replica runs again, and no sandbox is meant to stay.
-func (l *load) check() {
+func (l *traffic) check() {
 	t := l.t.(*testing.T)
 	l.goOn()
 	l.stop()
@@ -172,12 +172,12 @@ func (l *load) check() {
 	t.Logf("%d commands and %d artifacts were acknowledged, and the peak was %d", len(l.commands), len(l.artifacts), l.peak.Load())
 }
 
-func loadedCluster(t *testing.T, lease string) *load {
+func loadedCluster(t *testing.T, lease string) *traffic {
 	return newCluster(t, fmt.Sprintf("cluster.lease = '%s'\n[tenant.acme]\nquota.sandboxes = %d\n", lease, quota)).load()
 }
 
 // awaitLoss returns once the others have recorded that sandboxes are gone, and their quota is in use again.
-func (l *load) awaitLoss(lost ...*sandbox) {
+func (l *traffic) awaitLoss(lost ...*sandbox) {
 	t := l.t.(*testing.T)
 	for _, b := range lost {
 		eventually(t, "the burial", func() bool { return l.at(2).call("GET /hotcell/v1/runs/"+b.ID+"/receipt", "").status == 200 })
