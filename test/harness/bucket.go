@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -96,9 +97,9 @@ func StartBucket(address string) (*Bucket, error) {
 	}
 	defer log.Close()
 	weed.Dir, weed.Stderr, weed.Env = dir, log, []string{"HOME=" + dir}
-	kill, err := startTied(weed)
+	stop, err := startTied(weed)
 	b := &Bucket{Address: address, Stop: sync.OnceFunc(func() {
-		kill()
+		stop(os.Kill)
 		sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-[12]%03d?.sock", first%10_000/10))
 		for _, path := range append(sockets, dir) {
 			_ = os.RemoveAll(path)
@@ -116,8 +117,9 @@ func StartBucket(address string) (*Bucket, error) {
 }
 
 // startTied starts a program that dies with the tests, even if they panic.
-func startTied(cmd *exec.Cmd) (kill func(), _ error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+func startTied(cmd *exec.Cmd) (stop func(os.Signal), _ error) {
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	started, ended := make(chan error), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -126,9 +128,9 @@ func startTied(cmd *exec.Cmd) (kill func(), _ error) {
 		_ = cmd.Wait() // it is killed
 	}()
 	if err := <-started; err != nil {
-		return func() {}, err
+		return func(os.Signal) {}, err
 	}
-	return func() { _ = cmd.Process.Kill(); <-ended }, nil
+	return func(signal os.Signal) { _ = cmd.Process.Signal(signal); <-ended }, nil
 }
 
 // await makes the bucket, which to the filer is a folder, and returns once it takes writes. In the first

@@ -40,9 +40,8 @@ type Postgres struct {
 
 	bin   string
 	flags []string
-	cmd   *exec.Cmd
-	// wait is set while it runs.
-	wait func()
+	// Stop ends it. An interrupt is orderly, and SIGQUIT is as a crash.
+	Stop func(os.Signal)
 }
 
 // StartPostgres runs one in the caller's folder until the test ends. It also listens at address, unless that is empty.
@@ -79,6 +78,7 @@ func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 }
 
 func (p *Postgres) create() error {
+	p.Stop = func(os.Signal) {}
 	if output, err := p.command("initdb", "--no-sync", "--no-locale", "--encoding=UTF8", "--username=tester", "data").CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w: %s", err, output)
 	}
@@ -92,9 +92,9 @@ func (p *Postgres) Start() error {
 		return err
 	}
 	defer log.Close()
-	p.cmd = p.command("postgres", append([]string{"-D", "data", "-F", "-k", p.Dir}, p.flags...)...)
-	p.cmd.Stderr = log
-	if p.wait, err = startTied(p.cmd); err != nil {
+	server := p.command("postgres", append([]string{"-D", "data", "-F", "-k", p.Dir}, p.flags...)...)
+	server.Stderr = log
+	if p.Stop, err = startTied(server); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
@@ -103,15 +103,6 @@ func (p *Postgres) Start() error {
 		}
 	}
 	return err
-}
-
-// Stop ends it. An interrupt is orderly, and SIGQUIT is as a crash.
-func (p *Postgres) Stop(signal os.Signal) {
-	if p.wait != nil {
-		_ = p.cmd.Process.Signal(signal) // it may have ended
-		p.wait()
-		p.wait = nil
-	}
 }
 
 // SQL returns the rows of some statements, a line each, with a bar between columns.
