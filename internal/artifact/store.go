@@ -38,6 +38,9 @@ type Store struct{ bucket Bucket }
 // InFolder returns the store in a local folder, which is made when it is first written.
 func InFolder(dir string) *Store { return &Store{folder(dir)} }
 
+// FolderBucket returns the bucket that [InFolder] uses.
+func FolderBucket(dir string) Bucket { return folder(dir) }
+
 // InBucket returns the store in a bucket.
 func InBucket(bucket Bucket) *Store { return &Store{bucket} }
 
@@ -50,6 +53,9 @@ func (s *Store) Erase(ctx context.Context, tenant string) error {
 	return s.remove(ctx, string(t))
 }
 
+// PrefixOf returns what begins each of the keys that [Store.Erase] removes.
+func PrefixOf(tenant string) string { return tenantsPrefix + tenant + "/" }
+
 // A space is the prefix of one tenant's keys.
 type space string
 
@@ -57,7 +63,7 @@ func spaceOf(tenant string) (space, error) {
 	if !isName(tenant) {
 		return "", fmt.Errorf("%q is not a tenant's name; use letters, digits, - and _", tenant)
 	}
-	return space(tenantsPrefix + tenant + "/"), nil
+	return space(PrefixOf(tenant)), nil
 }
 
 func (t space) runs() string    { return string(t) + "runs/" }

@@ -40,11 +40,13 @@ func (s *BuildSpec) check() error {
 }
 
 // baseOf returns what a build starts from, with the build's own settings, if the tenant may have that.
-func (f *Fleet) baseOf(t *tenant, spec *BuildSpec) (lineage, error) {
+func (f *Fleet) baseOf(ctx context.Context, t *tenant, spec *BuildSpec) (lineage, error) {
 	config, from := f.Config(), lineage{Template: cmp.Or(spec.FromImage, spec.FromTemplate)}
 	_, _, offered := config.Offer.template(from.Template)
-	k, done := f.use(t, spec.FromTemplate)
+	k, done, err := f.use(ctx, t, spec.FromTemplate)
 	switch done(); {
+	case err != nil:
+		return from, err
 	case k != nil && k.Kind != OfBuild:
 		return from, refuse(Unenforceable, "%.100q is a snapshot, and a build starts from an image: build on its template", spec.FromTemplate)
 	case k != nil:
@@ -129,6 +131,9 @@ func (f *Fleet) fetchBase(ctx context.Context, t *tenant, own *store.Store, spec
 	case err != nil:
 		return nil, err
 	case from.Built != "":
+		if err := f.fetchBuilt(ctx, t, from.Built); err != nil {
+			return nil, err
+		}
 		return own.Get(ctx, from.Built)
 	case spec.Login != nil && c.Image == spec.FromImage:
 		return own.PullAs(ctx, c.Image, &registry.Login{Username: spec.Login.Username, Password: spec.Login.Password})

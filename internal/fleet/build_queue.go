@@ -150,7 +150,7 @@ func (f *Fleet) StartBuild(ctx context.Context, tenant, name, id string, spec Bu
 		return refuse(Conflict, "the build has been started already: announce another")
 	}
 	spec.CPUs, spec.Memory = a.cpus, a.memory
-	from, err := f.baseOf(t, &spec)
+	from, err := f.baseOf(ctx, t, &spec)
 	if err != nil {
 		return err
 	}
@@ -202,7 +202,8 @@ func (f *Fleet) carryOut(ctx context.Context, t *tenant, key string, j *job, spe
 	for i := 0; i < len(j.namings) && err == nil; i++ {
 		err = f.name(ctx, t, k, j.namings[i])
 	}
-	if k != nil && names(f.Names(t.name)).bySnapshot()[k.ID] == nil {
+	// One that is not known to have no name is left: with its server, it goes if it has none.
+	if k != nil && f.refresh(context.WithoutCancel(ctx), t) == nil && names(f.Names(t.name)).bySnapshot()[k.ID] == nil {
 		f.dropAll(t, []*kept{k})
 	}
 	all.Lock()

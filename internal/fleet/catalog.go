@@ -63,6 +63,15 @@ type kept struct {
 	// users counts the restores that are reading it. One that is dropped goes with the last of them.
 	users   int
 	dropped bool
+	sharedKept
+}
+
+func readKept(n *snapshot.Snapshot) *kept {
+	k := &kept{Snapshot: n}
+	if n.Err == nil {
+		n.Err = json.Unmarshal(n.Owner, &k.record)
+	}
+	return k
 }
 
 // A Tag points a template's name at a snapshot.
@@ -89,27 +98,33 @@ type catalog struct {
 	unreadable error
 	kept       map[string]*kept
 	names      names
+	sharedCatalog
 }
 
 func (c *catalog) init(folder string) {
 	c.file, c.kept, c.names = filepath.Join(folder, "templates.json"), map[string]*kept{}, names{}
+	c.inHand = map[string]*kept{}
+}
+
+func (all names) encode() ([]byte, error) { return json.Marshal(namesFile{1, all}) }
+
+func (c *catalog) readNames(text []byte) {
+	var stored namesFile
+	if json.Unmarshal(text, &stored) == nil && stored.Version == 1 && stored.Names != nil {
+		c.names, c.unreadable = stored.Names, nil
+	} else {
+		c.unreadable = refuse(Unenforceable, "the tenant's list of templates is damaged, or is a newer hotcell's: its operator can restore it from a backup")
+	}
 }
 
 // load returns what is left over, and is to be removed.
 func (c *catalog) load(all []*snapshot.Snapshot) (orphans []*kept) {
-	var stored namesFile
-	if text, err := os.ReadFile(c.file); json.Unmarshal(text, &stored) == nil && stored.Version == 1 && stored.Names != nil {
-		c.names = stored.Names
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		c.unreadable = refuse(Unenforceable, "the tenant's list of templates is damaged, or is a newer hotcell's: its operator can restore it from a backup")
+	if text, err := os.ReadFile(c.file); !errors.Is(err, fs.ErrNotExist) {
+		c.readNames(text)
 	}
 	tagged := c.names.bySnapshot()
 	for _, n := range all {
-		k := &kept{Snapshot: n}
-		if n.Err == nil {
-			n.Err = json.Unmarshal(n.Owner, &k.record)
-		}
-		if k.Named && tagged[k.ID] == nil && c.unreadable == nil {
+		if k := readKept(n); k.Named && tagged[k.ID] == nil && c.unreadable == nil {
 			orphans = append(orphans, k)
 		} else {
 			c.kept[k.ID] = k
@@ -152,17 +167,36 @@ func (c *catalog) find(tenant, text string) *kept {
 	return nil
 }
 
-// rename changes the names, on disk first. It returns the snapshots that have lost their last. The lock is held.
-func (c *catalog) rename(change func(names) error) (orphans []*kept, _ error) {
-	if c.unreadable != nil {
-		return nil, c.unreadable
+// rename changes the names, on disk first. It returns the snapshots that have lost their last.
+func (c *catalog) rename(change func(names) error) ([]*kept, error) {
+	c.Lock()
+	defer c.Unlock()
+	next, orphans, err := c.renamed(change)
+	if err != nil {
+		return nil, err
 	}
-	next := names{}
+	text, err := next.encode()
+	if err == nil {
+		err = durable.Replace(c.file, text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot store the templates' names: %w", err)
+	}
+	c.names = next
+	return orphans, nil
+}
+
+// renamed returns what a change would make of the names. The lock is held.
+func (c *catalog) renamed(change func(names) error) (next names, orphans []*kept, _ error) {
+	if c.unreadable != nil {
+		return nil, nil, c.unreadable
+	}
+	next = names{}
 	for name, tags := range c.names {
 		next[name] = maps.Clone(tags)
 	}
 	if err := change(next); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	maps.DeleteFunc(next, func(_ string, tags map[string]Tag) bool { return len(tags) == 0 })
 	tagged, count := next.bySnapshot(), 0
@@ -170,22 +204,14 @@ func (c *catalog) rename(change func(names) error) (orphans []*kept, _ error) {
 		count += len(tags)
 	}
 	if count > mostKept {
-		return nil, refuse(NotOffered, "a tenant's templates may have %d tags in all: delete some", mostKept)
-	}
-	text, err := json.Marshal(namesFile{1, next})
-	if err == nil {
-		err = durable.Replace(c.file, text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot store the templates' names: %w", err)
+		return nil, nil, refuse(NotOffered, "a tenant's templates may have %d tags in all: delete some", mostKept)
 	}
 	for id := range c.names.bySnapshot() {
 		if k := c.kept[id]; k != nil && k.Named && tagged[id] == nil {
 			orphans = append(orphans, k)
 		}
 	}
-	c.names = next
-	return orphans, nil
+	return next, orphans, nil
 }
 
 func (c *catalog) bytes() (size int64) {
@@ -193,6 +219,21 @@ func (c *catalog) bytes() (size int64) {
 	defer c.Unlock()
 	for _, k := range c.kept {
 		size += k.Size()
+	}
+	return size
+}
+
+// layerBytes returns what the images that its snapshots rest on take of a bucket.
+func (c *catalog) layerBytes() (size int64) {
+	c.Lock()
+	defer c.Unlock()
+	counted := map[string]bool{}
+	for _, k := range c.kept {
+		for i := 0; k.image != nil && i < len(k.image.Layers); i++ {
+			if l := k.image.Layers[i]; !counted[l.Digest] {
+				counted[l.Digest], size = true, size+l.Size
+			}
+		}
 	}
 	return size
 }

@@ -101,10 +101,11 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 		fleet: f, owner: t, lineage: lineage{Template: order.Template}, env: order.Env, network: order.Network,
 	}
 	b.Env, ctx = nil, movable(ctx, order.Movable)
-	k, done := f.use(t, order.Template)
+	k, done, err := f.use(ctx, t, order.Template)
 	defer done()
-	var err error
-	if k == nil {
+	if err != nil {
+		return nil, err
+	} else if k == nil {
 		b.Template = "" // it is known by the name that the operator gave it
 		err = b.start(ctx, nil, order.Timeout)
 	} else {
@@ -121,7 +122,7 @@ func (b *Sandbox) startFrom(ctx context.Context, k *kept) error {
 	if k.Err != nil {
 		return &Refusal{Unenforceable, k.Err}
 	}
-	k.Touch()
+	b.fleet.touch(ctx, k)
 	env := map[string]string{}
 	maps.Copy(env, k.Env)
 	maps.Copy(env, b.env)

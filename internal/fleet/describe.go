@@ -26,7 +26,11 @@ func (f *Fleet) Describe(tenant, template string, on contract.Tier) (*Descriptio
 		return nil, err
 	}
 	config := f.Config()
-	of, c, _, err := config.shape(tenant, f.lineage(tenant, template), on, nil)
+	l, err := f.lineage(tenant, template)
+	if err != nil {
+		return nil, err
+	}
+	of, c, _, err := config.shape(tenant, l, on, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -48,6 +48,8 @@ type Fleet struct {
 	activity   activity
 	volumes    volumes
 	snapshots  *snapshot.Store
+	// sharing is nil without a bucket.
+	sharing *sharing
 	// drafting is about how large the snapshots that are being written will be.
 	drafting atomic.Int64
 	// admitting ends when the fleet begins to close. stopping ends when it has waited long
@@ -84,7 +86,8 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 		reconfigured: make(chan struct{}, 1), tenants: map[string]*tenant{}, sandboxes: map[string]*Sandbox{}, shelves: map[shape]*shelf{},
 		Replica: replica, unpublished: map[*Sandbox]bool{},
 	}
-	f.changed.L, f.snapshots = &f.mu, snapshot.InFolder(s.State.Artifacts())
+	f.changed.L = &f.mu
+	f.openSnapshots()
 	f.stopping, f.stop = context.WithCancelCause(context.Background())
 	f.admitting, f.drain = context.WithCancelCause(f.stopping)
 	f.log = &audit.Log{
@@ -108,7 +111,7 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 		logger.Error("the audit log is not whole", "action", e.Action, "reason", e.Reason)
 	}
 	f.Configure(config)
-	if err := cmp.Or(s.State.Keys.Prepare(), f.openBroker(ctx), f.recover(ctx), f.openVolumes(), f.openCatalogs()); err != nil {
+	if err := cmp.Or(s.State.Keys.Prepare(), f.openBroker(ctx), f.recover(ctx), f.openVolumes(), f.openCatalogs(), f.reviveAll()); err != nil {
 		return nil, err
 	}
 	if err := f.openReplica(ctx); err != nil {
@@ -117,6 +120,7 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 	}
 	f.upkeep.Go(f.keepUp)
 	f.upkeep.Go(f.tidy)
+	f.upkeep.Go(f.tendKept)
 	f.upkeep.Go(func() {
 		f.Broker.Tend(f.stopping, func(err error) { logger.Error("cannot keep the broker's ledger", "error", err) })
 	})

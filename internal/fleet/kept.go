@@ -12,8 +12,17 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
-// openCatalogs finds what earlier servers have kept, and brings back the sandboxes that were paused.
+// openCatalogs finds what earlier servers have kept.
 func (f *Fleet) openCatalogs() error {
+	if err := f.emptyCache(); err != nil {
+		return err
+	} else if f.sharing != nil {
+		tenants, err := f.Store.KeptTenants(f.stopping)
+		for _, name := range tenants {
+			f.tenant(name) // so that its snapshots expire. They are read at their first use.
+		}
+		return err
+	}
 	tenants, err := f.snapshots.Tenants()
 	var all []*snapshot.Snapshot
 	for _, name := range tenants {
@@ -23,13 +32,6 @@ func (f *Fleet) openCatalogs() error {
 		}
 		t := f.tenant(name)
 		f.dropAll(t, t.catalog.load(found))
-		for _, k := range t.catalog.kept {
-			if k.Err != nil {
-				f.Logger.Error("cannot read a snapshot", "tenant", name, "snapshot", k.ID, "error", k.Err)
-			} else if k.Paused != nil {
-				f.revive(t, k)
-			}
-		}
 		all = append(all, found...)
 	}
 	if err != nil {
@@ -38,10 +40,39 @@ func (f *Fleet) openCatalogs() error {
 	return f.snapshots.PruneAgents(all)
 }
 
+// reviveAll brings back the sandboxes that earlier servers have paused. A replica adopts each when it is wanted.
+func (f *Fleet) reviveAll() error {
+	if f.Replica.Shares {
+		return nil
+	}
+	for _, t := range f.tenantsNow() {
+		if err := f.refresh(f.stopping, t); err != nil {
+			return err
+		}
+		var paused []*kept
+		t.catalog.Lock()
+		for _, k := range t.catalog.kept {
+			if k.Err != nil {
+				f.Logger.Error("cannot read a snapshot", "tenant", t.name, "snapshot", k.ID, "error", k.Err)
+			} else if k.isResumable() {
+				paused = append(paused, k)
+			}
+		}
+		t.catalog.Unlock()
+		for _, k := range paused {
+			f.revive(t, k)
+		}
+	}
+	return nil
+}
+
 // reserve keeps many snapshots at once from filling the disk. It holds until written is called. While
 // others are being written it waits for them, since they count both here and on the disk.
 func (f *Fleet) reserve(session *supervisor.Session, memory bool) (written func(), _ error) {
 	weight := session.Weight(memory)
+	if f.isShortOf(weight) {
+		f.trimCache(0)
+	}
 	for {
 		free, least := f.freeDisk()
 		switch others := f.drafting.Load(); {
@@ -81,6 +112,8 @@ func (f *Fleet) keep(t *tenant, k *kept) error {
 	defer done()
 	if err := k.Commit(); err != nil {
 		return f.unsaved(err)
+	} else if f.sharing != nil {
+		return f.publish(t, k)
 	}
 	t.catalog.Lock()
 	defer t.catalog.Unlock()
@@ -105,13 +138,19 @@ func (f *Fleet) unsaved(err error) error {
 }
 
 // use returns the tenant's own snapshot or template of a name, or nil. It stays until done is called.
-func (f *Fleet) use(t *tenant, name string) (k *kept, done func()) {
+func (f *Fleet) use(ctx context.Context, t *tenant, name string) (k *kept, done func(), _ error) {
+	// These are never a tenant's, so the usual create asks the database nothing.
+	if own, _ := splitName(t.name, name); own != "" && own != Base && own != Interpreter {
+		if err := f.refresh(ctx, t); err != nil {
+			return nil, func() {}, err
+		}
+	}
 	t.catalog.Lock()
 	defer t.catalog.Unlock()
 	if k = t.catalog.find(t.name, name); k == nil {
-		return nil, func() {}
+		return nil, func() {}, nil
 	}
-	return k, f.hold(t, k)
+	return k, f.hold(t, k), nil
 }
 
 // hold is called with the catalog's lock.
@@ -133,7 +172,12 @@ func (f *Fleet) dropKept(t *tenant, k *kept) error {
 	delete(t.catalog.kept, k.ID)
 	k.dropped = true
 	unused := k.users == 0
-	if t.catalog.Unlock(); !unused {
+	if k.hasRow {
+		t.catalog.inHand[k.ID] = k
+	}
+	if t.catalog.Unlock(); k.hasRow {
+		return f.withdraw(t, k, unused)
+	} else if !unused {
 		return nil
 	}
 	defer t.storage.forget()
@@ -151,13 +195,20 @@ func (f *Fleet) dropAll(t *tenant, all []*kept) {
 
 // expireSnapshots removes those that have not been used for a while. A template that was built lasts.
 func (f *Fleet) expireSnapshots(t *tenant, retention time.Duration) {
-	for _, k := range f.Snapshots(t.name) {
+	all, _ := f.Snapshots(f.stopping, t.name) // a failure has been logged
+	f.expireStrayPauses(t, retention)
+	for _, k := range all {
 		if k.Kind == OfSnapshot && retention > 0 && time.Since(k.Used) > retention {
-			if err := f.deleteSnapshot(context.Background(), t, k.ID, "snapshot-expired"); err != nil {
+			if err := f.deleteSnapshot(context.Background(), t, k.ID, "snapshot-expired"); err != nil && !isNotFound(err) {
 				f.Logger.Error("cannot remove a snapshot", "tenant", t.name, "snapshot", k.ID, "error", err)
 			}
 		}
 	}
+}
+
+func isNotFound(err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	return refused && refusal.Kind == NotFound
 }
 
 func (f *Fleet) noteKept(ctx context.Context, t *tenant, action, subject string) {

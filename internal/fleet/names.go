@@ -76,9 +76,12 @@ func (f *Fleet) rename(ctx context.Context, t *tenant, action, subject string, c
 	if err := cmp.Or(context.Cause(t.ctx), f.trail(t).Ready(ctx)); err != nil {
 		return err
 	}
-	t.catalog.Lock()
-	orphans, err := t.catalog.rename(change)
-	if t.catalog.Unlock(); err == nil {
+	rename := t.catalog.rename
+	if f.sharing != nil {
+		rename = func(change func(names) error) ([]*kept, error) { return f.renameShared(ctx, t, change) }
+	}
+	orphans, err := rename(change)
+	if err == nil {
 		f.noteKept(ctx, t, action, subject)
 		f.dropAll(t, orphans)
 	}
@@ -92,8 +95,11 @@ func noTemplate(name string) error {
 // Tag gives more tags to what NAME[:TAG] stands for, and returns the id of its build.
 func (f *Fleet) Tag(ctx context.Context, tenant, target string, tags []string) (string, Naming, error) {
 	t := f.tenant(tenant)
-	k, done := f.use(t, target)
+	k, done, err := f.use(ctx, t, target)
 	defer done()
+	if err != nil {
+		return "", Naming{}, err
+	}
 	name, tag := splitName(tenant, target)
 	n, err := f.ParseNaming(tenant, name, tags)
 	switch {
@@ -121,7 +127,7 @@ func (f *Fleet) Untag(ctx context.Context, tenant, name string, tags []string) e
 	})
 }
 
-// Names returns the tags of each of a tenant's own templates.
+// Names returns the tags of each of a tenant's own templates, as they were at the last [Fleet.Snapshots] or [Fleet.Tags], or later.
 func (f *Fleet) Names(tenant string) map[string]map[string]Tag {
 	c := &f.tenant(tenant).catalog
 	c.Lock()
@@ -130,9 +136,11 @@ func (f *Fleet) Names(tenant string) map[string]map[string]Tag {
 }
 
 // Tags returns the name of one of a tenant's own templates as it is kept, and its tags.
-func (f *Fleet) Tags(tenant, text string) (string, map[string]Tag, error) {
+func (f *Fleet) Tags(ctx context.Context, tenant, text string) (string, map[string]Tag, error) {
 	name, _ := splitName(tenant, text)
-	if tags := f.Names(tenant)[name]; tags != nil {
+	if err := f.refresh(ctx, f.tenant(tenant)); err != nil {
+		return name, nil, err
+	} else if tags := f.Names(tenant)[name]; tags != nil {
 		return name, tags, nil
 	}
 	return name, nil, noTemplate(text)
@@ -143,7 +151,9 @@ func (f *Fleet) Tags(tenant, text string) (string, map[string]Tag, error) {
 func (f *Fleet) Delete(ctx context.Context, tenant, text string) error {
 	t := f.tenant(tenant)
 	name, tag := splitName(tenant, text)
-	if f.Names(tenant)[name] == nil {
+	if err := f.refresh(ctx, t); err != nil {
+		return err
+	} else if f.Names(tenant)[name] == nil {
 		return f.deleteSnapshot(ctx, t, name, "snapshot-deleted")
 	}
 	return f.rename(ctx, t, "template-deleted", strings.TrimSuffix(name+":"+tag, ":"), func(all names) error {
@@ -156,11 +166,14 @@ func (f *Fleet) Delete(ctx context.Context, tenant, text string) error {
 }
 
 func (f *Fleet) deleteSnapshot(ctx context.Context, t *tenant, id, action string) error {
-	k, done := f.use(t, id)
+	k, done, err := f.use(ctx, t, id)
 	if done(); k == nil {
-		return noTemplate(id)
+		return cmp.Or(err, noTemplate(id))
 	}
-	err := f.rename(ctx, t, action, id, func(all names) error {
+	err = f.rename(ctx, t, action, id, func(all names) error {
+		if k.dropped {
+			return noTemplate(id)
+		}
 		for _, tags := range all {
 			maps.DeleteFunc(tags, func(_ string, tag Tag) bool { return tag.Snapshot == k.ID })
 		}

@@ -172,7 +172,10 @@ func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory boo
 
 // thaw removes the snapshot first, or a crash would bring back a sandbox that had gone on.
 func (b *Sandbox) thaw(session *supervisor.Session, timeout time.Duration) error {
-	if err := b.dropSaved(); err != nil {
+	if unspend, err := b.spendPause(); err != nil {
+		unspend()
+		return err
+	} else if err := b.dropSaved(); err != nil {
 		return err
 	} else if _, err := session.Resume(); err != nil {
 		return b.explain(err)
@@ -186,6 +189,8 @@ func (b *Sandbox) dropSaved() error {
 	b.saved = nil
 	if b.mu.Unlock(); k == nil {
 		return nil
+	} else if k.hasRow {
+		return b.fleet.dropKept(b.owner, k)
 	}
 	// At once, even if a restore is reading it.
 	return errors.Join(k.Remove(), b.fleet.dropKept(b.owner, k))

@@ -40,7 +40,7 @@ type Snapshot struct {
 func (k *kept) describe(names []string) Snapshot {
 	s := Snapshot{
 		ID: k.ID, Kind: k.Kind, Names: append([]string{}, names...), Sandbox: k.Sandbox, Template: k.Lineage.Template, Tier: k.Tier,
-		Memory: k.Memory != nil, Size: k.Size(), Created: k.Created, Used: k.Used().UTC(), Limits: k.Policy.Limits,
+		Memory: k.Memory != nil, Size: k.Size(), Created: k.Created, Used: k.lastUse().UTC(), Limits: k.Policy.Limits,
 	}
 	if k.Err != nil {
 		s.Error = k.Err.Error()
@@ -49,8 +49,12 @@ func (k *kept) describe(names []string) Snapshot {
 }
 
 // Snapshots returns all of a tenant's, newest first.
-func (f *Fleet) Snapshots(tenant string) []Snapshot {
-	c := &f.tenant(tenant).catalog
+func (f *Fleet) Snapshots(ctx context.Context, tenant string) ([]Snapshot, error) {
+	t := f.tenant(tenant)
+	if err := f.refresh(ctx, t); err != nil {
+		return nil, err
+	}
+	c := &t.catalog
 	c.Lock()
 	kept, tagged := slices.Collect(maps.Values(c.kept)), c.names.bySnapshot()
 	c.Unlock()
@@ -59,7 +63,7 @@ func (f *Fleet) Snapshots(tenant string) []Snapshot {
 		all[i] = k.describe(tagged[k.ID])
 	}
 	slices.SortFunc(all, func(a, b Snapshot) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID)) })
-	return all
+	return all, nil
 }
 
 // save returns a closed draft of the sandbox, which goes on running.

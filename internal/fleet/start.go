@@ -53,6 +53,10 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 		return err
 	}
 	release := func() { volumes.release(); admitted() }
+	if err := f.fetch(ctx, t, of.Built, from); err != nil {
+		release()
+		return err
+	}
 	var session *supervisor.Session
 	if from == nil && len(b.Volumes) == 0 && b.building == nil {
 		session, err = f.obtain(ctx, of, &c)
@@ -65,11 +69,17 @@ func (b *Sandbox) start(ctx context.Context, from *supervisor.Restoring, timeout
 		release()
 		return err
 	}
-	if err := b.enrol(ctx, session, of, c.Subject, &grant); err != nil {
+	unspend, err := b.spendPause()
+	if err == nil {
+		err = b.enrol(ctx, session, of, c.Subject, &grant)
+	}
+	if err != nil {
+		unspend()
 		f.drop(session)
 		release()
 		return err
 	} else if err := b.begin(ctx, session, &grant, timeout, release); err != nil {
+		unspend()
 		return err
 	}
 	volumes.watch(session)

@@ -76,6 +76,9 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	full := func() bool { return s.used+beside > quota }
 	if quota > 0 && (s.counted.IsZero() || full() && time.Since(s.counted) > recount) {
 		kept, err := f.countArtifacts(t.name)
+		if err == nil {
+			err = f.refresh(context.Background(), t)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot count the tenant's artifacts: %w", err)
 		}

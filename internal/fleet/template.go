@@ -60,10 +60,10 @@ func (config *Config) Limits(tenant, template string) (contract.Limits, error) {
 }
 
 // lineage returns what a name stands for, among the tenant's own first.
-func (f *Fleet) lineage(tenant, template string) lineage {
-	k, done := f.use(f.tenant(tenant), template)
+func (f *Fleet) lineage(tenant, template string) (lineage, error) {
+	k, done, err := f.use(f.stopping, f.tenant(tenant), template)
 	if done(); k != nil {
-		return k.Lineage
+		return k.Lineage, nil
 	}
-	return lineage{Template: template}
+	return lineage{Template: template}, err
 }

@@ -36,6 +36,9 @@ const MaxBuildUpload = 8 << 30
 const cacheRest, uploadRest = 7 * 24 * time.Hour, 10 * time.Minute
 
 func (f *Fleet) workshop(tenant string) string {
+	if f.sharing != nil {
+		return filepath.Join(f.supervisor.State.BucketCache(), "builds", tenant)
+	}
 	return filepath.Join(f.supervisor.State.Builds(), tenant)
 }
 
@@ -65,6 +68,9 @@ func (f *Fleet) workshopBytes(tenant string) (size int64) {
 	}
 	size += scratch.Measure(f.disksOf(tenant), math.MaxInt64).Bytes
 	f.eachUpload(tenant, func(_ string, info fs.FileInfo) { size += max(info.Size(), 4096) })
+	if f.sharing != nil {
+		return max(size, f.tenant(tenant).catalog.layerBytes()) // what is here may be a copy of that
+	}
 	return size
 }
 
@@ -110,7 +116,16 @@ func (f *Fleet) evictIfShort(t *tenant) {
 	}
 }
 
-func (f *Fleet) eraseWorkshop(tenant string) error { return owners.Remove(f.workshop(tenant)) }
+// eraseWorkshop also removes, on a server with a bucket, its copies of the tenant's snapshots, and
+// what it kept of the tenant before it had one.
+func (f *Fleet) eraseWorkshop(tenant string) error {
+	err := owners.Remove(f.workshop(tenant))
+	if dir := f.supervisor.State; f.sharing != nil {
+		err = errors.Join(err, os.RemoveAll(f.snapshots.Folder(tenant)), owners.Remove(filepath.Join(dir.Builds(), tenant)),
+			artifact.InFolder(dir.Artifacts()).Erase(context.Background(), tenant))
+	}
+	return err
+}
 
 func checkHash(hash string) error {
 	if !artifact.IsDigest(hash) {

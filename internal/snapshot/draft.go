@@ -49,10 +49,10 @@ func (n *Snapshot) Close() error {
 // Commit returns once a snapshot that has been closed is on the disk, with its checksums.
 func (n *Snapshot) Commit() error {
 	var work errgroup.Group
-	work.Go(func() error { return durable.Sync(n.PartsDir()) })
+	work.Go(func() error { return n.store.sync(n.PartsDir()) })
 	for i, part := range n.Parts {
 		path := filepath.Join(n.PartsDir(), part.Name)
-		work.Go(func() error { return durable.Sync(path) })
+		work.Go(func() error { return n.store.sync(path) })
 		work.Go(func() (err error) {
 			n.Parts[i], err = n.store.sum(path)
 			return err
@@ -69,10 +69,16 @@ func (n *Snapshot) Commit() error {
 	if err = cmp.Or(err, unencoded); err == nil {
 		err = durable.Create(filepath.Join(n.Dir, manifestFile), text)
 	}
-	shelf := n.store.shelf(n.Tenant)
-	if err == nil {
-		err = os.Rename(n.Dir, filepath.Join(shelf, n.ID))
+	if err != nil {
+		return err
 	}
+	return n.shelve()
+}
+
+// shelve gives a draft's folder its name.
+func (n *Snapshot) shelve() error {
+	shelf := n.store.shelf(n.Tenant)
+	err := os.Rename(n.Dir, filepath.Join(shelf, n.ID))
 	if err != nil {
 		return err
 	}
@@ -84,7 +90,7 @@ func (n *Snapshot) Commit() error {
 	n.Dir, n.committed = filepath.Join(shelf, n.ID), true
 	// A tenant's first may have made each of the folders above it.
 	for dir := shelf; err == nil && dir != filepath.Dir(filepath.Dir(n.store.dir)); dir = filepath.Dir(dir) {
-		err = durable.Sync(dir)
+		err = n.store.sync(dir)
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/internal/durable"
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 )
 
 const manifestFile, partsFolder = "manifest.json", "parts"
@@ -22,6 +22,10 @@ type Store struct {
 	sums sync.Map
 	// keepingAgent is held to copy hotcell's own binary.
 	keepingAgent sync.Mutex
+
+	// bucket is set if the folder is its cache. movingAgent is held to copy a binary to it or from it.
+	bucket      artifact.Bucket
+	movingAgent sync.Mutex
 }
 
 // InFolder returns the store within that of artifacts, which is made when it is first written.
@@ -76,9 +80,15 @@ func (s *Store) Load(tenant string) (all []*Snapshot, _ error) {
 }
 
 func (s *Store) open(tenant, id string) *Snapshot {
+	text, _ := os.ReadFile(filepath.Join(s.shelf(tenant), id, manifestFile)) // nil tells
+	return s.Recall(tenant, id, text)
+}
+
+// Recall returns the snapshot of a manifest. One that is in a bucket must be fetched before each use.
+func (s *Store) Recall(tenant, id string, text []byte) *Snapshot {
 	found := &Snapshot{Dir: filepath.Join(s.shelf(tenant), id), store: s, committed: true}
-	text, err := os.ReadFile(filepath.Join(found.Dir, manifestFile))
-	if err != nil {
+	var err error
+	if text == nil {
 		err = damaged("its manifest cannot be read")
 	} else if found.Manifest, err = decode(text); err == nil && (found.Tenant != tenant || found.ID != id) {
 		err = fmt.Errorf("%w: it was made under another tenant or id", ErrBound)
@@ -118,7 +128,7 @@ func (n *Snapshot) Used() time.Time {
 	return info.ModTime()
 }
 
-// Remove removes it, whole even if the host crashes. It is safe to repeat.
+// Remove removes it from the folder, whole even if the host crashes. It is safe to repeat.
 func (n *Snapshot) Remove() error {
 	for _, part := range n.Parts {
 		n.store.sums.Delete(filepath.Join(n.PartsDir(), part.Name))
@@ -130,7 +140,7 @@ func (n *Snapshot) Remove() error {
 		} else if err != nil {
 			return err
 		}
-		return errors.Join(durable.Sync(filepath.Dir(doomed)), os.RemoveAll(doomed))
+		return errors.Join(n.store.sync(filepath.Dir(doomed)), os.RemoveAll(doomed))
 	}
 	return os.RemoveAll(doomed)
 }

@@ -49,7 +49,7 @@ func TestSQLite(t *testing.T) { everyStatement(t, open(t, t.TempDir())) }
 
 // everyStatement runs each on a new database.
 func everyStatement(t *testing.T, s *Store) {
-	for _, test := range []func(*testing.T, *Store){keys, secrets, runs, events, erasure, expiry, ledger} {
+	for _, test := range []func(*testing.T, *Store){keys, secrets, runs, events, erasure, expiry, ledger, catalogs} {
 		test(t, s)
 	}
 }

@@ -196,6 +196,15 @@ func (c *Caller) UseBucket() *bucket.S3 {
 // "replicas" makes each of them three.
 func AllShared() bool { return os.Getenv("HOTCELL_TEST_SHARED") != "" }
 
+// Snapshots returns the folder with those of a tenant's that are on the server's disk.
+func (c *Caller) Snapshots(tenant string) string {
+	store := "artifacts"
+	if _, err := os.Stat(filepath.Join(c.State, "bucket")); err == nil {
+		store = "bucket"
+	}
+	return filepath.Join(c.State, store, "v1/tenants", tenant, "snapshots")
+}
+
 // giveBucket gives one to every server that has none, if $HOTCELL_TEST_SHARED is set.
 func (c *Caller) giveBucket(server *exec.Cmd) {
 	if AllShared() && !slices.ContainsFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, bucket.Variable+"=") }) {

@@ -36,6 +36,8 @@ type Caller struct {
 	Env []string
 	// Tier, if set, is named in each `hotcell run`.
 	Tier contract.Tier
+	// Program, if set, is run in place of [Binary].
+	Program string
 	// Patience, if set, is how long a command may take.
 	Patience time.Duration
 
@@ -125,7 +127,7 @@ func (c *Caller) Command(args ...string) *exec.Cmd {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	c.t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, Binary, c.withTier(args)...)
+	cmd := exec.CommandContext(ctx, cmp.Or(c.Program, Binary), c.withTier(args)...)
 	if c.network != "" {
 		cmd = exec.CommandContext(ctx, "nsenter", append([]string{"--net=" + c.network}, cmd.Args...)...)
 	}

@@ -129,6 +129,7 @@ func TestASnapshotRestsOnItsImage(t *testing.T) {
 }
 
 func TestABackupHasSnapshotsAndTemplates(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	template := smallImage(t, c, "hello")
 	_, u := serve(t, c, "--pool", "0", template)

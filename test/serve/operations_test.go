@@ -185,6 +185,7 @@ func TestAServerWaitsForTheChildrenOfADeadOne(t *testing.T) {
 }
 
 func TestABackupUnderLoadRestoresWhole(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	s, u := serve(t, c)
 	u.call("POST /secrets", `{"name": "token", "value": "a value"}`).expect(t, 201, "token")

@@ -46,7 +46,7 @@ func (u *tenant) restore(name string) reply {
 
 // folderOf returns where a snapshot of the first tenant's lies.
 func folderOf(c *harness.Caller, name string) string {
-	return filepath.Join(c.State, "artifacts/v1/tenants/default/snapshots", strings.TrimSuffix(name, ":default"))
+	return filepath.Join(c.Snapshots("default"), strings.TrimSuffix(name, ":default"))
 }
 
 // everyKind makes one of each thing that a snapshot must keep, and describeAll shows them.
@@ -168,6 +168,7 @@ func TestASnapshotIsBound(t *testing.T) {
 		u.restore(name).expect(t, 201, "")
 	}
 
+	harness.LocalFiles(t)
 	s.Stop()
 	stolen := strings.Replace(folder, "/default/", "/other/", 1)
 	harness.Must(t, os.CopyFS(stolen, os.DirFS(folder)))
@@ -202,7 +203,7 @@ func TestSnapshotsHaveAQuotaAndARetention(t *testing.T) {
 	// As a crash in the middle of a snapshot leaves it.
 	harness.Must(t, os.Mkdir(filepath.Join(shelf, ".snaphalf"), 0o700))
 	u = as(t, c.Serve("--pool", "0", "--config", c.Write("short.toml", "[retention]\nsnapshots = '1s'\n")), u.key)
-	eventually(t, "all to expire", func() bool { return count() == 0 })
+	eventually(t, "all to expire", func() bool { return u.call("GET /hotcell/v1/snapshots", "").body == "[]\n" && count() == 0 })
 	u.call("GET /v2/sandboxes", "").expect(t, 200, "[]")
 }
 

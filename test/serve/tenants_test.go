@@ -224,6 +224,7 @@ func TestTheQuotaOfStorage(t *testing.T) {
 	u.call("POST /hotcell/v1/runs", `{"command": ["true"]}`).expect(t, 200, `"exit_code":0`)
 
 	// Room that expiry has freed is free on the disk too.
+	harness.LocalFiles(t)
 	u = as(t, s, s.NewKey("brief"))
 	export(u, "yes can''ary | head -c 12287 >f", "1s").expect(t, 200, `"exit_code":0`)
 	harness.Equal(t, "the files with the first export", len(holders(t, c, "canary")), 1)

@@ -105,7 +105,7 @@ func parseMetadata(text string) (map[string]string, error) {
 func (a *api) searchOf(r *http.Request, tenant string) (fleet.Search, error) {
 	q, err := parseSearch(r.URL.Query())
 	if err == nil && q.Template != "" {
-		if name, _, err := a.fleet.Tags(tenant, q.Template); err == nil {
+		if name, _, err := a.fleet.Tags(r.Context(), tenant, q.Template); err == nil {
 			q.Template = name
 		} else if name, _, err := a.fleet.Config().Template(tenant, q.Template); err == nil {
 			q.Template = name

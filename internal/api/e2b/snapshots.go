@@ -89,7 +89,11 @@ func takeSnapshot(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) erro
 func (a *api) snapshots(w http.ResponseWriter, r *http.Request, tenant string) error {
 	sandbox, name := r.URL.Query().Get("sandboxID"), strings.TrimPrefix(strings.ToLower(r.URL.Query().Get("name")), tenant+"/")
 	isNamed := func(own string) bool { return own == name || strings.HasPrefix(own, name+":") }
-	page, next, err := rest.PageOfSnapshots(r, slices.DeleteFunc(a.fleet.Snapshots(tenant), func(s fleet.Snapshot) bool {
+	all, err := a.fleet.Snapshots(r.Context(), tenant)
+	if err != nil {
+		return err
+	}
+	page, next, err := rest.PageOfSnapshots(r, slices.DeleteFunc(all, func(s fleet.Snapshot) bool {
 		return s.Kind != fleet.OfSnapshot || cmp.Or(sandbox, s.Sandbox) != s.Sandbox || name != "" && !slices.ContainsFunc(append(s.Names, s.ID+":default"), isNamed)
 	}))
 	if err != nil {

@@ -27,7 +27,7 @@ func templateOf(name, build string, limits contract.Limits, created time.Time) m
 }
 
 // templates lists those of the operator's that the tenant may use, which have no build, and then its own.
-func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) error {
+func (a *api) templates(w http.ResponseWriter, r *http.Request, tenant string) error {
 	config := a.fleet.Config()
 	all, listed := []map[string]any{}, map[string]bool{}
 	for _, name := range config.Offer.TemplateNames() {
@@ -35,7 +35,11 @@ func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) e
 			all = append(all, templateOf(name, noBuild, limits, a.fleet.Opened.Truncate(time.Second)))
 		}
 	}
-	for _, s := range a.fleet.Snapshots(tenant) {
+	own, err := a.fleet.Snapshots(r.Context(), tenant)
+	if err != nil {
+		return err
+	}
+	for _, s := range own {
 		for _, tagged := range s.Names {
 			if name, tag, _ := strings.Cut(tagged, ":"); !listed[name] {
 				all, listed[name] = append(all, templateOf(name, a.fleet.Names(tenant)[name][tag].Build, s.Limits, s.Created)), true
@@ -47,9 +51,11 @@ func (a *api) templates(w http.ResponseWriter, _ *http.Request, tenant string) e
 
 func (a *api) templateByName(w http.ResponseWriter, r *http.Request, tenant string) error {
 	asked, config := r.PathValue("name"), a.fleet.Config()
-	name, tags, err := a.fleet.Tags(tenant, asked)
+	name, tags, err := a.fleet.Tags(r.Context(), tenant, asked)
 	if _, tag, tagged := strings.Cut(strings.ToLower(asked), ":"); err == nil && (!tagged || tags[tag].Snapshot != "") {
 		return rest.Reply(w, http.StatusOK, map[string]any{"templateID": name, "public": false})
+	} else if err != nil && rest.Status(err) != http.StatusNotFound {
+		return err
 	}
 	// An image that is offered would pass for a template that need not be built.
 	if name, _, err = config.Template(tenant, asked); err == nil && !slices.Contains(config.Offer.TemplateNames(), name) {
@@ -81,7 +87,7 @@ func (a *api) deleteTemplate(w http.ResponseWriter, r *http.Request, tenant stri
 }
 
 func (a *api) tags(w http.ResponseWriter, r *http.Request, tenant string) error {
-	_, tags, err := a.fleet.Tags(tenant, r.PathValue("name"))
+	_, tags, err := a.fleet.Tags(r.Context(), tenant, r.PathValue("name"))
 	if err != nil {
 		return err
 	}
@@ -122,7 +128,7 @@ func (a *api) publish(w http.ResponseWriter, r *http.Request, tenant string) err
 	var body struct {
 		Public bool `json:"public"`
 	}
-	name, _, err := a.fleet.Tags(tenant, r.PathValue("name"))
+	name, _, err := a.fleet.Tags(r.Context(), tenant, r.PathValue("name"))
 	if err = cmp.Or(err, rest.Decode(r, &body)); err != nil {
 		return err
 	} else if body.Public {

@@ -32,7 +32,11 @@ func (a api) patch(w http.ResponseWriter, r *http.Request, tenant string) error 
 }
 
 func (a api) snapshots(w http.ResponseWriter, r *http.Request, tenant string) error {
-	page, next, err := rest.PageOfSnapshots(r, a.Snapshots(tenant))
+	all, err := a.Snapshots(r.Context(), tenant)
+	if err != nil {
+		return err
+	}
+	page, next, err := rest.PageOfSnapshots(r, all)
 	if err != nil {
 		return err
 	}

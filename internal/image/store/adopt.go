@@ -18,7 +18,7 @@ func (s *Store) Adopt(ctx context.Context, image *Image) (*Image, error) {
 		return own, err
 	}
 	own, err := s.addBuilt(ctx, builtName(image.Digest), func(w *work) (*Image, error) {
-		r := &record{Origin: FromStep, Image: image.described()}
+		r := &record{Origin: FromStep, Image: image.Described()}
 		for _, l := range r.Layers {
 			_ = link(image.store.blobPath(l.Digest), w.blobPath(l.Digest)) // what is not linked is fetched
 		}

@@ -181,9 +181,5 @@ func (s *Store) Tag(ctx context.Context, image *Image, name string) (string, err
 		return "", err
 	}
 	defer w.end()
-	return ref.name, w.name(ctx, &record{Version: formatVersion, Name: ref.name, Origin: FromBuild, Image: image.described()})
-}
-
-func (i *Image) described() oci.Image {
-	return oci.Image{Digest: i.Digest, Env: i.Env, User: i.User, WorkDir: i.WorkDir, Layers: i.layers}
+	return ref.name, w.name(ctx, &record{Version: formatVersion, Name: ref.name, Origin: FromBuild, Image: image.Described()})
 }
