@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/broker"
@@ -71,7 +72,7 @@ func newTwins(t *testing.T) *twins {
 func (f twin) save(r record) (*kept, error) {
 	k, err := f.draft(f.ann, r)
 	must(f.T, err)
-	k.Sandbox = "box"
+	k.Sandbox, k.Tier = "box", contract.Container
 	must(f.T, os.WriteFile(filepath.Join(k.PartsDir(), "files"), []byte("content"), 0o600), k.Close())
 	return k, f.keep(f.ann, k)
 }
@@ -130,7 +131,7 @@ func TestRenamesAtOnceLoseNothing(t *testing.T) {
 
 func TestAPauseThatIsSpentNeverComesBack(t *testing.T) {
 	w := newTwins(t)
-	k, err := w.one.save(record{Kind: OfPause, Paused: new(paused)})
+	k, err := w.one.save(record{Kind: OfPause, Paused: &paused{Order: Order{Tier: contract.Container}}})
 	must(t, err)
 	here, there := &Sandbox{fleet: w.one.Fleet, saved: k}, &Sandbox{fleet: w.two.Fleet, saved: w.two.pause()}
 	undo, err := here.spendPause()
@@ -151,7 +152,7 @@ func TestAPauseThatIsSpentNeverComesBack(t *testing.T) {
 
 func TestAPauseThatNoServerHasExpires(t *testing.T) {
 	w := newTwins(t)
-	k, err := w.one.save(record{Kind: OfPause, Paused: new(paused)})
+	k, err := w.one.save(record{Kind: OfPause, Paused: &paused{Order: Order{Tier: contract.Container}}})
 	must(t, err)
 	w.one.expireSnapshots(w.one.ann, time.Nanosecond)
 	w.wantLeft(1)

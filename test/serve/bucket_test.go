@@ -70,7 +70,9 @@ func TestTheBucketHasAllThatAServerLoses(t *testing.T) {
 		b.expect("kill -0 $(cat /tmp/pid)", 0, "")
 	}
 	u.create(hotcell.Options{Template: name}).expect("cat /tmp/made", 0, "built\nsaved\n")
-	harness.Contains(t, c.Do("backup", "b.tar.gz").Stderr, "left out")
+	if !harness.AllShared() { // of PostgreSQL it makes none
+		harness.Contains(t, c.Do("backup", "b.tar.gz").Stderr, "left out")
+	}
 	harness.Must(t, u.DeleteSnapshot(t.Context(), name))
 	eventually(t, "the bucket to empty", func() bool { return len(objects(t, in, "snapshots/"))+len(objects(t, in, "layers/")) == 0 })
 
