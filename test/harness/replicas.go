@@ -4,8 +4,10 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net"
 	"net/http"
@@ -41,6 +43,10 @@ func (c *Caller) NewReplica(name string, flags ...string) *Replica {
 	c.t.Cleanup(func() { Must(c.t, host.Close()) })
 	r := &Replica{Caller: new(*c), Host: host, Name: name, flags: append([]string{"--replica", name, "--peer-listen", host.Address + ":7071"}, flags...)}
 	r.Caller.State, r.Caller.network = c.State+"-"+name, host.Path
+	// It starts with what the caller has installed.
+	if err := os.CopyFS(r.Caller.State+"/languages", os.DirFS(c.State+"/languages")); !errors.Is(err, fs.ErrNotExist) {
+		Must(c.t, err)
+	}
 	r.Start()
 	return r
 }

@@ -30,6 +30,8 @@ func TestMCPClient(t *testing.T) {
 	// A client that closes leaves no sandbox, whichever way it came in.
 	// On gVisor, the sandbox in which the server preloaded Python has one too.
 	harness.Equal(t, "the number of receipts", len(c.Receipts()), map[bool]int{false: 3, true: 4}[harness.Mounted() == contract.GVisor])
-	harness.Contains(t, harness.Story(c.Events("--tenant", "local")), "file upload", "file download")
+	if !harness.AllShared() { // a shared log has none of a host's own runs
+		harness.Contains(t, harness.Story(c.Events("--tenant", "local")), "file upload", "file download")
+	}
 	c.CheckLog()
 }
