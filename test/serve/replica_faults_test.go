@@ -53,7 +53,7 @@ func (k *cluster) load() *traffic {
 	var working sync.WaitGroup
 	repeat := func(work func()) {
 		working.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+			for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 				work()
 			}
 		})
@@ -131,7 +131,7 @@ func (l *traffic) check() {
 	t := l.t.(*testing.T)
 	l.goOn()
 	l.stop()
-	if l.peak.Load() > quota || l.peak.Load() < quota-1 {
+	if l.peak.Load() > quota {
 		t.Errorf("the host saw %d workloads at once, under a quota of %d", l.peak.Load(), quota)
 	}
 	eventually(t, "the database to hold nothing", func() bool {
@@ -143,8 +143,14 @@ func (l *traffic) check() {
 		// A record stays until all that its run made is gone, and a sweep comes at each start.
 		r.Stop()
 		r.Start()
-		left, _ := filepath.Glob(filepath.Join(r.Caller.State, "[rs][uc][nr]*", "*"))
-		harness.Equal(t, "what is left in runs and scratch", fmt.Sprint(left), "[]")
+		for _, folder := range []string{"runs", "scratch"} {
+			left, _ := filepath.Glob(filepath.Join(r.Caller.State, folder, "*"))
+			harness.Equal(t, "what is left in "+folder, fmt.Sprint(left), "[]")
+		}
+	}
+
+	for _, key := range harness.Keys(t, l.bucket, "v1/tenants/acme/pending/") {
+		t.Errorf("%s is left in the bucket", key)
 	}
 
 	logged := map[string]int{}
@@ -185,11 +191,18 @@ func (l *traffic) awaitLoss(lost ...*sandbox) {
 		l.at(2).call("GET /sandboxes/"+b.ID, "").expect(t, 404, "not found")
 		harness.Contains(t, harness.Story(l.caller.Events("--sandbox", b.ID)), "command started, ", "receipt failed, ")
 	}
+	l.fillQuota()
+}
+
+// fillQuota shows that all of it is free, and that nothing else runs once it is taken.
+func (l *traffic) fillQuota() {
+	t := l.t.(*testing.T)
 	var all []*sandbox
 	for range quota {
 		all = append(all, l.settle(2))
 	}
-	time.Sleep(200 * time.Millisecond) // for the host to count them
+	eventually(t, "their workloads", func() bool { return len(marked(l.mark)) >= quota })
+	harness.Equal(t, "the workloads", len(marked(l.mark)), quota)
 	for _, b := range all {
 		harness.Must(t, b.Kill(t.Context()))
 	}
@@ -238,5 +251,6 @@ func TestReplicasOutlastARestartOfTheDatabase(t *testing.T) {
 	l.goOn()
 	b.expect("echo alive", 0, "alive\n")
 	harness.Must(t, b.Kill(t.Context()))
+	l.fillQuota()
 	l.check()
 }

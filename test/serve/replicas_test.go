@@ -22,6 +22,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/bucket"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
@@ -33,6 +34,7 @@ type cluster struct {
 	// address is the database's.
 	address  string
 	replicas []*harness.Replica
+	bucket   *bucket.S3
 	key      string
 	t        testing.TB
 }
@@ -57,7 +59,7 @@ func newCluster(t *testing.T, config string, flags ...string) *cluster {
 }
 
 func (k *cluster) start(config string, flags ...string) *cluster {
-	k.caller.UseBucket()
+	k.bucket = k.caller.UseBucket()
 	flags = append([]string{"--listen", "0.0.0.0:7070", "--offer-image", "host", "--best-effort", "--pool", "0", "--config", k.caller.Write("c.toml", config)}, flags...)
 	for i := range 3 {
 		k.replicas = append(k.replicas, k.caller.NewReplica(fmt.Sprint("r", i), flags...))
