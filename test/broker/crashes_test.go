@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "github.com/ncruces/go-sqlite3/driver"
 
 	"github.com/hotcell-sandbox/hotcell"
@@ -28,10 +29,17 @@ import (
 
 // stall keeps the server from writing its database, and kills it while it waits to.
 func (w *world) stall(s *server) {
-	db, err := sql.Open("sqlite3", "file:"+filepath.Join(w.State, "hotcell.db")+"?_txlock=immediate&_pragma=busy_timeout(10000)")
+	driver, source := "sqlite3", "file:"+filepath.Join(w.State, "hotcell.db")+"?_txlock=immediate&_pragma=busy_timeout(10000)"
+	if harness.AllShared() {
+		driver, source = "pgx", w.SharedDatabase()
+	}
+	db, err := sql.Open(driver, source)
 	var tx *sql.Tx
 	if err == nil {
 		tx, err = db.Begin()
+	}
+	if err == nil && harness.AllShared() {
+		_, err = tx.Exec("LOCK TABLE ledger IN EXCLUSIVE MODE")
 	}
 	if err != nil {
 		w.t.Error(err)

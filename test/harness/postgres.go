@@ -143,6 +143,11 @@ func (c *Caller) sharedDatabase() []string {
 	if !AllShared() {
 		return nil
 	}
+	return DatabaseEnv(c.SharedDatabase())
+}
+
+// SharedDatabase returns the URL of the caller's, for when all are shared.
+func (c *Caller) SharedDatabase() string {
 	c.t.Helper()
 	s := &sharedPostgres
 	s.Lock()
@@ -157,7 +162,7 @@ func (c *Caller) sharedDatabase() []string {
 	if s.urls[c.State] == "" {
 		s.urls[c.State] = s.URL(c.t, "", c.schema())
 	}
-	return DatabaseEnv(s.urls[c.State])
+	return s.urls[c.State]
 }
 
 func stopSharedPostgres() {
