@@ -51,7 +51,8 @@ func (c *Cluster) startControlPlane() error {
 		c.spawn("kube-scheduler", exec.Command("kube-scheduler", alone...)),
 		// That controller would evict the pods of nodes that have no kubelet, or a starved one.
 		c.spawn("kube-controller-manager", exec.Command("kube-controller-manager",
-			append(alone, "--controllers=*,-node-lifecycle-controller", "--root-ca-file="+certificate, "--kube-api-qps=200")...)),
+			append(alone, "--controllers=*,-node-lifecycle-controller", "--root-ca-file="+certificate,
+				"--kube-api-qps=200", "--horizontal-pod-autoscaler-sync-period=1s")...)),
 		c.apply(`{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: `+RuntimeClass+`}, handler: second}`))
 }
 

@@ -49,10 +49,18 @@ func (c *Cluster) Install(t testing.TB, values ...string) *Release {
 	return r
 }
 
-// Helm runs helm's install, upgrade or template with the required values and then the given ones,
-// and returns its stdout. A failure ends the test, and so does a warning.
+// Helm is [Release.TryHelm] that ends the test at a failure, or at a warning.
 func (r *Release) Helm(t testing.TB, verb string, values ...string) string {
 	t.Helper()
+	stdout, stderr, err := r.TryHelm(verb, values...)
+	if err != nil || stderr != "" {
+		t.Fatalf("helm %s with %q: %v: %s", verb, values, err, stderr)
+	}
+	return stdout
+}
+
+// TryHelm runs helm's install, upgrade or template with the required values, and then the given ones.
+func (r *Release) TryHelm(verb string, values ...string) (stdout, stderr string, err error) {
 	args := []string{verb, "hotcell", Chart(), "--namespace", r.Namespace}
 	for _, value := range append([]string{
 		"image.repository=" + agentRepository, "image.tag=none", "existingSecret=hotcell", "bucket=s3://hotcell",
@@ -60,13 +68,11 @@ func (r *Release) Helm(t testing.TB, verb string, values ...string) string {
 	}, values...) {
 		args = append(args, "--set", value)
 	}
-	var stdout, stderr strings.Builder
+	var out, complaints strings.Builder
 	helm := r.cluster.Command("helm", args...)
-	helm.Stdout, helm.Stderr = &stdout, &stderr
-	if err := helm.Run(); err != nil || stderr.Len() > 0 {
-		t.Fatalf("%s: %v: %s", helm, err, stderr.String())
-	}
-	return stdout.String()
+	helm.Stdout, helm.Stderr = &out, &complaints
+	err = helm.Run()
+	return out.String(), complaints.String(), err
 }
 
 // Kubeconfig returns a file that anyone may read, with nothing but a token of the chart's ServiceAccount.

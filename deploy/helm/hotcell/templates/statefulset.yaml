@@ -4,6 +4,11 @@ metadata: {{- include "hotcell.metadata" . | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
+  {{- else }}
+  {{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (include "hotcell.name" .) }}
+  # As it stands. Left out, it would fall to 1 when autoscaling is turned on, and end the others' sandboxes.
+  replicas: {{ .spec.replicas }}
+  {{- end }}
   {{- end }}
   serviceName: {{ include "hotcell.name" . }}
   podManagementPolicy: Parallel
