@@ -31,7 +31,7 @@ func (c *Cluster) bootNode() error {
 	payload := c.path("payload")
 	for _, args := range [][]string{
 		{Source("test/kubernetes/rig/node"), payload},
-		{programs, filepath.Join(payload, "bin")},
+		{programs + "/.", payload},
 		{kubelet, filepath.Join(payload, "bin")},
 		{c.path("certificate.pem"), c.path("key.pem"), payload},
 		{c.path("node.kubeconfig"), filepath.Join(payload, "kubeconfig")},
