@@ -40,11 +40,17 @@ func awaitAdmission(t *testing.T, r *rig.Release) {
 	rig.Use(t).Kubectl(t, "wait", "-n", r.Namespace, "--for=create", "--timeout=1m", "pod/hotcell-0")
 }
 
+const requiredValues = "--set=image.repository=a,image.tag=b,existingSecret=c,bucket=s3://d"
+
 func TestChartLints(t *testing.T) {
-	lint := rig.Use(t).Command("helm", "lint", "--strict", rig.Chart(), "--set", "image.repository=a,image.tag=b,existingSecret=c,bucket=s3://d")
-	if output, err := lint.CombinedOutput(); err != nil {
+	if output, err := rig.Use(t).Command("helm", "lint", "--strict", rig.Chart(), requiredValues).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
+}
+
+func TestChartRefusesAKubernetesThatWouldDropTheUserNamespace(t *testing.T) {
+	output, _ := rig.Use(t).Command("helm", "template", "--kube-version=1.32.0", rig.Chart(), requiredValues).CombinedOutput() // the text tells
+	harness.Contains(t, string(output), "needs Kubernetes 1.33")
 }
 
 func TestChartInstallsAndUpgrades(t *testing.T) {

@@ -25,7 +25,8 @@ const (
 func makeNetwork() error {
 	ip := exec.Command("ip", "-batch", "-")
 	ip.Stdin = strings.NewReader(strings.Join([]string{
-		"link set lo up",
+		// In a lab every address is local, but the node's must lead to it.
+		"route delete local default dev lo table local",
 		"address add " + ServiceAddress + "/32 dev lo",
 		"tuntap add " + tap + " mode tap",
 		"address add " + HostAddress + "/24 dev " + tap,

@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -23,15 +24,14 @@ import (
 const Node = "vm"
 
 func (c *Cluster) bootNode() error {
-	programs, err1 := output(exec.Command(Source("test/kubernetes/rig/fetch")))
-	kubelet, err2 := exec.LookPath("kubelet")
-	if err := errors.Join(err1, err2); err != nil {
+	kubelet, err := exec.LookPath("kubelet")
+	if err != nil {
 		return err
 	}
 	payload := c.path("payload")
 	for _, args := range [][]string{
 		{Source("test/kubernetes/rig/node"), payload},
-		{programs + "/.", payload},
+		{os.Getenv(programsVariable) + "/.", payload},
 		{kubelet, filepath.Join(payload, "bin")},
 		{c.path("certificate.pem"), c.path("key.pem"), payload},
 		{c.path("node.kubeconfig"), filepath.Join(payload, "kubeconfig")},

@@ -6,27 +6,19 @@ package rig
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/hotcell-sandbox/hotcell/test/harness"
+	"github.com/hotcell-sandbox/hotcell/test/netlab"
 )
 
-const (
-	// keptVariable names the folder of a rig that [Keep] is running.
-	keptVariable = "HOTCELL_TEST_RIG"
-	// outsideVariable names the network namespace that a process has left for the rig's.
-	outsideVariable = "HOTCELL_RIG_OUTSIDE"
-)
+// programsVariable names the folder that the script fetch has filled.
+const programsVariable = "HOTCELL_RIG_PROGRAMS"
 
 // A Cluster is a running rig. All its state is in one folder, so that processes can share it.
 type Cluster struct {
@@ -60,25 +52,20 @@ func Main(m *testing.M) error {
 		m.Run()
 		return nil
 	}
-	kept := os.Getenv(keptVariable)
-	if inside() && kept != "" {
-		current = &Cluster{dir: kept}
+	test := func(c *Cluster) error {
+		current = c
 		harness.Main(m)
 		return nil
+	}
+	kept := os.Getenv(keptVariable)
+	if kept != "" && inNetworkOf(kept) {
+		return test(&Cluster{dir: kept})
 	}
 	dir, err := os.MkdirTemp("", "hotcell-rig-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if inside() {
-		current = &Cluster{dir: dir}
-		defer current.stop()
-		if err = current.start(); err == nil {
-			harness.Main(m)
-		}
-		return err
-	}
 	// Built first, since no module can be fetched inside.
 	if os.Getenv("HOTCELL_TEST_BINARY") == "" {
 		binary := filepath.Join(dir, "hotcell")
@@ -87,23 +74,22 @@ func Main(m *testing.M) error {
 			return err
 		}
 	}
-	if kept == "" {
-		return enterNew()
+	if kept != "" {
+		return joinKept(kept)
 	}
-	network := filepath.Join(kept, "network")
-	if _, err := os.Stat(network); err != nil {
-		return fmt.Errorf("no rig is running in %s: %w", kept, err)
-	}
-	return runAgain("nsenter", "--net="+network)
+	return inLab(filepath.Join(dir, "rig"), test)
 }
 
-// Keep runs a rig in dir, which it makes and removes, for as long as wait takes.
-func Keep(dir string, wait func()) error {
-	if what := lacks(); what != "" {
-		return errors.New("missing: " + what)
-	}
-	if !inside() {
-		return enterNew()
+// inLab runs this program again in a [netlab]. There it calls use with a rig in dir, which it makes and removes.
+func inLab(dir string, use func(*Cluster) error) error {
+	inside, err := netlab.Enter()
+	if err != nil {
+		return err
+	} else if !inside {
+		if err := download(); err != nil {
+			return err
+		}
+		return netlab.Run(os.Args[1:]...)
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
@@ -111,14 +97,19 @@ func Keep(dir string, wait func()) error {
 	defer os.RemoveAll(dir)
 	c := &Cluster{dir: dir}
 	defer c.stop()
-	if err := c.start(); err != nil {
-		return err
+	for _, step := range []func() error{makeNetwork, c.makeCredentials, c.bootNode, c.startControlPlane} {
+		if err := step(); err != nil {
+			return err
+		}
 	}
-	if err := os.Symlink("/proc/"+strconv.Itoa(os.Getpid())+"/ns/net", c.path("network")); err != nil {
-		return err
-	}
-	wait()
-	return nil
+	return use(c)
+}
+
+// download fills the caches, and names them in variables that reach the lab.
+func download() error {
+	image, err1 := output(exec.Command(Source("test/vm/build")))
+	programs, err2 := output(exec.Command(Source("test/kubernetes/rig/fetch")))
+	return errors.Join(err1, err2, os.Setenv("HOTCELL_VM_CACHE", filepath.Dir(image)), os.Setenv(programsVariable, programs))
 }
 
 // lacks names what a rig needs and this host does not have.
@@ -134,52 +125,6 @@ func lacks() string {
 		}
 	}
 	return ""
-}
-
-func inside() bool {
-	own, err := os.Readlink("/proc/self/ns/net")
-	outside := os.Getenv(outsideVariable)
-	return err == nil && outside != "" && outside != own
-}
-
-// enterNew runs this program again in a new network, once what must be downloaded is cached.
-func enterNew() error {
-	for _, script := range []string{"test/vm/build", "test/kubernetes/rig/fetch"} {
-		if _, err := output(exec.Command(Source(script))); err != nil {
-			return err
-		}
-	}
-	return runAgain("unshare", "--net")
-}
-
-// runAgain runs this program under a wrapper, with none of the variables that name proxies or clusters.
-func runAgain(wrapper, flag string) error {
-	self, err1 := os.Executable()
-	outside, err2 := os.Readlink("/proc/self/ns/net")
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	again := exec.Command(wrapper, append([]string{flag, self}, os.Args[1:]...)...)
-	again.Stdout, again.Stderr = os.Stdout, os.Stderr
-	again.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return !strings.HasPrefix(name, "HOTCELL_") && !slices.Contains([]string{"PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "CI"}, name)
-	})
-	again.Env = append(again.Env, outsideVariable+"="+outside)
-	again.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	// Pdeathsig follows the thread that forked.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	return again.Run()
-}
-
-func (c *Cluster) start() error {
-	for _, step := range []func() error{makeNetwork, c.makeCredentials, c.bootNode, c.startControlPlane} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *Cluster) path(name ...string) string { return filepath.Join(c.dir, filepath.Join(name...)) }

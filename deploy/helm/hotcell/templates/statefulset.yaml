@@ -29,6 +29,10 @@ spec:
       # The drain, and time to end what outlasts it and store the receipts.
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 60 }}
       {{- if eq .Values.profile "userNamespace" }}
+      {{- if semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version }}
+      {{- /* An older API server would drop the field, and keep the rest of the profile. */}}
+      {{- fail "the userNamespace profile needs Kubernetes 1.33: set profile to privileged or restricted" }}
+      {{- end }}
       hostUsers: false
       {{- end }}
       securityContext:

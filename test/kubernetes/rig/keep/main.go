@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/test/kubernetes/rig"
 )
@@ -19,13 +18,13 @@ func main() {
 	if len(os.Args) != 2 || !filepath.IsAbs(os.Args[1]) {
 		log.Fatal("usage: keep /NEW/FOLDER")
 	}
+	// The first process must outlast an interrupt too, or the second is killed before it has tidied up.
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := rig.Keep(os.Args[1], func() {
-		interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-		defer stop()
 		fmt.Printf("export HOTCELL_TEST_RIG=%s\n", os.Args[1])
 		<-interrupted.Done()
 	})
-	if err != nil {
+	if stop(); err != nil {
 		log.Fatal(err)
 	}
 }
