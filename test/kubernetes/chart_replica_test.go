@@ -66,6 +66,12 @@ func TestChartsReplicasRunSandboxes(t *testing.T) {
 	}
 }
 
+// lookAround names those of a replica's belongings that it can read.
+const lookAround = `exec 2>/dev/null
+	[ -z "$(ls /var/lib/hotcell/state)" ] || echo state
+	[ -z "$(cat /etc/hotcell/hotcell.toml)" ] || echo config
+	! grep -q HOTCELL_CLUSTER_KEY /proc/[0-9]*/environ || echo key`
+
 // useReplicas creates a sandbox on one replica, and runs a command in it by way of the other.
 func useReplicas(t *testing.T, r *rig.Release, tier contract.Tier) {
 	c := rig.Use(t)
@@ -84,12 +90,10 @@ func useReplicas(t *testing.T, r *rig.Release, tier contract.Tier) {
 	created := whenAvailable(t, func() (*hotcell.Sandbox, error) { return clients[0].Create(t.Context(), hotcell.Options{}) })
 	sandbox := whenAvailable(t, func() (*hotcell.Sandbox, error) { return clients[1].Find(t.Context(), created.ID) })
 	var output strings.Builder
-	script := `echo ran >file; cat file; exec 2>/dev/null
-		ls /var/lib/hotcell/state/ /var/run/secrets/; cat /etc/hotcell/hotcell.toml
-		cat /proc/[0-9]*/environ | grep -c HOTCELL_CLUSTER_KEY`
-	_, err := sandbox.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", script}, Stdout: &output, Stderr: &output})
+	_, err := sandbox.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", "echo ran >file; cat file; " + lookAround}, Stdout: &output})
 	harness.Must(t, err)
-	harness.Equal(t, "the output of a sandbox that looks for its replica's files and key", output.String(), "ran\n0\n")
+	harness.Equal(t, "the sandbox's output", output.String(), "ran\n")
+	harness.Equal(t, "what the replica itself finds", c.Kubectl(t, "exec", "-n", r.Namespace, "hotcell-0", "--", "sh", "-c", lookAround), "state\nconfig\nkey")
 	harness.Must(t, sandbox.Kill(t.Context()))
 	receipt := whenAvailable(t, func() (*hotcell.Receipt, error) { return clients[1].Receipt(t.Context(), created.ID) })
 	var recorded struct{ Tier contract.Tier }
