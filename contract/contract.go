@@ -21,6 +21,8 @@ type Contract struct {
 	Version int `json:"version,omitempty" toml:"version,omitempty"`
 	// Tier is the wall. A named tier is that tier or a refusal.
 	Tier Tier `json:"tier,omitempty" toml:"tier,omitempty"`
+	// Dedicated asks for a node that no other sandbox shares. Only the [Pod] tier has nodes.
+	Dedicated bool `json:"dedicated,omitempty" toml:"dedicated,omitempty"`
 	// Image is the root filesystem. The default is [HostImage]. Any other is a
 	// registry reference, or a path if [IsImagePath] says so.
 	Image string `json:"image,omitempty" toml:"image,omitempty"`

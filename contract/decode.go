@@ -8,7 +8,7 @@ import (
 
 // topKeys are the keys at the top of a contract.
 var topKeys = []string{
-	"$schema", "version", "tier", "image", "command", "user", "tty",
+	"$schema", "version", "tier", "dedicated", "image", "command", "user", "tty",
 	"tool", "preload", "input", "workspace", "exclude", "repo", "export", "retention",
 	"env", "network", "secret", "operation", "subject", "grant", "limits", "best-effort",
 }
@@ -79,6 +79,8 @@ func (c *Contract) decodeMember(n *document.Node) (err error) {
 		err = n.EachMember(n.Key, c.decodeGrant)
 	case "limits":
 		err = n.EachMember(n.Key, c.Limits.decodeMember)
+	case "dedicated":
+		c.Dedicated, err = n.Boolean()
 	case "best-effort":
 		c.BestEffort, err = n.Boolean()
 	default:

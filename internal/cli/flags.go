@@ -72,6 +72,7 @@ func (f *contractFlags) register(flags *pflag.FlagSet) {
 	toggle("tty", "t", "give the command a terminal", func(c *contract.Contract) *bool { return &c.TTY })
 	add("user", "", "run as `user|root` inside (default user, or the image's USER)", text(func(c *contract.Contract) encoding.TextUnmarshaler { return &c.User }))
 	add("tier", "", "the `TIER` of the wall (default container, or process where the host allows no other; off Linux, wasm)", text(func(c *contract.Contract) encoding.TextUnmarshaler { return &c.Tier }))
+	toggle("dedicated", "", "on the pod tier, take a node that no other sandbox shares", func(c *contract.Contract) *bool { return &c.Dedicated })
 	add("image", "", "the root filesystem: a `REF` in a registry, or a path (default host)", nonEmpty(func(c *contract.Contract, text string) {
 		c.Image = text
 	}))

@@ -16,6 +16,7 @@ func equip(s *supervisor.Supervisor) (done func() error) {
 	// Before any child is started: hotcell can step aside only if it is alone.
 	cgroups := ownCgroup()
 	s.Tiers, s.Fallback = linuxTiers(cgroups, s.State.MicroVM()), process.Tier{Cgroups: cgroups}
+	s.Tiers = append(s.Tiers, remoteTiers()...)
 	s.Images = func() (*store.Store, error) {
 		if s.Progress == nil {
 			return openImages(s.State, nil)
@@ -27,7 +28,7 @@ func equip(s *supervisor.Supervisor) (done func() error) {
 
 var ownCgroup = sync.OnceValue(cgroup.Own)
 
-// hostTiers returns the tiers of this release, the default first.
+// hostTiers returns the tiers whose sandboxes run on this host, the default first.
 func hostTiers(cgroups *cgroup.Parent) []tier.Tier {
 	return append(linuxTiers(cgroups, ""), new(wasm.Tier))
 }

@@ -144,7 +144,7 @@ func build(values []value, dir string, room fleet.Room) (*Server, error) {
 		}
 		if row.name == "listen" && !s.Exposed() {
 			s.Fleet.Offer.Images, s.Fleet.Offer.BestEffort = []string{contract.HostImage}, true
-		} else if row.name == "tier" && s.Exposed() {
+		} else if row.name == "tier" {
 			s.withholdTiers()
 		}
 	}

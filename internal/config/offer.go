@@ -27,10 +27,11 @@ func offerImage(s *Server, glob string) error {
 	return checkGlob(glob)
 }
 
-// withholdTiers keeps strangers out of the server's own process, unless that is its default.
+// withholdTiers keeps callers off a cluster's nodes, and strangers out of the server's own
+// process, unless that is its default.
 func (s *Server) withholdTiers() {
 	for name, traits := range s.Fleet.Room.Tiers {
-		if traits.InProcess && name != s.Fleet.Tier {
+		if (traits.Remote || traits.InProcess && s.Exposed()) && name != s.Fleet.Tier {
 			s.Fleet.Offer.Withheld = append(s.Fleet.Offer.Withheld, name)
 		}
 	}

@@ -65,8 +65,8 @@ func sum(into *int64, of contract.Limit, text string) error {
 }
 
 func setMinTier(p *fleet.Policy, text string) error {
-	if p.MinTier = contract.Tier(strings.ToLower(text)); !slices.Contains(fleet.Walls(), p.MinTier) {
-		return fmt.Errorf("%.40q is not among %v, the weakest of which is first", text, fleet.Walls())
+	if p.MinTier = contract.Tier(strings.ToLower(text)); p.MinTier != contract.Pod && !slices.Contains(fleet.Walls(), p.MinTier) {
+		return fmt.Errorf("%.40q is not among %v, the weakest of which is first, nor is it pod", text, fleet.Walls())
 	}
 	return nil
 }

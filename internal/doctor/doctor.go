@@ -91,12 +91,15 @@ const emptyModule = "\x00asm\x01\x00\x00\x00" +
 
 // trial returns a contract whose command does nothing.
 func trial(dir string, name contract.Tier, traits tier.Traits) (contract.Contract, error) {
-	if traits.ImageOnly {
-		// Every sandbox has hotcell's own binary, so an empty image will do.
+	// Every sandbox of an image has hotcell's own binary, so any will do, even an empty one.
+	version := []string{"/run/hotcell/agent", "--version"}
+	if traits.Remote {
+		return contract.Contract{Tier: name, Image: traits.TrialImage, Command: version}, nil
+	} else if traits.ImageOnly {
 		var archive bytes.Buffer
 		image, w := filepath.Join(dir, "empty.tar"), tar.NewWriter(&archive)
 		err := errors.Join(w.WriteHeader(&tar.Header{Name: "tmp", Typeflag: tar.TypeDir, Mode: 0o1777}), w.Close(), os.WriteFile(image, archive.Bytes(), 0o600))
-		return contract.Contract{Tier: name, Image: image, Command: []string{"/run/hotcell/agent", "--version"}}, err
+		return contract.Contract{Tier: name, Image: image, Command: version}, err
 	} else if !traits.Modules {
 		return contract.Contract{Tier: name, Command: []string{"true"}}, nil
 	}

@@ -90,7 +90,7 @@ func (f *Fleet) Configure(c *Config) {
 	}
 	f.queue.SetRules(admission.Rules{
 		Host: admission.Amount{
-			Sandboxes: int64(c.Room.InAll), Apart: int64(c.Room.Sandboxes), Walls: c.Room.Memory,
+			Sandboxes: int64(c.Room.InAll), Apart: int64(c.Room.Sandboxes), Walls: c.Room.Memory, Local: true,
 			Memory:    int64(c.Room.MemoryOvercommit * float64(c.Room.Memory)),
 			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())), Disk: int64(c.Room.DiskOvercommit * float64(c.Room.Disk)),
 		},

@@ -122,6 +122,9 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 	f.upkeep.Go(f.tidy)
 	f.upkeep.Go(f.tendKept)
 	f.upkeep.Go(func() {
+		f.supervisor.Tend(f.stopping, func(err error) { logger.Warn("cannot collect a tier's orphans", "error", err) })
+	})
+	f.upkeep.Go(func() {
 		f.Broker.Tend(f.stopping, func(err error) { logger.Error("cannot keep the broker's ledger", "error", err) })
 	})
 	return f, nil

@@ -47,6 +47,8 @@ type Offer struct {
 	Internet bool
 	// Withheld are the tiers that only a template may name.
 	Withheld []contract.Tier
+	// Dedicated lets a caller take a node. A template always may.
+	Dedicated bool
 	// BestEffort lets a caller accept a weaker enforcer.
 	BestEffort bool
 }
@@ -139,12 +141,16 @@ func notOffered(what, flag string) error {
 
 func (o *Offer) admitTier(asked contract.Tier) error {
 	if slices.Contains(o.Withheld, asked) {
-		return notOffered(fmt.Sprintf("the %s tier, which runs in its own process", asked), "--offer-tier")
+		where := "in its own process"
+		if asked == contract.Pod {
+			where = "on a cluster's nodes"
+		}
+		return notOffered(fmt.Sprintf("the %s tier, which runs %s", asked, where), "--offer-tier")
 	}
 	return nil
 }
 
-// admitImage also takes a template's name for its image and tier, and base for none.
+// admitImage also takes a template's name for its image, tier and dedicated, and base for none.
 func (o *Offer) admitImage(c *contract.Contract) error {
 	if len(c.Tool) > 0 {
 		return errors.New("a tool is a path of the host, so only a template can name one")
@@ -158,8 +164,10 @@ func (o *Offer) admitImage(c *contract.Contract) error {
 		return fmt.Errorf("the template %s is on the %s tier: drop the contract's, or choose another image", name, template.Tier)
 	} else if err := o.admitTier(c.Tier); err != nil && template.Tier == "" {
 		return err
+	} else if c.Dedicated && !template.Dedicated && !o.Dedicated {
+		return notOffered("dedicated nodes", "--offer-dedicated")
 	}
-	c.Image, c.Tier = template.Image, cmp.Or(template.Tier, c.Tier)
+	c.Image, c.Tier, c.Dedicated = template.Image, cmp.Or(template.Tier, c.Tier), c.Dedicated || template.Dedicated
 	return nil
 }
 

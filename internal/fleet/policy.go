@@ -13,6 +13,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
 // A Policy bounds a tenant. It only ever narrows what the server offers. What is zero or
@@ -51,7 +52,14 @@ func Walls() []contract.Tier {
 	return []contract.Tier{contract.Process, contract.Container, contract.GVisor, contract.MicroVM}
 }
 
+// tooWeak counts a pod as a container, since hotcell cannot tell what a RuntimeClass is. Yet only
+// a pod meets the minimum of one, which keeps a tenant off the server's own host.
 func (p *Policy) tooWeak(tier contract.Tier) bool {
+	if p.MinTier == contract.Pod {
+		return tier != contract.Pod
+	} else if tier == contract.Pod {
+		tier = contract.Container
+	}
 	return slices.Index(Walls(), tier) < slices.Index(Walls(), p.MinTier)
 }
 
@@ -77,13 +85,22 @@ func (config *Config) settle(tenant, name string, c *contract.Contract, defaults
 	if most := contract.Duration(config.Retention.Artifacts); most > 0 && whole.Retention > most {
 		c.Retention = most
 	}
-	// It cannot use more than the host has, whatever its limit.
-	cpus := float64(tighter(whole.Limits.CPUs, contract.CPUs(runtime.NumCPU())))
-	need := admission.Amount{Sandboxes: 1, Memory: int64(whole.Limits.Memory), MilliCPUs: int64(math.Round(cpus * 1000))}
-	if traits := config.Room.Tiers[c.Tier]; !traits.InProcess {
-		need.Apart, need.Disk, need.Walls = 1, int64(whole.Limits.Disk), traits.Footprint
+	return amountOf(&whole.Limits, config.Room.Tiers[c.Tier]), nil
+}
+
+func amountOf(limits *contract.Limits, traits tier.Traits) admission.Amount {
+	cpus := limits.CPUs
+	if !traits.Remote || cpus <= 0 {
+		cpus = tighter(cpus, contract.CPUs(runtime.NumCPU())) // it cannot use more than the host has
 	}
-	return need, nil
+	need := admission.Amount{Sandboxes: 1, Memory: int64(limits.Memory), MilliCPUs: int64(math.Round(float64(cpus) * 1000))}
+	if !traits.InProcess {
+		need.Apart, need.Disk, need.Walls = 1, int64(limits.Disk), traits.Footprint
+	}
+	if traits.Remote {
+		need.Away = admission.Away{Memory: need.Memory, Disk: need.Disk, MilliCPUs: need.MilliCPUs}
+	}
+	return need
 }
 
 func (p *Policy) allowsImage(names ...string) bool {

@@ -107,8 +107,8 @@ func isLent(c *contract.Contract) bool { return len(c.Input) > 0 || c.Workspace 
 
 func (f *Fleet) grow(of shape, c *contract.Contract) {
 	// What is lent from the host is looked at when the sandbox is asked for. One in this process
-	// is built as soon as it could be taken off a shelf.
-	if of.config.Pool == 0 || f.isInProcess(of.tier) || isLent(c) {
+	// is built as soon as it could be taken off a shelf. A dedicated one would keep a node idle.
+	if of.config.Pool == 0 || f.isInProcess(of.tier) || isLent(c) || c.Dedicated {
 		return
 	}
 	f.mu.Lock()

@@ -12,7 +12,7 @@ import (
 // another program for a command than the sandbox's does, and otherwise "". It is
 // meant for after a failed run, and runs nothing.
 func (l *Layout) Hint(command string) string {
-	if l.Layers != nil || strings.Contains(command, "/") {
+	if l.Layers != nil || l.Reference != "" || strings.Contains(command, "/") {
 		return ""
 	}
 	callers, err := exec.LookPath(command)

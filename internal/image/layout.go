@@ -6,6 +6,8 @@ package image
 type Layout struct {
 	// Layers, if set, lie beneath the entries, and the root is then writable.
 	Layers *Layers
+	// Reference, if set, names an image that another machine pulls, in place of Layers.
+	Reference string
 	// Entries are made in order. Missing parents are implied.
 	Entries []Entry
 	// Path lists the folders to search for commands, best first.
@@ -23,7 +25,7 @@ type Layout struct {
 }
 
 // IsHostsOwn reports whether it has no program but those of the host's system folders.
-func (l *Layout) IsHostsOwn() bool { return l.Layers == nil && len(l.tools) == 0 }
+func (l *Layout) IsHostsOwn() bool { return l.Layers == nil && l.Reference == "" && len(l.tools) == 0 }
 
 // ForgetContent drops that of each file, once the layout has been built.
 func (l *Layout) ForgetContent() {

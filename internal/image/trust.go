@@ -33,6 +33,11 @@ func (l *Layout) Trust(authority []byte) {
 	if l.Layers != nil {
 		rest = l.linkImageBundles(rest)
 	}
+	if l.Layers != nil || l.Reference != "" {
+		for i := 0; i < len(systemBundles) && len(rest) == 0; i++ {
+			rest, _ = os.ReadFile(systemBundles[i])
+		}
+	}
 	// First, since some libraries give up at a certificate that they cannot parse.
 	l.addUnique(bundlePath, string(authority)+certificatesIn(rest))
 	for _, name := range trustVariables {
@@ -77,7 +82,7 @@ func (l *Layout) linkHostBundles() (system string) {
 }
 
 // linkImageBundles leads an OCI image's bundles to ours. It returns the caller's
-// authorities if there are any, or else the image's, or else the host's.
+// authorities if there are any, or else the image's.
 func (l *Layout) linkImageBundles(callers []byte) []byte {
 	authorities := callers
 	if len(authorities) == 0 && l.Env["SSL_CERT_FILE"] != "" {
@@ -94,9 +99,6 @@ func (l *Layout) linkImageBundles(callers []byte) []byte {
 			authorities, _ = l.Layers.ReadFile(file, maxEtcFile)
 		}
 		l.replace(Link, file, bundlePath)
-	}
-	for i := 0; i < len(systemBundles) && len(authorities) == 0; i++ {
-		authorities, _ = os.ReadFile(systemBundles[i])
 	}
 	return authorities
 }

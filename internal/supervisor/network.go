@@ -32,6 +32,10 @@ func (b *Sandbox) planNetwork() (err error) {
 	}
 	b.gateway.Consult(b.holder)
 	b.plan.Connections, b.plan.Loopback = live || b.gateway.HasRules() || b.plan.Broker != nil && b.traits.Network, b.gateway.Loopback()
+	for _, rule := range b.contract.Network.Allow {
+		target, _ := rule.Target() // it has been validated
+		b.plan.Targets = append(b.plan.Targets, target)
+	}
 	if live || b.gateway.HasRules() {
 		b.plan.Image.Trust(b.gateway.Authority())
 	}

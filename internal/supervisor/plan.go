@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -19,7 +20,7 @@ import (
 // plan looks up on the host, and fetches, all that the contract lets in.
 func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err error) {
 	c, id := &b.contract, b.receipt.ID
-	p := &tier.Plan{Context: ctx, ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits}
+	p := &tier.Plan{Context: ctx, ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits, Dedicated: c.Dedicated}
 	b.plan, b.receipt.Image = p, receipt.Image{Name: c.Image}
 	// What is quickest to refuse comes first.
 	if err := checkTraits(c, b.traits); err != nil {
@@ -38,6 +39,11 @@ func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err
 	switch {
 	case b.traits.Modules:
 		p.Image, b.receipt.Image.Name = &image.Layout{Account: walls.Account(id, c.User), Dir: contract.Workspace}, receipt.NoImage
+	case b.traits.Remote && (b.results.Building || b.results.Images != nil):
+		return fmt.Errorf("the %s tier's nodes pull from a registry, so it cannot build a template or run one that was built here: push an image, and name that", c.Tier)
+	case b.traits.Remote:
+		c.User = cmp.Or(c.User, contract.Unprivileged)
+		p.Image = image.Remote(c.Image, walls.Account(id, c.User))
 	case c.Image == contract.HostImage:
 		p.Image, err = hostLayout(c, walls.Account(id, c.User))
 	default:

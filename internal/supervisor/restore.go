@@ -38,10 +38,8 @@ func (b *Sandbox) planRestore(r *Restoring) (err error) {
 	switch was, now := from.Base, b.base(); {
 	case from.Tier != b.contract.Tier:
 		return fmt.Errorf("%w on the %s tier: it was taken on %s", snapshot.ErrBound, b.contract.Tier, from.Tier)
-	case was.Digest != now.Digest && was.Image == contract.HostImage:
-		return fmt.Errorf("%w: it was taken on the host image, of another machine or before this one's system files changed: use a pinned image for snapshots that must last", snapshot.ErrBound)
-	case was.Digest != now.Digest:
-		return fmt.Errorf("%w: its base was %s, and is now %s: give its template the image %s@%[2]s", snapshot.ErrBound, was.Digest, now.Digest, was.Image)
+	case was.Digest != now.Digest && !b.traits.Remote: // whose digest is known only once it is built
+		return checkDigest(was, now)
 	case was.Workspace != now.Workspace || was.Commit != now.Commit || from.Policy.User != b.contract.User:
 		return fmt.Errorf("%w: its template had another workspace, commit or user: put the template back as it was", snapshot.ErrBound)
 	}
@@ -55,6 +53,17 @@ func (b *Sandbox) planRestore(r *Restoring) (err error) {
 		b.agentSum = from.Memory.Agent
 	}
 	return errors.Join(err, json.Unmarshal(from.Memory.Session, b.saved))
+}
+
+func checkDigest(was, now snapshot.Base) error {
+	switch {
+	case was.Digest != now.Digest && was.Image == contract.HostImage:
+		return fmt.Errorf("%w: it was taken on the host image, of another machine or before this one's system files changed: use a pinned image for snapshots that must last", snapshot.ErrBound)
+	case was.Digest != now.Digest:
+		return fmt.Errorf("%w: its base was %s, and is now %s: give its template the image %s@%[2]s", snapshot.ErrBound, was.Digest, now.Digest, was.Image)
+	default:
+		return nil
+	}
 }
 
 // checkRuntime is for a wall that has been prepared. It notes what its memory will have mapped, which

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -105,7 +106,7 @@ func (b *Sandbox) environment(account *image.Account) map[string]string {
 	if !b.traits.Modules {
 		env["PATH"], forTools = strings.Join(b.plan.Image.Path, ":"), b.gateway.Env()
 		if b.plan.Broker != nil {
-			forTools[broker.Variable] = broker.URL
+			forTools[broker.Variable] = cmp.Or(b.wall.Facts().Env[broker.Variable], broker.URL)
 		}
 	}
 	for _, more := range []map[string]string{b.plan.Image.Env, b.wall.Facts().Env, forTools, b.contract.Env} {

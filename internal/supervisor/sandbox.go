@@ -126,6 +126,9 @@ func (b *Sandbox) describe(facts *tier.Facts, version string) {
 	r.Tier, r.Contract, r.Mounts = b.contract.Tier, b.contract, facts.Mounts
 	r.Trusted = append([]receipt.Component{{Name: "hotcell", Version: version}}, facts.Trusted...)
 	r.Assumptions = slices.Clone(facts.Assumptions)
+	if facts.ImageDigest != "" {
+		r.Image.Pinned, r.Image.Digest = true, facts.ImageDigest
+	}
 	if r.Image.Name == contract.HostImage {
 		r.Assumptions = append(r.Assumptions, "the host image is not pinned by digest: it is what the host's system folders held at the time")
 	}

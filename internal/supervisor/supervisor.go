@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -210,7 +211,8 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error
 	b.warnOfSecrets()
 	b.describe(facts, s.Version)
 
-	if turn := b.results.Turn; turn != nil {
+	// A remote wall may wait minutes for a machine, and costs this one nothing meanwhile.
+	if turn := b.results.Turn; turn != nil && !b.traits.Remote {
 		done, err := turn(ctx)
 		if err != nil {
 			return err
@@ -231,6 +233,11 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error
 		return err
 	}
 	b.describe(facts, s.Version) // the build may have added to them
+	if r := b.results.Restore; r != nil && b.traits.Remote {
+		if err := checkDigest(r.From.Base, b.base()); err != nil {
+			return errors.Join(err, channel.Close())
+		}
+	}
 	adopt := b.beginFork(o.parent)
 	if b.agent, err = guest.Connect(channel, guest.Patience); err != nil {
 		_ = adopt()          // the agent's failure is the news
@@ -248,6 +255,17 @@ func (s *Supervisor) build(ctx context.Context, b *Sandbox, o *order) (err error
 		b.agent.Close()
 	}
 	return err
+}
+
+// Tend has each tier collect its orphans until ctx ends.
+func (s *Supervisor) Tend(ctx context.Context, failed func(error)) {
+	var all sync.WaitGroup
+	for _, walls := range s.Tiers {
+		if walls, ok := walls.(tier.Tending); ok {
+			all.Go(func() { walls.Tend(ctx, failed) })
+		}
+	}
+	all.Wait()
 }
 
 func (s *Supervisor) tier(name contract.Tier) (tier.Tier, error) {

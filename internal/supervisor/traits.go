@@ -23,6 +23,10 @@ func checkTraits(c *contract.Contract, traits tier.Traits) error {
 	switch {
 	case traits.ImageOnly && (c.Image == "" || c.Image == contract.HostImage):
 		return fmt.Errorf("the %s tier has no view of the host's programs: name an image, such as python:3.12-slim", c.Tier)
+	case traits.Remote && contract.IsImagePath(c.Image):
+		return fmt.Errorf("the %s tier's nodes cannot pull from a path of this host: push the image to a registry, and name it there", c.Tier)
+	case c.Dedicated && !traits.Remote:
+		return fmt.Errorf("the %s tier shares its host with other sandboxes: drop dedicated, or use the pod tier", c.Tier)
 	case !traits.Modules:
 		return nil
 	case c.Image != "" && c.Image != contract.HostImage:

@@ -35,6 +35,13 @@ type Tier interface {
 	Prepare(*Plan) (Wall, error)
 }
 
+// A Tending tier has orphans that no record on this host knows of.
+type Tending interface {
+	Tier
+	// Tend collects them from time to time, until ctx ends.
+	Tend(ctx context.Context, failed func(error))
+}
+
 // Traits are true of a tier on any host, so they are known before it has a sandbox.
 type Traits struct {
 	// Network is set if a workload has a network of its own, which a gateway can serve.
@@ -48,6 +55,11 @@ type Traits struct {
 	// InProcess is set if a sandbox lives in hotcell's own memory, its scratch included. It
 	// takes no process, id or namespace of the host.
 	InProcess bool
+	// Remote is set if a sandbox runs on another machine, which pulls its image. It takes none of
+	// the host's memory, disk or processors, and can be dedicated.
+	Remote bool
+	// TrialImage, for a remote tier, is one that its machines can pull.
+	TrialImage string
 	// Footprint, if set, is the host's memory that a wall takes with no workload, in bytes. It is
 	// for one so large that this bounds how many fit.
 	Footprint int64
@@ -110,6 +122,10 @@ type Plan struct {
 	// for the gateway. Of those to loopback, only the ones to Loopback are.
 	Connections bool
 	Loopback    []netip.AddrPort
+	// Targets are those of the contract's rules, for a wall that cannot capture every connection.
+	Targets []contract.Target
+	// Dedicated asks a remote tier for a machine that no other sandbox shares.
+	Dedicated bool
 	// Broker is set if the workload has operations. It is for a tier with no network to capture.
 	Broker Broker
 	// Session is set for a sandbox that runs many commands. It can be frozen, has sudo if
@@ -208,6 +224,8 @@ type Disk struct {
 type Facts struct {
 	// Workspace is the working directory inside.
 	Workspace string
+	// ImageDigest is set by the build of a remote wall, if its machine has named one.
+	ImageDigest string
 	// Copy is set if a workspace is a copy. For a view of a copy, only its folders are.
 	Copy workspace.Copy
 	// Areas is all that a snapshot of the files takes in.

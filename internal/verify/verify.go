@@ -194,6 +194,10 @@ func conclude(c check, tier contract.Tier, outcome error) Check {
 // describe starts one sandbox, and reads the configuration from its receipt.
 func (l *lab) describe(ctx context.Context, name contract.Tier) Tier {
 	tier := Tier{Name: name}
+	if name == contract.Pod {
+		tier.Unusable = "each check goes by what this host observes, and a pod runs on another: `hotcell doctor` starts one, which tests its network"
+		return tier
+	}
 	err := l.try(ctx, name, func(t *trial) error {
 		r, err := t.run(nil, must("hostname"))
 		if err == nil {

@@ -34,18 +34,24 @@ const onlyVariable = "HOTCELL_MUTANT_CHECK"
 // lighten leaves out of a mutant the server, which would double the time of its build, unless it is of
 // the broker or is to make every check. It keeps the database only for a secret's grant.
 func lighten(edits []edit, named string, replace map[string]string) (more []edit) {
+	drop := func(file string) {
+		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
+		replace[path] = ""
+	}
+	// No check needs a cluster.
+	drop("host_pod")
+	more = []edit{{"cli/host_linux.go", "s.Tiers = append(s.Tiers, remoteTiers()...)", ""}}
 	if named == "" || strings.HasPrefix(edits[0].file, "broker/") {
-		return nil
+		return more
 	}
 	files := strings.Fields("server serve serve_announce serve_cluster config key audit audit_text receipt backup contain sandbox sandbox_exec sandbox_cp " +
 		"snapshot mcp mcp_local mcp_remote ledger grant effect commands commands_linux")
 	if named != "secret" {
 		files = append(files, "host_broker")
-		more = []edit{{"cli/host.go", "local := &localBroker{dir: dir}", ""}, {"cli/host.go", ", Broker: local.open", ""}, {"cli/host.go", "local.close(), ", ""}}
+		more = append(more, edit{"cli/host.go", "local := &localBroker{dir: dir}", ""}, edit{"cli/host.go", ", Broker: local.open", ""}, edit{"cli/host.go", "local.close(), ", ""})
 	}
 	for _, file := range files {
-		path, _ := filepath.Abs("../../internal/cli/" + file + ".go")
-		replace[path] = ""
+		drop(file)
 	}
 	return append(more,
 		edit{"cli/cli.go", "hostCommands(&code)...", "runCommand(&code), wasmCommand()"},

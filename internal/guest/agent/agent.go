@@ -79,6 +79,7 @@ type agent struct {
 	// withRules counts the commands that have added to the Landlock ruleset.
 	withRules atomic.Int64
 	machine
+	remote *Remote
 
 	mu        sync.Mutex
 	processes map[int]*process
@@ -90,6 +91,10 @@ func run() error {
 	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &a.Config); err != nil {
 		return fmt.Errorf("read the agent's configuration: %w", err)
 	}
+	return a.serve(a.channel)
+}
+
+func (a *agent) serve(open func() (io.ReadWriter, error)) error {
 	// Anywhere else, signalling "every process" would reach the host's.
 	if os.Getpid() != 1 && !a.Mark.On(os.Getpid()) {
 		return errors.New("the agent runs only as the first process of a sandbox")
@@ -112,7 +117,7 @@ func run() error {
 			return fmt.Errorf("listen for sudo: %w", err)
 		}
 	}
-	channel, err := a.channel()
+	channel, err := open()
 	if err != nil {
 		return err
 	}
@@ -204,7 +209,9 @@ func (a *agent) answer(stream *mux.Stream, request *wire.Request, p *process) (r
 		a.flush(stream)
 	case op == wire.Terminate:
 		left := a.countPids()
-		a.reaper.killAll()
+		if a.reaper.killAll(); a.remote != nil {
+			a.remote.Terminated()
+		}
 		reply.Usage = a.scratchUsage()
 		reply.Usage.Pids = left
 	case op == wire.Abort:

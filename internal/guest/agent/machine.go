@@ -6,9 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -88,37 +85,4 @@ func (m *machine) askInit(request wire.InitRequest) (err error) {
 		m.frozen.Store(*request.Freeze)
 	}
 	return err
-}
-
-// meters reads the workload's cgroup. A meter that the kernel lacks shows zero.
-func (a *agent) meters() *wire.Meters {
-	if !a.Machine {
-		return nil
-	}
-	cache := a.meter("memory.stat", "active_file", "inactive_file")
-	return &wire.Meters{
-		Memory: a.meter("memory.current") - cache, Cache: cache, PeakMemory: a.meter("memory.peak"), OOMKills: a.meter("memory.events", "oom_kill"),
-		Pids: a.meter("pids.current"), PeakPids: a.meter("pids.peak"), ForksRefused: a.meter("pids.events", "max"),
-		IOBytes: a.meter("io.stat", "rbytes", "wbytes"),
-	}
-}
-
-// meter adds up the numbers that follow any of keys, or with none returns the only one.
-func (a *agent) meter(file string, keys ...string) (total int64) {
-	var page [4096]byte
-	fd, err := unix.Open(a.Cgroup+"/"+file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0
-	}
-	defer unix.Close(fd)
-	size, _ := unix.Read(fd, page[:]) // without it there are no words
-	wanted := len(keys) == 0
-	for word := range strings.FieldsSeq(strings.ReplaceAll(string(page[:max(size, 0)]), "=", " ")) {
-		if wanted {
-			n, _ := strconv.ParseInt(word, 10, 64) // what is no number adds nothing
-			total += n
-		}
-		wanted = slices.Contains(keys, word)
-	}
-	return total
 }

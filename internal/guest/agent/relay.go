@@ -98,7 +98,7 @@ var relayBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 func (a *agent) relay(fd int, ipv6 bool) {
 	allSent := sync.OnceFunc(func() { a.sending.Add(-1) })
 	defer allSent()
-	to, err := originalDestination(fd, ipv6)
+	to, err := a.destination(fd, ipv6)
 	conn := os.NewFile(uintptr(fd), "connection")
 	defer conn.Close()
 	if err != nil {
@@ -138,6 +138,13 @@ func join(conn *os.File, stream *mux.Stream, allSent func()) {
 	case <-sent:
 	case <-stream.Closed():
 	}
+}
+
+func (a *agent) destination(fd int, ipv6 bool) (string, error) {
+	if a.remote != nil {
+		return fromLoopback(fd)
+	}
+	return originalDestination(fd, ipv6)
 }
 
 // originalDestination returns where a connection was going before its redirect. It

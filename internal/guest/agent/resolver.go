@@ -73,6 +73,9 @@ func (r *resolver) ask(key question, query []byte) []byte {
 	}
 	defer stream.Close()
 	answer, err := io.ReadAll(io.LimitReader(stream, maxMessage))
+	if r.remote != nil {
+		toLoopback(answer)
+	}
 	if err == nil && len(answer) >= headerSize && answer[3]&0xf == 0 {
 		r.memory.Lock()
 		defer r.memory.Unlock()

@@ -71,14 +71,22 @@ func (a *agent) setUp() (err error) {
 		return err
 	}
 	for _, filter := range s.Filters {
-		program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
-		// A result above zero is a thread that would not take it.
-		if thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); thread != 0 {
-			return fmt.Errorf("install the seccomp filter: %w", errno)
+		if err := InstallFilter(filter); err != nil {
+			return err
 		}
 	}
 	_, err = os.Stdout.Write([]byte{0})
 	return err
+}
+
+// InstallFilter puts every thread of the process under a seccomp filter.
+func InstallFilter(filter []byte) error {
+	program := unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
+	// A result above zero is a thread that would not take it.
+	if thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); thread != 0 {
+		return fmt.Errorf("install the seccomp filter: %w", errno)
+	}
+	return nil
 }
 
 // takeMount returns a descriptor that is then the only way to what was mounted on dir.

@@ -18,6 +18,16 @@ func writeRun(out io.Writer, offset int64, content []byte) error {
 	return err
 }
 
+// WriteContent is [WriteSparse] for a file that is in memory.
+func WriteContent(out io.Writer, content []byte) error {
+	for offset := 0; offset < len(content); offset += maxRun {
+		if err := writeRun(out, int64(offset), content[offset:min(offset+maxRun, len(content))]); err != nil {
+			return err
+		}
+	}
+	return writeRun(out, 0, nil)
+}
+
 // ReadSparse reads what [WriteSparse] wrote of a file of some size. each is given the runs in
 // order, and none overlaps another.
 func ReadSparse(in io.Reader, size int64, each func(offset int64, content []byte) error) error {

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"time"
 )
 
 // The most that each side reads as one message.
@@ -135,11 +136,11 @@ type Reply struct {
 	Pid    int   `json:"pid,omitempty"`
 	Exit   Exit  `json:"exit,omitzero"`
 	Usage  Usage `json:"usage,omitzero"`
-	// Meters come from a virtual machine, with the end of a process and with a Usage.
+	// Meters come from a virtual machine or a pod, with the end of a process and with a Usage.
 	Meters *Meters `json:"meters,omitempty"`
 }
 
-// Meters are those of a cgroup that the host cannot see. They inform, and enforce nothing.
+// Meters are those of a cgroup that the host cannot see. A limit that rests on them is best effort.
 type Meters struct {
 	// Memory leaves out Cache, which is the pages of files on disk. PeakMemory includes it.
 	Memory       int64 `json:"memory,omitempty"`
@@ -150,6 +151,11 @@ type Meters struct {
 	PeakPids     int64 `json:"peak_pids,omitempty"`
 	ForksRefused int64 `json:"forks_refused,omitempty"`
 	IOBytes      int64 `json:"io_bytes,omitempty"`
+	// The rest is for a pod, whose processors and scratch the host cannot meter either.
+	CPUTime   time.Duration `json:"cpu_time,omitempty"`
+	Disk      int64         `json:"disk,omitempty"`
+	Inodes    int64         `json:"inodes,omitempty"`
+	OutOfDisk bool          `json:"out_of_disk,omitempty"`
 }
 
 // A shell's statuses for a program that it cannot start.
