@@ -27,7 +27,7 @@ func TestBothFormatsReadEveryKey(t *testing.T) {
 		Version: 1, Tier: GVisor, Image: "host",
 		Workspace: "src",
 		Exclude:   []string{".env", "/build"},
-		Retention: Duration(30 * day), User: Root, TTY: true, BestEffort: true,
+		Retention: Duration(30 * day), User: Root, TTY: true, Dedicated: true, BestEffort: true,
 		Command: []string{"sh", "-c", "echo café\npython3 summarise.py"},
 		Tool:    []string{"uv"},
 		Input:   []Input{{"summarise.py", ""}, {"data/sales.csv", "/data/in.csv"}},

@@ -1,0 +1,134 @@
+//go:build linux && kubernetes
+
+package kubernetes_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/test/harness"
+)
+
+// Not parallel, since it opens the network of every sandbox.
+func TestPodIsRefusedWhereNetworkPolicyIsIgnored(t *testing.T) {
+	u := newPodUser(t)
+	u.cluster.IgnoreNetworkPolicy(t)
+	harness.Contains(t, u.sh("echo ran").Expect(t, 125, "").Stderr, "does not enforce NetworkPolicy")
+	u.expectNoPod()
+}
+
+func TestPodIsRefusedUnlessItsNamespaceIsClosed(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	u.cluster.Apply(t, fmt.Sprintf(`{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "dns", "namespace": %q},
+		"spec": {"podSelector": {}, "egress": [{"ports": [{"port": 53}]}]}}`, u.namespace))
+	harness.Contains(t, u.sh("echo ran").Expect(t, 125, "").Stderr, "/dns allows traffic")
+	u.cluster.Kubectl(t, "delete", "networkpolicies", "--all", "--namespace", u.namespace)
+	harness.Contains(t, u.sh("echo ran").Expect(t, 125, "").Stderr, "no NetworkPolicy closes")
+}
+
+func TestPodIsRefusedIfAWebhookGivesItAToken(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	const patch = `[{"op": "add", "path": "/spec/volumes/-", "value": {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}},
+		{"op": "add", "path": "/spec/containers/0/volumeMounts/-", "value": {"name": "token", "mountPath": "/token"}}]`
+	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": %q, "allowed": true, "patchType": "JSONPatch", "patch": %q}}`,
+			review.Request.UID, base64.StdEncoding.EncodeToString([]byte(patch)))
+	}))
+	defer webhook.Close()
+	u.cluster.Apply(t, fmt.Sprintf(`{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": %[1]q},
+		"webhooks": [{"name": "token.rig.invalid", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": {"url": %[2]q, "caBundle": %[3]q},
+		"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": %[1]q}},
+		"rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]}]}`,
+		u.namespace, webhook.URL, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw}))))
+	defer u.cluster.Kubectl(t, "delete", "mutatingwebhookconfiguration", u.namespace)
+	harness.Eventually(t, time.Minute, "the API server to call the webhook", func() bool {
+		said, _ := u.cluster.Command("kubectl", "run", "trial", "--image=none", "--dry-run=server", "--namespace", u.namespace).CombinedOutput()
+		return strings.Contains(string(said), "/spec/volumes") || strings.Contains(string(said), "PodSecurity")
+	})
+	harness.Contains(t, u.sh("ls /token").Expect(t, 125, "").Stderr, "admission changed the pod's spec.containers[0].volumeMounts")
+	u.expectNoPod()
+}
+
+// The nodes have no kubelet, so a pod that is bound to one stays there, even once it is deleted.
+func TestDedicatedPodsNeverShareANode(t *testing.T) {
+	t.Parallel()
+	u, neighbour := newPodUser(t), newPodUser(t)
+	for _, user := range []*podUser{u, neighbour} {
+		user.Env = append(user.Env, "HOTCELL_POD_NODE_SELECTOR=pool="+u.namespace)
+	}
+	addNode := func(name string) { u.cluster.AddNode(t, u.namespace+"-"+name, map[string]string{"pool": u.namespace}) }
+	start := func(user *podUser, flags ...string) {
+		cmd := user.command("true", flags...)
+		harness.Must(t, cmd.Start())
+		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	}
+	// placed waits until the scheduler has decided on so many of a user's pods, and returns the nodes of those that have one.
+	placed := func(user *podUser, decided int) []string {
+		harness.Eventually(t, time.Minute, "the scheduler", func() bool { return len(user.pods(`.status.conditions[?(@.type=="PodScheduled")].status`)) == decided })
+		return slices.Sorted(slices.Values(user.pods(".spec.nodeName")))
+	}
+	expect := func(what string, got []string, want ...string) {
+		t.Helper()
+		harness.Equal(t, what, strings.ReplaceAll(strings.Join(got, " "), u.namespace+"-", ""), strings.Join(want, " "))
+	}
+
+	addNode("shared")
+	start(neighbour)
+	start(neighbour)
+	expect("where two ordinary sandboxes are", placed(neighbour, 2), "shared", "shared")
+	addNode("a")
+	addNode("b")
+	for range 4 {
+		start(u, "--dedicated")
+	}
+	placed(u, 4)
+	harness.Eventually(t, time.Minute, "the new nodes to be taken", func() bool { return len(u.pods(".spec.nodeName")) >= 2 })
+	expect("where four dedicated ones are", placed(u, 4), "a", "b")
+
+	u.cluster.Kubectl(t, "cordon", u.namespace+"-shared")
+	start(neighbour)
+	expect("where the ordinary ones are, with a third", placed(neighbour, 3), "shared", "shared")
+
+	u.cluster.Kubectl(t, "delete", "pods", "--namespace", u.namespace, "--all", "--wait=false")
+	u.Env = append(u.Env, "HOTCELL_POD_START_TIMEOUT=5s")
+	harness.Contains(t, u.sh("true", "--dedicated").Expect(t, 125, "").Stderr, "no node takes it", "anti-affinity")
+}
+
+func TestOrphanedPodsAreCollected(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	_, stdin, wait := u.hold("true")
+	live := u.pods(".metadata.name")[0]
+
+	// One maker dies with its sandbox running, and one before its pod has found a node.
+	running, _, _ := u.hold("(trap '' TERM HUP; sleep 600) & true")
+	harness.Must(t, running.Process.Signal(syscall.SIGKILL))
+	unplaced := u.command("true")
+	unplaced.Env = append(unplaced.Env, "HOTCELL_POD_NODE_SELECTOR=pool=none", "HOTCELL_POD_START_TIMEOUT=10s")
+	harness.Must(t, unplaced.Start())
+	harness.Eventually(t, time.Minute, "the third pod", func() bool { return len(u.pods(".metadata.name")) == 3 })
+	_, _, _ = unplaced.Process.Kill(), unplaced.Wait(), running.Wait()
+
+	harness.Eventually(t, 2*time.Minute, "the orphans to go", func() bool {
+		time.Sleep(3 * time.Second)
+		sweeper := u.command("true")
+		sweeper.Env = append(sweeper.Env, "HOTCELL_POD_NODE_SELECTOR=pool=none", "HOTCELL_POD_START_TIMEOUT=1s")
+		u.Start(sweeper)().Expect(t, 125, "")
+		return slices.Equal(u.pods(".metadata.name"), []string{live})
+	})
+	harness.Must(t, stdin.Close())
+	wait().Expect(t, 0, "")
+}

@@ -1,0 +1,110 @@
+//go:build linux && kubernetes
+
+package kubernetes_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/test/harness"
+	"github.com/hotcell-sandbox/hotcell/test/kubernetes/rig"
+)
+
+// servePods starts a server whose template "pod" is on the tier, and has more of a contract.
+func (u *podUser) servePods(more string) (*harness.Server, *hotcell.Client) {
+	u.t.Helper()
+	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n%s\n[limits]\nmemory = '256m'\n", rig.Busybox, more))
+	server := u.Serve("--template=pod=pod.toml", "--pool=0")
+	client, err := hotcell.New(hotcell.Config{URL: server.URL, Key: server.Key})
+	harness.Must(u.t, err)
+	return server, client
+}
+
+func shellIn(t *testing.T, box *hotcell.Sandbox, script string) string {
+	t.Helper()
+	var out strings.Builder
+	_, err := box.Exec(t.Context(), hotcell.Command{Argv: []string{"sh", "-c", "exec 2>&1; " + script}, Stdout: &out})
+	harness.Must(t, err)
+	return out.String()
+}
+
+func TestPodSession(t *testing.T) {
+	t.Parallel()
+	u, ctx := newPodUser(t), t.Context()
+	server, client := u.servePods("")
+	_, err := client.Create(ctx, hotcell.Options{Tier: contract.Pod})
+	harness.Contains(t, fmt.Sprint(err), "does not offer the pod tier")
+
+	box, err := client.Create(ctx, hotcell.Options{Template: "pod"})
+	harness.Must(t, err)
+	harness.Must(t, box.Upload(ctx, "site/index.html", strings.NewReader("hello\n")))
+	harness.Equal(t, "the upload", shellIn(t, box, "cat ~/site/index.html; echo kept >/tmp/note; httpd -p 127.0.0.1:8000 -h ~/site"), "hello\n")
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
+	harness.Must(t, err)
+	request.Host = box.Host(8000)
+	request.Header.Set("E2B-Traffic-Access-Token", box.TrafficToken)
+	reply, err := http.DefaultClient.Do(request)
+	harness.Must(t, err)
+	defer reply.Body.Close()
+	page, _ := io.ReadAll(reply.Body)
+	harness.Equal(t, "the page on its port", string(page), "hello\n")
+
+	var shown strings.Builder
+	_, err = box.Exec(ctx, hotcell.Command{Argv: []string{"stty", "size"}, Stdout: &shown, Terminal: &hotcell.Terminal{Size: hotcell.Size{Rows: 30, Cols: 90}}})
+	harness.Must(t, err)
+	harness.Contains(t, shown.String(), "30 90")
+
+	harness.Must(t, box.PauseFiles(ctx))
+	harness.Eventually(t, time.Minute, "the paused sandbox's pod to go", func() bool { return len(u.pods(".metadata.name")) == 0 })
+	box, err = client.Connect(ctx, box.ID, time.Minute)
+	harness.Must(t, err)
+	harness.Equal(t, "the files after a resume", shellIn(t, box, "cat ~/site/index.html /tmp/note"), "hello\nkept\n")
+	harness.Must(t, box.Kill(ctx))
+	u.expectNoPod()
+}
+
+func TestPodIsDeletedByAContainment(t *testing.T) {
+	slowPodTest(t)
+	u := newPodUser(t)
+	_, client := u.servePods("")
+	box, err := client.Create(t.Context(), hotcell.Options{Template: "pod"})
+	harness.Must(t, err)
+	shellIn(t, box, "sleep 600 >/dev/null 2>&1 &")
+	u.Do("contain")
+	harness.Eventually(t, time.Minute, "the pod to go", func() bool { return len(u.pods(".metadata.name")) == 0 })
+}
+
+func TestPodReachesOnlyTheGateway(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	service := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"host": %q}`, r.Host)
+	}))
+	listener, err := net.Listen("tcp", rig.HostAddress+":0")
+	harness.Must(t, err)
+	_, service.Listener = service.Listener.Close(), listener
+	service.Start()
+	defer service.Close()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	u.Write("broker.toml", fmt.Sprintf("[operation.ask]\nmethod = 'GET'\nurl = %q\n", service.URL))
+
+	r := u.sh(strings.NewReplacer("PORT", port, "ADDRESS", rig.HostAddress).Replace(`
+		wget -qO- http://allowed.test:PORT; echo
+		wget -qO- http://other.test:PORT 2>&1 | grep -o 403
+		timeout 3 wget -qO- http://ADDRESS:PORT 2>/dev/null || echo no route
+		wget -qO- --post-data '{}' $HOTCELL_BROKER/ask | grep -o ADDRESS
+		head -1 $SSL_CERT_FILE`),
+		"--allow=allowed.test:"+port, "--resolve=allowed.test="+rig.HostAddress, "--broker=broker.toml", "--operation=ask")
+	r.Expect(t, 0, fmt.Sprintf("{\"host\": \"allowed.test:%s\"}\n403\nno route\n%s\n-----BEGIN CERTIFICATE-----\n", port, rig.HostAddress))
+	harness.Contains(t, r.Stderr, "denied", "other.test")
+}
