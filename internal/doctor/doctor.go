@@ -93,14 +93,15 @@ const emptyModule = "\x00asm\x01\x00\x00\x00" +
 func trial(dir string, name contract.Tier, traits tier.Traits) (contract.Contract, error) {
 	// Every sandbox of an image has hotcell's own binary, so any will do, even an empty one.
 	version := []string{"/run/hotcell/agent", "--version"}
-	if traits.Remote {
+	switch {
+	case traits.Remote:
 		return contract.Contract{Tier: name, Image: traits.TrialImage, Command: version}, nil
-	} else if traits.ImageOnly {
+	case traits.ImageOnly:
 		var archive bytes.Buffer
 		image, w := filepath.Join(dir, "empty.tar"), tar.NewWriter(&archive)
 		err := errors.Join(w.WriteHeader(&tar.Header{Name: "tmp", Typeflag: tar.TypeDir, Mode: 0o1777}), w.Close(), os.WriteFile(image, archive.Bytes(), 0o600))
 		return contract.Contract{Tier: name, Image: image, Command: version}, err
-	} else if !traits.Modules {
+	case !traits.Modules:
 		return contract.Contract{Tier: name, Command: []string{"true"}}, nil
 	}
 	module := filepath.Join(dir, "true.wasm")

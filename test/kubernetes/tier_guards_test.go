@@ -108,7 +108,7 @@ func TestDedicatedPodsNeverShareANode(t *testing.T) {
 }
 
 func TestOrphanedPodsAreCollected(t *testing.T) {
-	t.Parallel()
+	slowPodTest(t)
 	u := newPodUser(t)
 	_, stdin, wait := u.hold("true")
 	live := u.pods(".metadata.name")[0]

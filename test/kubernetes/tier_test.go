@@ -119,7 +119,7 @@ func TestPodRunsAContract(t *testing.T) {
 }
 
 func TestPodLimits(t *testing.T) {
-	t.Parallel()
+	slowPodTest(t)
 	u := newPodUser(t)
 	u.Env = append(u.Env, "HOTCELL_POD_RUNTIME_CLASS=second")
 	// Each attempt has a bound of its own.
@@ -179,4 +179,21 @@ func TestPodDoctor(t *testing.T) {
 	u := newPodUser(t)
 	harness.Contains(t, u.Do("doctor").Stdout, "pod: usable (", "kubernetes node "+rig.Node, "the agent's meter (best effort)")
 	u.expectNoPod()
+}
+
+func TestPodTierUsesItsOwnServiceAccount(t *testing.T) {
+	slowPodTest(t)
+	cluster := rig.Use(t)
+	release, image := cluster.Install(t), cluster.AgentImage(t)
+	kubectl := func(args ...string) string {
+		return cluster.Kubectl(t, append([]string{"--namespace", release.Namespace}, args...)...)
+	}
+	kubectl("run", "caller", "--image="+image, "--restart=Never", `--overrides={"spec": {"serviceAccountName": "hotcell", "automountServiceAccountToken": true}}`,
+		"--env=HOTCELL_HOME=/tmp/state", "--env=HOTCELL_POD_NAMESPACE="+release.Sandboxes, "--env=HOTCELL_POD_AGENT_IMAGE="+image,
+		"--env=HOTCELL_POD_NODE_SELECTOR=kubernetes.io/hostname="+rig.Node, "--", "run", "--tier=pod", "--image="+rig.Busybox, "--memory=64m", "--", "expr", "6", "*", "7001")
+	harness.Eventually(t, 5*time.Minute, "the caller's end", func() bool {
+		time.Sleep(2 * time.Second)
+		return kubectl("get", "pod/caller", "--output=jsonpath={.status.containerStatuses[0].state.terminated}") != ""
+	})
+	harness.Contains(t, kubectl("logs", "caller"), "42006")
 }

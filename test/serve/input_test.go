@@ -101,14 +101,14 @@ func TestAnUploadThatIsCutShortFails(t *testing.T) {
 func TestBadFlagsAreExplained(t *testing.T) {
 	c := once(t)
 	for part, flags := range map[string][]string{
-		"NAME=IMAGE":     {"--template", "base"},
-		"line 2":         {"--template", "base=" + c.Write("typo.toml", "[limits]\r\nmemroy = 1\r\n")},
-		"drop command":   {"--template", "base=" + c.Write("command.toml", "command = ['true']")},
-		"pass both":      {"--tls-cert", "cert.pem"},
-		"--resolve NAME": {"--offer-host", "db.internal"},
-		"no such file":   {"--offer-path", "/absent"},
-		"is not set":     {"--offer-secret", "HOTCELL_ABSENT@a.test"},
-		"no pod tier":    {"--tier", "pod"}, "--template base=IMAGE": {"--tier", "microvm"},
+		"NAME=IMAGE":            {"--template", "base"},
+		"line 2":                {"--template", "base=" + c.Write("typo.toml", "[limits]\r\nmemroy = 1\r\n")},
+		"drop command":          {"--template", "base=" + c.Write("command.toml", "command = ['true']")},
+		"pass both":             {"--tls-cert", "cert.pem"},
+		"--resolve NAME":        {"--offer-host", "db.internal"},
+		"no such file":          {"--offer-path", "/absent"},
+		"is not set":            {"--offer-secret", "HOTCELL_ABSENT@a.test"},
+		"HOTCELL_POD_NAMESPACE": {"--tier", "pod", "--template", "base=busybox"}, "--template base=IMAGE": {"--tier", "microvm"},
 		"another address": {"--listen", "127.0.0.1:8080"},
 		"from 0 to":       {"--pool", "-1"},
 	} {

@@ -137,7 +137,7 @@ func TestDoctorAgreesWithRuns(t *testing.T) {
 		temp := ownTemp(t, c)
 		report := decode[doctor.Report](t, c.Start(c.Command("doctor", "--json"))())
 		expectEmpty(t, temp)
-		if len(report.Tiers) != 5 || len(c.Receipts()) != 0 {
+		if len(report.Tiers) != 6 || len(c.Receipts()) != 0 {
 			t.Fatalf("%d tiers, and %d receipts kept", len(report.Tiers), len(c.Receipts()))
 		}
 		values := map[contract.Limit]string{contract.LimitMemory: "64m", contract.LimitDisk: "1m", contract.LimitIO: "1g"}
@@ -148,6 +148,9 @@ func TestDoctorAgreesWithRuns(t *testing.T) {
 			} else if tier.Name == contract.MicroVM { // test/microvm gives it a kernel
 				harness.Contains(t, tier.Untested, "not yet run on KVM")
 				harness.Equal(t, "whether microvm is usable", tier.Usable || tier.Fix == "", false)
+				continue
+			} else if tier.Name == contract.Pod { // test/kubernetes gives it a cluster
+				harness.Contains(t, tier.Fix, "HOTCELL_POD_NAMESPACE")
 				continue
 			} else if !tier.Usable || len(tier.Enforcers) != len(contract.AllLimits()) {
 				t.Fatalf("%+v", tier)

@@ -125,7 +125,7 @@ func (w *wall) describe() {
 	f.Assumptions = []string{
 		sharedKernel,
 		"the cluster's control plane, the node and its runtime are sound, and do as the pod's manifest says",
-		"the NetworkPolicy holds for the pod's whole life and for every address: it was tested at the start, on the API server's, and most plugins let a pod reach its own node",
+		"it was the NetworkPolicy that kept the new pod from the API server, and that holds for good and for every address, though most plugins let a pod reach its own node",
 		"the host cannot see into the pod: its meters, its pause, and that all processes have ended before an export, are the agent's word",
 	}
 	if w.runtimeClass == "" {

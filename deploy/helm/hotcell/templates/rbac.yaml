@@ -13,15 +13,15 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, list, watch, delete]
-  # An attach by WebSocket is a get, and newer API servers ask for create as well.
+    verbs: [create, get, list, watch, delete]
+  # An attach by WebSocket is a get, and one by SPDY a create.
   - apiGroups: [""]
     resources: [pods/attach]
     verbs: [create, get]
   # To see that deny-all stands, and that no other policy opens a way.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    verbs: [list]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -89,7 +89,7 @@ func TestAStreamKeepsItsChannelsApart(t *testing.T) {
 		if err != nil {
 			return
 		}
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		_, sent, _ := conn.Read(r.Context())
 		for _, message := range []string{"", "\x01", "\x01a", "\x02" + strings.Repeat("e", 1<<20), "\x03status", "\x01" + string(sent)} {
 			_ = conn.Write(r.Context(), websocket.MessageBinary, []byte(message))

@@ -105,12 +105,12 @@ func (c *Client) Each(ctx context.Context, labels, fields string, visit func(pod
 // It outlasts a restart of the API server.
 func (c *Client) Await(ctx context.Context, name string, done func(*Pod) bool) (*Pod, error) {
 	for {
-		pod, err := c.follow(ctx, name, done)
-		if err == nil || !isPassing(err) {
+		switch pod, err := c.follow(ctx, name, done); {
+		case err == nil || !isPassing(err):
 			return pod, err
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		} else if !rest(ctx) {
+		case !rest(ctx):
 			return nil, errors.Join(context.Cause(ctx), err)
 		}
 	}
