@@ -105,7 +105,8 @@ func (f *Fleet) Create(ctx context.Context, tenant string, order Order) (*Sandbo
 	defer done()
 	if err != nil {
 		return nil, err
-	} else if k == nil {
+	}
+	if k == nil {
 		b.Template = "" // it is known by the name that the operator gave it
 		err = b.start(ctx, nil, order.Timeout)
 	} else {

@@ -128,7 +128,7 @@ func unlessOvertaken(err error) error {
 type builtImage struct {
 	oci.Image
 	blob  func(digest string) (io.ReadCloser, error)
-	close func() error
+	close func()
 }
 
 func (i *builtImage) copier(digest string) func(io.Writer) error {

@@ -20,7 +20,7 @@ func removeOwned(path string) error { return owners.Remove(path) }
 // openBuilt returns an image of the tenant's workshop, or an empty one for no name.
 func (f *Fleet) openBuilt(ctx context.Context, tenant, name string) (*builtImage, error) {
 	if name == "" {
-		return &builtImage{close: func() error { return nil }}, nil
+		return &builtImage{close: func() {}}, nil
 	}
 	images, err := f.imagesOf(tenant)()
 	if err != nil {
@@ -30,7 +30,7 @@ func (f *Fleet) openBuilt(ctx context.Context, tenant, name string) (*builtImage
 	if err != nil {
 		return nil, err
 	}
-	return &builtImage{image.Described(), image.Blob, image.Close}, nil
+	return &builtImage{image.Described(), image.Blob, func() { _ = image.Close() }}, nil // it was only locked
 }
 
 // fetchBuilt brings an image from the bucket, if the workshop lacks it and some snapshot has it.
@@ -38,7 +38,8 @@ func (f *Fleet) fetchBuilt(ctx context.Context, t *tenant, name string) error {
 	if f.sharing == nil {
 		return nil
 	} else if here, err := f.openBuilt(ctx, t.name, name); err == nil {
-		return here.close()
+		here.close()
+		return nil
 	}
 	var shared *sharedImage
 	t.catalog.Lock()
