@@ -72,6 +72,7 @@ type Queue struct {
 	// lines holds the tenants that have any waiting.
 	lines    map[*tenant]bool
 	waiting  int
+	detained int
 	arrivals int64
 	timer    *time.Timer
 }
@@ -81,6 +82,8 @@ type tenant struct {
 	used Amount
 	pace *rate.Limiter
 	line []*waiter
+	// detained counts those that wait outside the line.
+	detained int
 }
 
 type waiter struct {
@@ -105,6 +108,37 @@ func (q *Queue) SetRules(rules Rules) {
 		}
 	}
 	q.dispatch()
+}
+
+// CheckSize returns an [ErrTooLarge] for what Admit would never take.
+func (q *Queue) CheckSize(tenant string, need Amount) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.checkSize(tenant, need)
+}
+
+// Detain counts one who waits for a quota that is not this host's alone, until leave is called. Such
+// waiters have a bound of the queue's size.
+func (q *Queue) Detain(name string) (leave func(), _ error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t := q.tenant(name)
+	if q.waiting+q.detained >= q.rules.Queue || t.detained >= MostEach {
+		return func() {}, fmt.Errorf("%w, and the queue is full: the tenant is at its quota: kill a sandbox, or try again later", ErrFull)
+	}
+	t.detained, q.detained = t.detained+1, q.detained+1
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		t.detained, q.detained = t.detained-1, q.detained-1
+	}, nil
+}
+
+func (q *Queue) tenant(name string) *tenant {
+	if q.tenants[name] == nil {
+		q.tenants[name] = &tenant{name: name}
+	}
+	return q.tenants[name]
 }
 
 func (q *Queue) checkSize(tenant string, need Amount) error {
@@ -148,11 +182,8 @@ func (q *Queue) join(name string, need Amount) (*tenant, *waiter, time.Duration,
 	if err := q.checkSize(name, need); err != nil {
 		return nil, nil, 0, err
 	}
-	if q.tenants[name] == nil {
-		q.tenants[name] = &tenant{name: name}
-	}
 	q.arrivals++
-	t, w := q.tenants[name], &waiter{need, q.arrivals, make(chan error, 1)}
+	t, w := q.tenant(name), &waiter{need, q.arrivals, make(chan error, 1)}
 	t.line, q.lines[t], q.waiting = append(t.line, w), true, q.waiting+1
 	q.dispatch()
 	// The longest line gives way, so that a tenant cannot keep others out of the queue.
@@ -278,7 +309,7 @@ func (q *Queue) Uses() map[string]Use {
 	defer q.mu.Unlock()
 	uses := map[string]Use{}
 	for name, t := range q.tenants {
-		uses[name] = Use{t.used, len(t.line)}
+		uses[name] = Use{t.used, len(t.line) + t.detained}
 	}
 	return uses
 }

@@ -20,8 +20,7 @@ import (
 // orElsewhere serves a request here or, if serve returns a [cluster.Elsewhere], has that replica do so. Until
 // then serve may have read so much of the body, and must have changed nothing.
 func (h *handler) orElsewhere(w http.ResponseWriter, r *http.Request, read int, serve func(*http.Request) error) error {
-	link := h.fleet.Replica.Link
-	if link == nil {
+	if h.fleet.Replica.Link == nil {
 		return serve(r)
 	}
 	body := &replay{rest: r.Body, most: max(read, cluster.SmallBody)}
@@ -32,7 +31,7 @@ func (h *handler) orElsewhere(w http.ResponseWriter, r *http.Request, read int, 
 		if !elsewhere {
 			return err
 		} else if err = errors.New("the request has been read"); !body.spent && !slices.Contains(unreached, next.To.ID) {
-			err = link.Forward(w, body.into(r), next.To)
+			err = h.forward(w, body.into(r), next)
 		}
 		if err == nil {
 			return nil
@@ -43,6 +42,11 @@ func (h *handler) orElsewhere(w http.ResponseWriter, r *http.Request, read int, 
 		// It may have left, or have been chosen only for its room.
 		r, unreached = r.WithContext(cluster.Past(r.Context(), next.To)), append(unreached, next.To.ID)
 	}
+}
+
+func (h *handler) forward(w http.ResponseWriter, r *http.Request, next *cluster.Elsewhere) error {
+	defer h.fleet.Carry()()
+	return h.fleet.Replica.Link.Forward(w, r, next)
 }
 
 // A replay lets the start of a body be read again.
@@ -113,10 +117,13 @@ func seek[Q any](ctx context.Context, h *handler, call cluster.Call[Q, bool], q 
 	if _, err := replica.Refresh(ctx); err != nil {
 		return err
 	}
-	peer, err := cluster.Seek(ctx, replica.Link, call, replica.Peers(), q)
+	// To wait for one that is silent would hold the turn for seconds.
+	all := replica.Peers()
+	heard := slices.DeleteFunc(slices.Clone(all), replica.IsSilent)
+	peer, err := cluster.Seek(ctx, replica.Link, call, heard, q)
 	if peer != nil {
 		return h.fleet.Sightings.Note(what, peer)
-	} else if err != nil {
+	} else if err != nil || len(heard) < len(all) {
 		return errUnknown
 	}
 	return nil

@@ -55,6 +55,8 @@ type Private struct {
 
 // A Filter chooses records. What is zero in it chooses all.
 type Filter struct {
+	// Changing is set by the apply of a [Ledger.Change], which holds up all others and so must wait for no reader.
+	Changing                                   bool
 	Kind                                       audit.Kind
 	ID, Tenant, Sandbox, Receipt, Owner, Group string
 	State                                      receipt.Standing

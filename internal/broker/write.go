@@ -37,9 +37,9 @@ type write struct {
 
 // survey returns the write's effect, whose state is empty if there is none, and the same write under
 // another id, if that is pending or unknown. Code that retries often makes up a new key each time.
-func (b *Broker) survey(ctx context.Context, w *write) (e, twin Effect, _ error) {
+func (b *Broker) survey(ctx context.Context, w *write, changing bool) (e, twin Effect, _ error) {
 	for _, f := range []Filter{{ID: w.Effect}, {Group: w.group, State: receipt.Pending}, {Group: w.group, State: receipt.Unknown}} {
-		f.Limit = 1
+		f.Limit, f.Changing = 1, changing
 		switch found, err := List[Effect](ctx, b, f); {
 		case err != nil:
 			return Effect{}, Effect{}, err
@@ -58,7 +58,7 @@ func (b *Broker) perform(ctx context.Context, w *write) (_ Effect, sent bool, _ 
 	w.stored, _ = json.Marshal(w.Arguments) // they have been JSON
 	w.group = idOf(w.Tenant, w.Subject, w.Name, string(w.stored))
 	for reconciled := false; ; {
-		e, twin, err := b.survey(ctx, w)
+		e, twin, err := b.survey(ctx, w, false)
 		// The operator may mend the declaration of a compensation that has failed.
 		bound, due := e.State != "" && (w.compensates == "" || e.State != receipt.NotDone), e.State == "" || e.State == receipt.NotDone
 		switch {
@@ -138,7 +138,7 @@ func (b *Broker) pay(ctx context.Context, w *write, seen Effect) (_ Effect, clai
 	g.writing.Lock()
 	defer g.writing.Unlock()
 	// Another call may have had its turn first, and with it the last use.
-	if free, err := b.isFree(ctx, w, &seen); !free {
+	if free, err := b.isFree(ctx, w, &seen, false); !free {
 		return seen, false, err
 	}
 	owes, take := seen.Grant != g.id, g.check
@@ -158,8 +158,8 @@ func (b *Broker) pay(ctx context.Context, w *write, seen Effect) (_ Effect, clai
 }
 
 // isFree reports whether the effect is still as it was seen, and has no twin.
-func (b *Broker) isFree(ctx context.Context, w *write, seen *Effect) (bool, error) {
-	now, twin, err := b.survey(ctx, w)
+func (b *Broker) isFree(ctx context.Context, w *write, seen *Effect, changing bool) (bool, error) {
+	now, twin, err := b.survey(ctx, w, changing)
 	return err == nil && now.State == seen.State && now.Attempts == seen.Attempts && twin.State == "", err
 }
 
@@ -174,7 +174,7 @@ func (b *Broker) claim(ctx context.Context, w *write, seen Effect, grant string)
 			return errUnsent(ctx)
 		}
 		// No other change can come meanwhile, so this holds for its twins too.
-		if claimed, err = b.isFree(ctx, w, &seen); claimed {
+		if claimed, err = b.isFree(ctx, w, &seen, true); claimed {
 			e.by(w.actor)
 			e.Name, e.Subject, e.Audience, e.Arguments = w.Name, w.Subject, w.Audience(), w.stored
 			e.Key, e.Grant, e.Compensates = w.key, grant, w.compensates

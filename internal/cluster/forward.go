@@ -28,21 +28,31 @@ const (
 // An Elsewhere is the error of a request that another replica must take.
 type Elsewhere struct {
 	To *Peer
+	// Full is set if this one has declined it, for want of room.
+	Full bool
 }
 
 func (e *Elsewhere) Error() string { return "this is for another replica: try again" }
 
 type viaKey struct{}
 
-// Via returns the ids of the replicas that have had a request, or that it has failed to reach.
-func Via(ctx context.Context) []string {
-	via, _ := ctx.Value(viaKey{}).([]string)
-	return via
+// routed stands in a request's path for a replica that only sent it to its owner.
+const routed = "-"
+
+// via returns a word for each replica that has had a request, or that it has failed to reach.
+func via(ctx context.Context) []string {
+	path, _ := ctx.Value(viaKey{}).([]string)
+	return path
+}
+
+// Declined returns the ids of those that were full, or out of reach.
+func Declined(ctx context.Context) []string {
+	return slices.DeleteFunc(slices.Clone(via(ctx)), func(id string) bool { return id == routed })
 }
 
 // Past returns the context of a request that is not to go to a replica.
 func Past(ctx context.Context, p *Peer) context.Context {
-	return context.WithValue(ctx, viaKey{}, append(slices.Clip(Via(ctx)), p.ID))
+	return context.WithValue(ctx, viaKey{}, append(slices.Clip(via(ctx)), p.ID))
 }
 
 // arrive undoes what [Link.Forward] has added.
@@ -59,9 +69,9 @@ func arrive(r *http.Request) *http.Request {
 
 // Forward has another replica answer a request, with its streams and upgrades. That one checks the
 // request's key or token itself. After an error nothing has been answered.
-func (l *Link) Forward(w http.ResponseWriter, r *http.Request, to *Peer) (failure error) {
-	via := Via(r.Context())
-	if len(via) >= mostHops {
+func (l *Link) Forward(w http.ResponseWriter, r *http.Request, next *Elsewhere) (failure error) {
+	to, path := next.To, append(slices.Clip(via(r.Context())), map[bool]string{false: routed, true: l.self}[next.Full])
+	if len(path) > mostHops {
 		return errors.New("the request has been passed on too often")
 	}
 	ctx, cancel := to.while(r.Context())
@@ -81,7 +91,7 @@ func (l *Link) Forward(w http.ResponseWriter, r *http.Request, to *Peer) (failur
 	}
 	(&httputil.ReverseProxy{
 		Transport: l.transport, FlushInterval: -1, BufferPool: &buffers, ErrorLog: quiet,
-		Rewrite:      func(p *httputil.ProxyRequest) { rewrite(p, to, append(slices.Clip(via), l.self)) },
+		Rewrite:      func(p *httputil.ProxyRequest) { rewrite(p, to, path) },
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 		ModifyResponse: func(reply *http.Response) error {
 			// With part of a body unread, the client's connection is in no state for another request.
@@ -94,7 +104,7 @@ func (l *Link) Forward(w http.ResponseWriter, r *http.Request, to *Peer) (failur
 	return failure
 }
 
-func rewrite(p *httputil.ProxyRequest, to *Peer, via []string) {
+func rewrite(p *httputil.ProxyRequest, to *Peer, path []string) {
 	in, out := p.In, p.Out
 	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = "https", to.Address, in.URL.RawQuery
 	// The library drops these, and the owner is to see what the client sent.
@@ -103,7 +113,7 @@ func rewrite(p *httputil.ProxyRequest, to *Peer, via []string) {
 			out.Header[name] = values
 		}
 	}
-	out.Header.Set(viaHeader, strings.Join(via, " "))
+	out.Header.Set(viaHeader, strings.Join(path, " "))
 	out.Header.Set(clientHeader, in.RemoteAddr)
 	if out.Header.Del(tlsHeader); in.TLS != nil {
 		out.Header.Set(tlsHeader, "true")

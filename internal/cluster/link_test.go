@@ -49,7 +49,7 @@ func listen(t *testing.T, l *Link, next http.HandlerFunc) *Peer {
 // front returns the URL of a replica that forwards all to another.
 func front(t *testing.T, l *Link, to *Peer) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := l.Forward(w, r, to); err != nil {
+		if err := l.Forward(w, r, &Elsewhere{To: to, Full: true}); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	}))
@@ -90,8 +90,8 @@ func TestAClientCannotSpeakAsAReplica(t *testing.T) {
 	double.Answer(l, func(context.Context, int) (int, error) { return 0, errors.New("it was taken for a call") })
 	url := front(t, l, listen(t, l, func(w http.ResponseWriter, r *http.Request) {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
-		if host != "127.0.0.1" || r.TLS != nil || strings.Join(Via(r.Context()), " ") != "a" || r.Header.Get(viaHeader)+r.Header.Get(clientHeader) != "" {
-			t.Errorf("it came from %s by way of %v, with %v", r.RemoteAddr, Via(r.Context()), r.Header)
+		if host != "127.0.0.1" || r.TLS != nil || strings.Join(Declined(r.Context()), " ") != "a" || r.Header.Get(viaHeader)+r.Header.Get(clientHeader) != "" {
+			t.Errorf("it came from %s by way of %v, with %v", r.RemoteAddr, Declined(r.Context()), r.Header)
 		}
 		w.WriteHeader(http.StatusTeapot)
 	}))

@@ -215,12 +215,15 @@ func (m *Member) ByName(ctx context.Context, name string) (*Peer, error) {
 	return nil, err
 }
 
+// IsSilent reports whether a replica has missed several renewals.
+func (m *Member) IsSilent(p *Peer) bool { return p.Silent+time.Since(p.seen) > m.stale()+m.Period() }
+
 // Roomy draws one of the replicas that admit, by their room, or returns nil. What it knows is a moment
 // old, so one that was full has a chance too, and a burst is not all sent to one.
 func (m *Member) Roomy(except []string) (chosen *Peer) {
 	var total float64
 	for _, p := range m.Peers() {
-		if p.State == store.Admitting && p.Silent+time.Since(p.seen) < m.stale()+m.Period() && !slices.Contains(except, p.ID) {
+		if p.State == store.Admitting && !m.IsSilent(p) && !slices.Contains(except, p.ID) {
 			weight := float64(p.Room) + 0.001
 			if total += weight; rand.Float64()*total < weight { //nolint:gosec // Nothing rests on the draw.
 				chosen = p

@@ -21,7 +21,7 @@ type Sightings struct {
 func (s *Sightings) Recall(ctx context.Context, what string) *Elsewhere {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p := s.at[what]; p != nil && p.life.Err() == nil && len(Via(ctx)) == 0 && time.Since(s.since) < sightingsLast {
+	if p := s.at[what]; p != nil && p.life.Err() == nil && len(via(ctx)) == 0 && time.Since(s.since) < sightingsLast {
 		return &Elsewhere{To: p}
 	}
 	return nil

@@ -96,12 +96,11 @@ func (b *Sandbox) authorize(ctx context.Context, session *supervisor.Session) er
 func (f *Fleet) Mend(ctx context.Context, tenant string, act func(context.Context, operation.Catalog) error) error {
 	t, config := f.tenant(tenant), f.Config()
 	defer f.busy(t)()
-	select {
-	case t.mending <- struct{}{}:
-		defer func() { <-t.mending }()
-	case <-ctx.Done():
-		return interrupted(ctx)
+	done, err := takeTurn(ctx, t.mending)
+	if err != nil {
+		return err
 	}
+	defer done()
 	if f.supervisor.State.Contained() || f.admitting.Err() != nil {
 		return f.Health()
 	} else if err := f.trail(t).Ready(ctx); err != nil {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -82,11 +83,19 @@ func errAway() error {
 	return refuse(Unavailable, "the server cannot reach its database: try another, or try again later")
 }
 
+// hideAway keeps from a tenant the database's own error, which has its address and its user.
+func hideAway(err error) error {
+	if store.IsAway(err) {
+		return errAway()
+	}
+	return err
+}
+
 // Locate returns the sandbox with an id if it is here, a [cluster.Elsewhere] if another replica has it, and
 // otherwise neither. With no tenant it may be anyone's, and the caller must check one of its tokens.
 func (f *Fleet) Locate(ctx context.Context, tenant, id string) (*Sandbox, error) {
 	isAsked := func(owner string) bool { return tenant == "" || tenant == owner }
-	// The second try follows a dead replica's burial, and the third a rival's adoption.
+	// The second try follows the disowning of a dead replica's, and the third a rival's adoption.
 	for range 3 {
 		if b := f.Find(id); b != nil && isAsked(b.Tenant) {
 			return b, nil
@@ -107,7 +116,9 @@ func (f *Fleet) Locate(ctx context.Context, tenant, id string) (*Sandbox, error)
 			}
 		} else if peer, err := f.Replica.ByID(ctx, replica); peer != nil {
 			return nil, f.Sightings.Note(tenant+"/"+id, peer)
-		} else if err = errors.Join(err, f.bury(ctx)); err != nil {
+		} else if err != nil {
+			return nil, err
+		} else if err := f.Store.Disown(context.WithoutCancel(ctx), replica); err != nil {
 			return nil, err
 		}
 	}
@@ -127,16 +138,19 @@ func (f *Fleet) adopt(ctx context.Context, t *tenant, id, from string) (settled 
 	} else if moved, err := f.Store.Move(ctx, id, from, f.Replica.ID); !moved {
 		return false, err
 	}
-	switch k, err := f.pauseOf(ctx, t, id); {
-	case err != nil:
-		_, _ = f.Store.Move(ctx, id, f.Replica.ID, "") // if it stays, the next request for it comes here
-		return false, err
-	case k == nil:
-		return true, f.Store.Withdraw(ctx, id)
-	default:
+	k, err := f.pauseOf(ctx, t, id)
+	if k != nil {
 		f.revive(t, k)
 		return true, nil
 	}
+	var saved bool
+	if err == nil {
+		if saved, err = f.Store.IsSaved(ctx, id); !saved && err == nil {
+			return true, f.Store.Withdraw(ctx, id)
+		}
+	}
+	_, _ = f.Store.Move(ctx, id, f.Replica.ID, "") // if it stays, the next request for it comes here
+	return false, cmp.Or(err, refuse(Unavailable, "this replica cannot read the snapshot of sandbox %s, which a newer hotcell may have made: try again", id))
 }
 
 // adoptStrays gives paused sandboxes a replica, without which none would end when its time is up.
@@ -146,7 +160,7 @@ func (f *Fleet) adoptStrays(ctx context.Context) error {
 	}
 	strays, err := f.Store.Strays(ctx)
 	for i := 0; i < len(strays) && err == nil; i++ {
-		if _, err = f.Locate(ctx, "", strays[i]); errors.As(err, new(*cluster.Elsewhere)) {
+		if _, err = f.Locate(ctx, "", strays[i]); errors.As(err, new(*cluster.Elsewhere)) || errors.As(err, new(*Refusal)) {
 			err = nil
 		}
 	}
@@ -154,8 +168,12 @@ func (f *Fleet) adoptStrays(ctx context.Context) error {
 }
 
 // handOver gives up a sandbox that is only a snapshot, for whichever replica is next asked for it. The turn is held.
-func (b *Sandbox) handOver(to *cluster.Elsewhere) error {
+func (b *Sandbox) handOver(k *kept, to *cluster.Elsewhere) error {
 	f := b.fleet
+	// An earlier resume may have failed to, and the next replica would take the snapshot for spent.
+	if err := f.putBack(k); err != nil {
+		return err
+	}
 	f.adopting.Lock()
 	defer f.adopting.Unlock()
 	b.entry.Lock()

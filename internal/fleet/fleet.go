@@ -76,6 +76,8 @@ type Fleet struct {
 	// ones that are on no shelf. changed is broadcast when any falls.
 	held, inProcess, transit int
 	changed                  sync.Cond
+	// carried counts the requests that other replicas are answering through this one.
+	carried int
 }
 
 // Open takes over a state directory, which no other server may be using. It first
@@ -219,10 +221,15 @@ func (f *Fleet) Close(ctx context.Context) {
 	for _, b := range f.All() {
 		go b.retireIfSaved()
 	}
-	stop := func() { f.stop(errors.New("the server was shut down")) }
+	stop := func() {
+		f.stop(errors.New("the server was shut down"))
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.changed.Broadcast()
+	}
 	defer context.AfterFunc(ctx, stop)()
 	f.mu.Lock()
-	for f.changed.Broadcast(); f.held > 0; {
+	for f.changed.Broadcast(); f.held > 0 || f.carried > 0 && f.stopping.Err() == nil; {
 		f.changed.Wait()
 	}
 	f.mu.Unlock()

@@ -1,10 +1,12 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
@@ -21,6 +23,10 @@ const quotaPoll = 50 * time.Millisecond
 type holding struct {
 	// asking holds a token for the create that is next.
 	asking chan struct{}
+	// blocked is set while that one waits.
+	blocked atomic.Bool
+	// volumes is the last size of those that was written, if one has been. It is the upkeep's alone.
+	volumes *int64
 
 	// writing is held while the database is told, so that the last write has the latest.
 	writing sync.Mutex
@@ -57,7 +63,6 @@ func (f *Fleet) claim(t *tenant, more store.Holding, allow func(all *store.Accou
 	h.writing.Lock()
 	defer h.writing.Unlock()
 	here := h.add(more, 1)
-	here.Volumes = f.volumeBytes(t.name)
 	var refusal error
 	err := f.Store.Take(context.Background(), t.name, &here, func(all *store.Account) error {
 		refusal = allow(all, &here)
@@ -66,7 +71,7 @@ func (f *Fleet) claim(t *tenant, more store.Holding, allow func(all *store.Accou
 	if err != nil {
 		h.add(more, -1)
 		h.unsure = h.unsure || refusal == nil
-		return nil, err
+		return nil, hideAway(err)
 	}
 	h.written, h.unsure = here, false
 	return release, nil
@@ -77,7 +82,7 @@ func (f *Fleet) writeHolding(t *tenant) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
 	here := h.add(store.Holding{}, 0)
-	if here.Volumes = f.volumeBytes(t.name); here == h.written && !h.unsure {
+	if here == h.written && !h.unsure {
 		return nil
 	}
 	err := f.Store.SetHolding(context.Background(), t.name, &here)
@@ -85,40 +90,67 @@ func (f *Fleet) writeHolding(t *tenant) error {
 	return err
 }
 
-// admitShared is [admission.Queue.Admit], for the tenant's quota on all replicas together too.
-func (f *Fleet) admitShared(ctx context.Context, t *tenant, need admission.Amount) (func(), error) {
-	asked := time.Now()
-	here, err := f.queue.Admit(ctx, t.name, need)
-	if err != nil || !f.Replica.Shares {
-		return here, err
+func (f *Fleet) writeVolumeBytes(ctx context.Context, t *tenant) error {
+	h, bytes := &t.holding, f.volumeBytes(t.name)
+	if h.volumes != nil && *h.volumes == bytes {
+		return nil
 	}
-	everywhere, err := f.awaitQuota(ctx, t, need, asked)
-	if err != nil {
-		here()
-		return nil, err
+	err := f.Store.SetHomeBytes(ctx, t.name, string(Volumes), bytes)
+	if h.volumes = nil; err == nil {
+		h.volumes = &bytes
 	}
-	return func() { everywhere(); here() }, nil
+	return err
 }
 
-func (f *Fleet) awaitQuota(ctx context.Context, t *tenant, need admission.Amount, asked time.Time) (func(), error) {
+// admitShared is [admission.Queue.Admit], for the tenant's quota on all replicas together too. That comes
+// first, so that whoever waits for it holds no room that other tenants could use.
+func (f *Fleet) admitShared(ctx context.Context, t *tenant, need admission.Amount) (func(), error) {
+	if !f.Replica.Shares {
+		return f.queue.Admit(ctx, t.name, need)
+	}
+	everywhere, err := f.awaitQuota(ctx, t, need)
+	if err != nil {
+		return nil, err
+	}
+	here, err := f.queue.Admit(ctx, t.name, need)
+	if err != nil {
+		everywhere()
+		return nil, err
+	}
+	return func() { here(); everywhere() }, nil
+}
+
+func (f *Fleet) awaitQuota(ctx context.Context, t *tenant, need admission.Amount) (release func(), err error) {
+	h, asked := &t.holding, time.Now()
 	more := store.Holding{Sandboxes: need.Sandboxes, Memory: need.Memory, Disk: need.Disk, MilliCPUs: need.MilliCPUs}
 	if f.Config().Policies.Of(t.name).Quota == (admission.Quota{}) {
 		return f.claim(t, more, nil)
 	}
-	done, err := takeTurn(ctx, t.holding.asking)
+	// It takes a place in the queue once it is known that it must wait.
+	leave := func() {}
+	detain := sync.OnceValue(func() (err error) { leave, err = f.queue.Detain(t.name); return err })
+	defer func() { leave() }()
+	if err := f.queue.CheckSize(t.name, need); err != nil {
+		return nil, err
+	} else if h.blocked.Load() && detain() != nil {
+		return nil, detain()
+	}
+	done, err := takeTurn(ctx, h.asking)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
+	defer h.blocked.Store(false)
 	for {
 		config := f.Config()
-		if f.Replica.Err() != nil {
-			return nil, errAway()
+		if err := cmp.Or(f.queue.CheckSize(t.name, need), f.Health()); err != nil {
+			return nil, err
 		}
-		release, err := f.claim(t, more, within(config.Policies.Of(t.name).Quota))
-		if !errors.Is(err, admission.ErrFull) || config.Room.Queue == 0 || time.Since(asked) >= config.Room.Wait {
+		release, err = f.claim(t, more, within(config.Policies.Of(t.name).Quota))
+		if !errors.Is(err, admission.ErrFull) || time.Since(asked) >= config.Room.Wait || detain() != nil {
 			return release, err
 		}
+		h.blocked.Store(true)
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)

@@ -27,7 +27,7 @@ type paused struct {
 	Left contract.Limits `json:"left"`
 }
 
-// revive puts in the fleet a sandbox that an earlier server paused.
+// revive puts in the fleet a sandbox that another server, or an earlier one, has paused.
 func (f *Fleet) revive(t *tenant, k *kept) {
 	p := k.Paused
 	b := &Sandbox{
@@ -36,11 +36,11 @@ func (f *Fleet) revive(t *tenant, k *kept) {
 		saved: k, life: time.Duration(k.Policy.Limits.Timeout), deadline: k.Created, network: p.Order.Network, internet: p.Internet,
 	}
 	_ = b.unsealHeaders(p) // a resume tries again, and says why not
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	f.mu.Lock()
 	f.sandboxes[b.ID] = b
 	f.mu.Unlock()
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.timer = time.AfterFunc(time.Until(b.last()), b.expire)
 }
 
@@ -165,7 +165,7 @@ func (b *Sandbox) Connect(ctx context.Context, timeout time.Duration, memory boo
 	b.owner.catalog.Unlock()
 	err = b.start(movable(ctx, true), &supervisor.Restoring{From: k.Snapshot, Memory: memory, Resumed: true, Left: k.Paused.Left}, timeout)
 	if to, elsewhere := errors.AsType[*cluster.Elsewhere](err); elsewhere {
-		return false, b.handOver(to)
+		return false, b.handOver(k, to)
 	}
 	return err == nil, withoutMemory(err, "connect with memory set to false")
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
-// mostPasses is how many replicas may have had a request that is passed on for want of room.
+// mostPasses is how many replicas may decline a request for want of room.
 const mostPasses = 2
 
 type movableKey struct{}
@@ -25,11 +25,11 @@ func (f *Fleet) PassOn(ctx context.Context) error {
 }
 
 func (f *Fleet) passOn(ctx context.Context, need admission.Amount) error {
-	via := cluster.Via(ctx)
-	if f.Replica.Link == nil || ctx.Value(movableKey{}) != true || len(via) >= mostPasses || f.queue.Fits(need) && f.Health() == nil {
+	declined := cluster.Declined(ctx)
+	if f.Replica.Link == nil || ctx.Value(movableKey{}) != true || len(declined) >= mostPasses || f.queue.Fits(need) && f.Health() == nil {
 		return nil
-	} else if peer := f.Replica.Roomy(via); peer != nil {
-		return &cluster.Elsewhere{To: peer}
+	} else if peer := f.Replica.Roomy(declined); peer != nil {
+		return &cluster.Elsewhere{To: peer, Full: true}
 	}
 	return nil
 }

@@ -23,6 +23,20 @@ func endingOf(r *receipt.Receipt, reason string) store.Ending {
 	return e
 }
 
+// beginRun leaves none open after an error, though the commit may have been made.
+func (f *Fleet) beginRun(run store.Run) error {
+	run.Started = time.Now()
+	err := f.Store.BeginRun(context.Background(), run)
+	if err != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.unstored = append(f.unstored, store.Ending{ID: run.ID, Outcome: string(receipt.Failed), Reason: neverBegan, At: time.Now()})
+	}
+	return hideAway(err)
+}
+
+const neverBegan = "it never began, since its start could not be recorded"
+
 // record notes how a run ended. Its receipt has been kept already.
 func (f *Fleet) record(r *receipt.Receipt, reason string) {
 	if err := f.end(endingOf(r, reason)); err != nil {
@@ -143,13 +157,11 @@ func (f *Fleet) trailOf(run *store.Run) audit.Trail {
 
 // Events is [store.Store.Events], with all that has happened until now.
 func (f *Fleet) Events(ctx context.Context, asker string, filter store.Filter, after int64, limit int) (store.Page, error) {
-	t := f.tenant(asker)
-	select {
-	case t.searching <- struct{}{}:
-		defer func() { <-t.searching }()
-	case <-ctx.Done():
-		return store.Page{}, interrupted(ctx)
+	done, err := takeTurn(ctx, f.tenant(asker).searching)
+	if err != nil {
+		return store.Page{}, err
 	}
+	defer done()
 	_ = f.log.Flush() // what has been written can be read all the same
 	return f.Store.Events(ctx, filter, after, limit)
 }

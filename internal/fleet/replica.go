@@ -76,7 +76,7 @@ func (f *Fleet) catchUpShared(ctx context.Context) (err error) {
 		return nil
 	}
 	for _, t := range f.tenantsNow() {
-		err = errors.Join(err, f.writeHolding(t))
+		err = errors.Join(err, f.writeHolding(t), f.writeVolumeBytes(ctx, t))
 	}
 	return errors.Join(err, f.republish(), f.forgetErased(ctx))
 }
@@ -113,6 +113,19 @@ func (f *Fleet) lose(ctx context.Context, run *store.Run) (store.Ending, audit.E
 	e, trail := audit.OfReceipt(r, lostReason), f.trailOf(run)
 	e.Tenant, e.Sandbox, e.Caller = trail.Tenant, trail.Sandbox, trail.Caller
 	return store.Ending{ID: r.ID, Outcome: string(r.Outcome), Reason: lostReason, At: time.Now(), Receipt: text}, e
+}
+
+// Carry counts a request that is being forwarded, so that a drain waits for it, until done is called.
+func (f *Fleet) Carry() (done func()) {
+	count := func(more int) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.carried += more; f.carried == 0 {
+			f.changed.Broadcast()
+		}
+	}
+	count(1)
+	return func() { count(-1) }
 }
 
 // leaseErr returns why the database is out of reach, which only the operator is told.

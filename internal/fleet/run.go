@@ -70,7 +70,7 @@ func (f *Fleet) Run(ctx context.Context, tenant string, run Run) (*receipt.Recei
 		}
 		return nil, err
 	}
-	if err := f.Store.BeginRun(ctx, store.Run{ID: sandbox.ID(), Tenant: tenant, RunID: audit.CallerOf(ctx).Run, Started: time.Now()}); err != nil {
+	if err := f.beginRun(store.Run{ID: sandbox.ID(), Tenant: tenant, RunID: audit.CallerOf(ctx).Run}); err != nil {
 		return nil, errors.Join(err, sandbox.Discard())
 	}
 	f.Metrics.Started(time.Since(asked))

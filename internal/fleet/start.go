@@ -99,8 +99,7 @@ func (b *Sandbox) enrol(ctx context.Context, session *supervisor.Session, of sha
 	} else if err := session.Grant(*grant); err != nil {
 		return &Refusal{Unenforceable, err}
 	}
-	run := store.Run{ID: session.ID(), Tenant: b.Tenant, Sandbox: b.ID, Template: b.Template, RunID: b.runID, Started: time.Now()}
-	return b.fleet.Store.BeginRun(context.WithoutCancel(ctx), run)
+	return b.fleet.beginRun(store.Run{ID: session.ID(), Tenant: b.Tenant, Sandbox: b.ID, Template: b.Template, RunID: b.runID})
 }
 
 // begin puts a session to use, and the sandbox in the fleet. After an error the session ends by itself,

@@ -66,12 +66,12 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	if f.Replica.Shares && quota > 0 {
 		var err error
 		if all, err = f.Store.Account(context.Background(), t.name); err != nil {
-			return nil, err
+			return nil, hideAway(err)
 		}
 		s.takeIn(&all)
 	}
 	// Volumes keep a count of their own, which is always fresh.
-	volumes := f.volumeBytes(t.name) + all.Others.Volumes
+	volumes := f.volumeBytes(t.name) + all.AtHome
 	beside := volumes + max(more, 1)
 	full := func() bool { return s.used+beside > quota }
 	if quota > 0 && (s.counted.IsZero() || full() && time.Since(s.counted) > recount) {
@@ -137,7 +137,7 @@ func (f *Fleet) countArtifacts(tenant string) (size int64, _ error) {
 
 // pruneArtifacts reports whether all of a tenant's that have expired are gone.
 func (f *Fleet) pruneArtifacts(tenant string) bool {
-	if f.supervisor.State.Contained() {
+	if f.supervisor.State.Contained() || f.containedElsewhere() {
 		return false
 	}
 	err := f.Artifacts.PruneTenant(context.Background(), tenant, time.Now())

@@ -151,12 +151,11 @@ const secretEvent = 400
 // log. Each holds up every writer of the database until it is on disk.
 func (f *Fleet) ChangeSecrets(ctx context.Context, tenant string, change func(*store.Store) error) error {
 	t := f.tenant(tenant)
-	select {
-	case t.changing <- struct{}{}:
-		defer func() { <-t.changing }()
-	case <-ctx.Done():
-		return interrupted(ctx)
+	done, err := takeTurn(ctx, t.changing)
+	if err != nil {
+		return err
 	}
+	defer done()
 	if err := f.trail(t).Ready(ctx); err != nil {
 		return err
 	}

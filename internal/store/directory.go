@@ -56,6 +56,12 @@ func (s *Store) Move(ctx context.Context, id, from, to string) (bool, error) {
 	return count > 0, err
 }
 
+// IsSaved reports whether a sandbox has the snapshot of a pause.
+func (s *Store) IsSaved(ctx context.Context, id string) (saved bool, err error) {
+	err = s.reads.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM kept WHERE sandbox = $1 AND sandbox <> '')`, id).Scan(&saved)
+	return saved, err
+}
+
 // Strays returns the ids of some sandboxes that have no replica.
 func (s *Store) Strays(ctx context.Context) ([]string, error) {
 	return all(ctx, s.searches, scanText, `SELECT id FROM (SELECT id FROM sandboxes WHERE replica = '' LIMIT 1000) some_of_them ORDER BY random() LIMIT 100`)
@@ -99,7 +105,13 @@ func (s *Store) Home(ctx context.Context, tenant, kind string) (replica string, 
 
 // SetHome replaces the home that [Store.Home] gave, unless another replica has just done so. It returns the one that stands.
 func (s *Store) SetHome(ctx context.Context, tenant, kind, old, replica string) (home string, err error) {
-	err = s.durable.QueryRowContext(ctx, `INSERT INTO homes VALUES ($1, $2, $3) ON CONFLICT (tenant, kind)
+	err = s.durable.QueryRowContext(ctx, `INSERT INTO homes VALUES ($1, $2, $3, 0) ON CONFLICT (tenant, kind)
 		DO UPDATE SET replica = CASE homes.replica WHEN $4 THEN $3 ELSE homes.replica END RETURNING replica`, tenant, kind, replica, old).Scan(&home)
 	return home, err
+}
+
+// SetHomeBytes records how much a tenant has here, if this replica is that home.
+func (s *Store) SetHomeBytes(ctx context.Context, tenant, kind string, bytes int64) error {
+	_, err := s.durable.ExecContext(ctx, `UPDATE homes SET bytes = $4 WHERE tenant = $1 AND kind = $2 AND replica = $3`, tenant, kind, s.replicaName, bytes)
+	return err
 }

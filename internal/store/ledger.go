@@ -40,6 +40,7 @@ func (s *Store) Change(ctx context.Context, id string, durable bool, apply func(
 		if len(found) > 0 {
 			old = &found[0]
 		}
+		s.changing = tx
 		r, e, err := apply(old)
 		if r == nil || err != nil {
 			return err
@@ -74,6 +75,8 @@ func (s *Store) Find(ctx context.Context, f broker.Filter) ([]broker.Row, error)
 	query, args, err := ledgerQuery(f)
 	if err != nil {
 		return nil, err
+	} else if f.Changing {
+		return all(context.WithoutCancel(ctx), s.changing, scanRow, query, args...)
 	} else if isNarrow(f) || f.Receipt != "" {
 		return all(ctx, s.reads, scanRow, query, args...)
 	}

@@ -232,8 +232,14 @@ func (s *Store) CheckLog(ctx context.Context, c *audit.Checker, keys signing.Rin
 	return c.Finish(heads[0], keys), rows.Err()
 }
 
-// each gives the entries of a query to take, until that returns false. It returns how many it gave.
-func each(ctx context.Context, db querier, take func(audit.Entry) bool, query string, args ...any) (count int, _ error) {
+// each gives the entries of a query to take, until that returns false. It must by the first
+// that comes after so many bytes. each returns how many it gave.
+func (s *Store) each(ctx context.Context, db querier, bytes int, take func(audit.Entry) bool, query string, args ...any) (count int, _ error) {
+	// PostgreSQL sends every row, whether or not it is read.
+	if s.shared {
+		query = fmt.Sprintf(`SELECT %s FROM (SELECT *, SUM(octet_length(body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS earlier
+			FROM (%s) chosen) counted WHERE COALESCE(earlier, 0) <= %d`, entryColumns, query, bytes)
+	}
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return 0, err

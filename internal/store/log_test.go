@@ -247,7 +247,7 @@ func TestEachQueryHasItsIndex(t *testing.T) {
 	for index, f := range map[string]Filter{
 		"events_by_run": {Run: "r"}, "events_by_tenants_run": {Run: "r", Tenant: "t"}, "events_by_sandbox": {Sandbox: "s", Run: "r", Backward: true}, "events_by_tenant": {Tenant: "t"},
 	} {
-		query, args := f.query(0)
+		query, args := f.query(0, mostScanned)
 		plan, err := all(t.Context(), s.reads, func(row scanner) (detail string, err error) {
 			err = row.Scan(new(int), new(int), new(int), &detail)
 			return detail, err

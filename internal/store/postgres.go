@@ -93,12 +93,13 @@ func (s *Store) checkKey(ctx context.Context, fingerprint string) error {
 
 // IsAway reports whether an error is that of a database which cannot be reached.
 func IsAway(err error) bool {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+	if _, unconnected := errors.AsType[*pgconn.ConnectError](err); unconnected {
+		return true
+	} else if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// A connection that failed, no resources, an operator's intervention, a standby, and an idle transaction.
 		return strings.HasPrefix(refusal.Code, "08") || strings.HasPrefix(refusal.Code, "53") || strings.HasPrefix(refusal.Code, "57") ||
 			refusal.Code == "25006" || refusal.Code == "25P03"
 	}
-	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
 	_, cut := errors.AsType[*net.OpError](err)
-	return unconnected || cut || errors.Is(err, driver.ErrBadConn) || errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, io.ErrUnexpectedEOF)
+	return cut || errors.Is(err, driver.ErrBadConn) || errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -76,7 +76,7 @@ func (s *Store) Join(ctx context.Context, r Replica, lease time.Duration, agree 
 		return err
 	})
 	if err == nil {
-		s.replica = r.ID
+		s.replica, s.replicaName = r.ID, r.Name
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func (s *Store) Bury(ctx context.Context, lost func(*Run) (Ending, audit.Event))
 	unburied, err := all(ctx, s.searches, scanText, `SELECT id FROM replicas r WHERE state = 'dead' AND (
 		(SELECT true FROM runs WHERE ended = 0 AND replica = r.id LIMIT 1) OR (SELECT true FROM sandboxes WHERE replica = r.id LIMIT 1))`)
 	for i := 0; i < len(unburied) && err == nil; i++ {
-		err = s.disown(ctx, unburied[i])
+		err = s.Disown(ctx, unburied[i])
 		for ended := 1; ended > 0 && err == nil; runs += ended {
 			ended, err = s.endSome(ctx, unburied[i], lost)
 		}
@@ -125,8 +125,8 @@ func (s *Store) Bury(ctx context.Context, lost func(*Run) (Ending, audit.Event))
 	return runs, err
 }
 
-// disown removes a dead replica's sandboxes, but for those that a pause has saved.
-func (s *Store) disown(ctx context.Context, replica string) error {
+// Disown removes a dead replica's sandboxes, but for those that a pause has saved.
+func (s *Store) Disown(ctx context.Context, replica string) error {
 	return s.change(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `UPDATE sandboxes b SET replica = '', paused = true
 			WHERE replica = $1 AND EXISTS (SELECT 1 FROM kept WHERE sandbox = b.id AND sandbox <> '')`, replica)

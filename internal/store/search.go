@@ -74,7 +74,7 @@ type Page struct {
 }
 
 // query asks the database one thing, so that it takes the narrowest index. matches sifts the rest.
-func (f *Filter) query(after int64) (string, []any) {
+func (f *Filter) query(after int64, most int) (string, []any) {
 	where, key := `'' = $1`, ""
 	switch {
 	case f.Sandbox != "":
@@ -94,14 +94,18 @@ func (f *Filter) query(after int64) (string, []any) {
 	if f.Backward {
 		order, from = ` AND seq < $3 ORDER BY seq DESC LIMIT $4`, cmp.Or(after, math.MaxInt64)
 	}
-	return `SELECT ` + entryColumns + ` FROM events WHERE ` + where + order, []any{storable(key), storable(f.Tenant), from, mostScanned}
+	return `SELECT ` + entryColumns + ` FROM events WHERE ` + where + order, []any{storable(key), storable(f.Tenant), from, most}
 }
 
 // Events returns those that match a filter and come after a place. Zero is the start.
 func (s *Store) Events(ctx context.Context, f Filter, after int64, limit int) (Page, error) {
-	query, args := f.query(after)
+	most := mostScanned
+	if s.shared && f.Kinds == nil && f.Since.IsZero() && f.Until.IsZero() {
+		most = min(most, 2*limit+100) // nearly all will match
+	}
+	query, args := f.query(after, most)
 	page, size := Page{Events: []audit.Event{}, Last: after}, 0
-	scanned, err := each(ctx, s.searches, func(e audit.Entry) bool {
+	scanned, err := s.each(ctx, s.searches, maxPageBytes, func(e audit.Entry) bool {
 		matches := f.matches(&e)
 		if page.More = matches && len(page.Events) == limit || size > maxPageBytes; page.More {
 			return false
@@ -111,7 +115,7 @@ func (s *Store) Events(ctx context.Context, f Filter, after int64, limit int) (P
 		page.Last, size = e.Seq, size+len(e.Body)
 		return true
 	}, query, args...)
-	page.More = page.More || scanned == mostScanned
+	page.More = page.More || scanned == most
 	return page, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,6 +34,13 @@ func TestPostgreSQL(t *testing.T) {
 	p := harness.PostgresOwner(t).StartPostgres("")
 	t.Run("every statement", func(t *testing.T) { everyStatement(t, openShared(t, p.URL(t, "", "every"))) })
 	t.Run("many writers make one chain", func(t *testing.T) { manyWriters(t, p.URL(t, "", "many")) })
+	t.Run("many take no more than a quota", func(t *testing.T) { manyTakers(t, p.URL(t, "", "takers")) })
+	t.Run("a page is not sent whole", func(t *testing.T) { largePages(t, openShared(t, p.URL(t, "", "pages"))) })
+	t.Run("a user that is refused", func(t *testing.T) {
+		key, _ := clusterkey.New(harness.ClusterKey)
+		_, err := OpenShared(t.Context(), strings.Replace(p.URL(t, "", "public"), "tester", "stranger", 1), key)
+		same(t, IsAway(err), true)
+	})
 	t.Run("leases", func(t *testing.T) { leases(t, p.URL(t, "", "leases")) })
 	t.Run("a commit whose answer is lost is not repeated", func(t *testing.T) {
 		var lose atomic.Bool
@@ -53,6 +61,42 @@ func manyWriters(t *testing.T, url string) {
 	writing.Wait()
 	report := checked(t, openShared(t, url), audit.Head{})
 	same(t, fmt.Sprint(report.Events, report.Faults), "200 []")
+}
+
+func manyTakers(t *testing.T, url string) {
+	_, _, err := openShared(t, url).CreateKey(t.Context(), "ann")
+	check(t, err)
+	var taken atomic.Int64
+	var taking sync.WaitGroup
+	all := make([]*Store, 4)
+	for i := range all {
+		all[i] = openShared(t, url)
+		check(t, all[i].Join(t.Context(), Replica{ID: fmt.Sprint(i)}, time.Hour, func([]Replica) error { return nil }))
+		check(t, all[i].Take(t.Context(), "ann", new(Holding), func(*Account) error { return nil }))
+	}
+	for _, s := range all {
+		taking.Go(func() {
+			if s.Take(t.Context(), "ann", &Holding{Sandboxes: 1}, func(a *Account) error {
+				time.Sleep(100 * time.Millisecond) // for the others to read the same, if they can
+				return map[bool]error{true: ErrFull}[a.Others.Sandboxes > 0]
+			}) == nil {
+				taken.Add(1)
+			}
+		})
+	}
+	taking.Wait()
+	same(t, taken.Load(), 1)
+}
+
+func largePages(t *testing.T, s *Store) {
+	for range 20 {
+		add(t, s, audit.Event{Kind: audit.KindCommand, Command: &audit.Command{Argv: []string{strings.Repeat("x", 1<<20)}}})
+	}
+	sent, err := s.each(t.Context(), s.searches, maxPageBytes, func(audit.Entry) bool { return true }, `SELECT `+entryColumns+` FROM events ORDER BY seq`)
+	check(t, err)
+	page, err := s.Events(t.Context(), Filter{Backward: true}, 0, 100)
+	check(t, err)
+	same(t, fmt.Sprint(sent, len(page.Events), page.Last, page.More), "5 4 17 true")
 }
 
 // lossyRelay leads to a socket, and while lose is set cuts each connection once it has passed a commit on.

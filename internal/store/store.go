@@ -49,9 +49,9 @@ type Store struct {
 	Alarm func(*audit.Event)
 
 	path string
-	// shared is set for PostgreSQL. replica is then this process's id, once it has joined.
-	shared  bool
-	replica string
+	// shared is set for PostgreSQL. This process then has an id and a name, once it has joined.
+	shared               bool
+	replica, replicaName string
 	// durable has synced a change when it returns. quick may lose the latest if the
 	// host loses power. searches is for the reads that may take long, and upkeep for the file.
 	durable, quick, reads, searches, upkeep *sql.DB
@@ -61,7 +61,9 @@ type Store struct {
 	extended int64
 	// isQuick is set if the present writer can use the statements that are prepared.
 	isQuick bool
-	doubt   doubt
+	// changing is its transaction, during a change to the ledger.
+	changing *sql.Tx
+	doubt    doubt
 	// The statements that each create and command waits for.
 	authenticate, beginRun *sql.Stmt
 	appending              map[string]*sql.Stmt

@@ -108,19 +108,32 @@ func (s *Store) Erase(ctx context.Context, tenant string) error {
 	})
 	for after, more := int64(0), true; more && err == nil; {
 		err = s.change(ctx, func(tx *sql.Tx) (err error) {
-			var digests []audit.Entry
+			var places []int64
+			var digests []string
 			var size int
-			_, err = each(ctx, tx, func(e audit.Entry) bool {
-				after, digests = e.Seq, append(digests, audit.Entry{Seq: e.Seq, Body: e.Digest()})
+			_, err = s.each(ctx, tx, batchBytes, func(e audit.Entry) bool {
+				after, places, digests = e.Seq, append(places, e.Seq), append(digests, e.Digest())
 				size += len(e.Body)
 				return size < batchBytes
 			}, `SELECT `+entryColumns+` FROM events WHERE tenant = $1 AND seq > $2 ORDER BY seq LIMIT $3`, tenant, after, batchSize)
-			for i := 0; i < len(digests) && err == nil; i++ {
-				_, err = tx.ExecContext(ctx, `UPDATE events SET sandbox = '', run_id = '', kind = '', body = $1 WHERE seq = $2`, digests[i].Body, digests[i].Seq)
+			if more = len(digests) > 0; err != nil {
+				return err
 			}
-			more = len(digests) > 0
-			return err
+			return s.empty(ctx, tx, places, digests)
 		})
+	}
+	return err
+}
+
+// empty leaves of some events only their digests.
+func (s *Store) empty(ctx context.Context, tx *sql.Tx, places []int64, digests []string) (err error) {
+	const emptied = `UPDATE events SET sandbox = '', run_id = '', kind = '', `
+	if s.shared {
+		_, err = tx.ExecContext(ctx, emptied+`body = digest FROM unnest($1::text[], $2::bigint[]) given (digest, place) WHERE seq = place`, digests, places)
+		return err
+	}
+	for i := 0; i < len(places) && err == nil; i++ {
+		_, err = tx.ExecContext(ctx, emptied+`body = $1 WHERE seq = $2`, digests[i], places[i])
 	}
 	return err
 }

@@ -37,7 +37,7 @@ func (k *cluster) workOfCreates(count int) (w work) {
 		harness.Must(k.t, makeSandbox(k.t, client).Kill(k.t.Context()))
 	}
 	_, err := fmt.Sscan(k.ask(fmt.Sprintf(`SELECT concat_ws(' ', sum(calls) / %d, sum(rows) / %[1]d, sum(shared_blks_hit + shared_blks_read) / %[1]d, sum(wal_bytes) / %[1]d)
-		FROM pg_stat_statements WHERE query !~ '^(UPDATE replicas|SELECT id FROM|SELECT id, name, disk|SELECT pg_stat)|ledger|kept'`, count)), &w.statements, &w.rows, &w.pages, &w.log)
+		FROM pg_stat_statements WHERE query !~ '^(UPDATE replicas|SELECT id FROM (replicas|\()|SELECT id, name, disk|SELECT pg_stat)|owner'`, count)), &w.statements, &w.rows, &w.pages, &w.log)
 	harness.Must(k.t, err)
 	return w
 }
@@ -45,7 +45,7 @@ func (k *cluster) workOfCreates(count int) (w work) {
 // crowd brings the rows of sandboxes up to a number, as if a hundred more replicas had them.
 func (k *cluster) crowd(from, to int) {
 	k.ask(fmt.Sprintf(`INSERT INTO replicas SELECT 'crowd' || n, '', '', '', '', 'closed', 0, 0, 9e18 FROM generate_series(0, 99) n ON CONFLICT DO NOTHING;
-		INSERT INTO holdings SELECT 'acme', 'crowd' || n, %[2]d / 100, 0, 0, 0, 0, 0 FROM generate_series(0, 99) n ON CONFLICT (tenant, replica) DO UPDATE SET sandboxes = %[2]d / 100;
+		INSERT INTO holdings SELECT 'acme', 'crowd' || n, %[2]d / 100, 0, 0, 0, 0 FROM generate_series(0, 99) n ON CONFLICT (tenant, replica) DO UPDATE SET sandboxes = %[2]d / 100;
 		INSERT INTO runs SELECT md5(n::text), 'acme', md5(n::text), 'base', n, 0, '', '', '', 'crowd' || n %% 100, '' FROM generate_series(%[1]d + 1, %[2]d) n;
 		INSERT INTO sandboxes SELECT md5(n::text), 'acme', 'crowd' || n %% 100, n::text, false, '', '{}' FROM generate_series(%[1]d + 1, %[2]d) n`, from, to))
 }
@@ -62,6 +62,8 @@ func TestReplicasAskNoMoreOfTheDatabaseInACrowd(t *testing.T) {
 	if t.Logf("%+v, and then %+v", few, many); many.statements > 1.5*few.statements || many.rows > 1.5*few.rows || many.pages > 1.5*few.pages {
 		t.Error("the work has grown")
 	}
+	time.Sleep(3 * time.Second) // for each chore to have its turn
+	harness.Equal(t, "the statements, chores too, that read many pages", k.ask("SELECT query FROM pg_stat_statements WHERE (shared_blks_hit + shared_blks_read) / calls > 200"), "")
 }
 
 // BenchmarkReplicas prints the tables of docs/performance.md. It runs once, with -benchtime 1x.

@@ -140,15 +140,16 @@ func (l *traffic) check() {
 	})
 	harness.Equal(t, "the workloads left", len(marked(l.mark)), 0)
 	for _, r := range l.replicas {
-		// A record stays until all that its run made is gone, and a sweep comes at each start.
+		// A record stays until all that its run made is gone. One whose end could not be logged at once stays for the next start.
+		left := func(folder string) string {
+			all, _ := filepath.Glob(filepath.Join(r.Caller.State, folder, "*"))
+			return fmt.Sprint(all)
+		}
+		harness.Equal(t, "the scratch that is left, and the agents", fmt.Sprint(left("scratch"), harness.Processes("stat", fmt.Sprintf(") S %d ", r.Cmd.Process.Pid))), "[][]")
 		r.Stop()
 		r.Start()
-		for _, folder := range []string{"runs", "scratch"} {
-			left, _ := filepath.Glob(filepath.Join(r.Caller.State, folder, "*"))
-			harness.Equal(t, "what is left in "+folder, fmt.Sprint(left), "[]")
-		}
+		harness.Equal(t, "the records that are left", left("runs"), "[]")
 	}
-
 	for _, key := range harness.Keys(t, l.bucket, "v1/tenants/acme/pending/") {
 		t.Errorf("%s is left in the bucket", key)
 	}
@@ -173,7 +174,7 @@ func (l *traffic) check() {
 		file.Close()
 	}
 	harness.Equal(t, "the events that are there twice", l.ask("SELECT count(*) - count(DISTINCT body) FROM events"), "0")
-	harness.Equal(t, "the runs with no receipt", l.ask("SELECT count(*) FROM runs WHERE receipt = ''"), "0")
+	harness.Equal(t, "the runs with no receipt", l.ask("SELECT count(*) FROM runs WHERE receipt = '' AND reason NOT LIKE 'it never began%'"), "0")
 	l.caller.CheckLog()
 	t.Logf("%d commands and %d artifacts were acknowledged, and the peak was %d", len(l.commands), len(l.artifacts), l.peak.Load())
 }

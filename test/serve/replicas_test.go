@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -229,7 +230,7 @@ conn.sendall(conn.recv(100).upper())
 }
 
 func TestReplicasShareEachQuota(t *testing.T) {
-	k := newCluster(t, "admission.wait = '0s'\n[tenant.acme]\nquota.sandboxes = 2\nquota.storage = '5MiB'\n[tenant.slow]\nquota.create-rate = 0.01\n[tenant.large]\nquota.memory = '3GiB'\n")
+	k := newCluster(t, "admission.wait = '0s'\n[tenant.acme]\nquota.sandboxes = 2\nquota.storage = '5MiB'\n[tenant.stores]\nquota.storage = '5MiB'\n[tenant.slow]\nquota.create-rate = 0.01\n[tenant.large]\nquota.memory = '3GiB'\n")
 	first, _ := k.at(0).create(hotcell.Options{}), k.at(1).create(hotcell.Options{})
 	k.at(2).call("POST /sandboxes", "").expect(t, 429, "quota of 2 sandboxes")
 	harness.Must(t, first.Kill(t.Context()))
@@ -239,6 +240,15 @@ func TestReplicasShareEachQuota(t *testing.T) {
 		harness.Must(t, err)
 		harness.Equal(t, fmt.Sprint("the code of a run that says ", r.Messages), r.ExitCode, code)
 	}
+	volumes := k.as(1, k.replicas[0].NewKey("stores"))
+	volumes.call("POST /volumes", `{"name": "data"}`).expect(t, 201, "")
+	volumes.create(hotcell.Options{Volumes: map[string]string{"/data": "data"}}).expect("head -c 4M /dev/urandom >/data/file", 0, "")
+	eventually(t, "the volume's size", func() bool { return k.ask("SELECT bytes > 4e6 FROM homes WHERE tenant = 'stores'") == "t" })
+	defer func() {
+		k.replicas[0].Stop()
+		volumes.call("POST /hotcell/v1/runs", `{"command": ["sh", "-c", "head -c 2M /dev/urandom >out"], "export": ["out"]}`).expect(t, 200, "quota of storage")
+	}()
+
 	for name, refusal := range map[string]string{"slow": "0.01 creates a second", "large": "quota of 3GiB of memory"} {
 		key := k.replicas[0].NewKey(name)
 		k.as(0, key).create(hotcell.Options{})
@@ -259,14 +269,43 @@ func TestReplicasThatAreFullPassWorkOn(t *testing.T) {
 	harness.Must(t, err)
 	harness.Equal(t, "a run's input, and whether it stayed", fmt.Sprint(out.String(), k.home(r.ID) == "r0"), "5242880\nfalse")
 
-	_, err = u.Connect(ctx, paused.ID, time.Minute)
+	// The resume goes back to the replica that sent it to its owner, since that alone has room.
+	free := map[string]int{"r1": 2, "r2": 1}[k.home(u.create(hotcell.Options{}).ID)]
+	k.awaitReplicas(3)
+	_, err = k.at(free).Connect(ctx, paused.ID, time.Minute)
 	harness.Must(t, err)
 	paused.expect("cat note", 0, "kept\n")
-	last := u.create(hotcell.Options{})
-	if homes := k.home(paused.ID) + k.home(last.ID); homes != "r1r2" && homes != "r2r1" {
-		t.Errorf("the resume and the create went to %s", homes)
-	}
+	harness.Equal(t, "the replica of the resume", k.home(paused.ID), fmt.Sprint("r", free))
 	u.call("POST /sandboxes", "").expect(t, 429, "has given out its 1 sandboxes")
+}
+
+func TestReplicasHoldNoRoomForThoseWhoWait(t *testing.T) {
+	k := newCluster(t, "[tenant.acme]\nquota.sandboxes = 1\n", "--max-sandboxes", "1")
+	first, boss := k.at(0).create(hotcell.Options{}), k.as(1, k.replicas[0].NewOperatorKey())
+	var waiting sync.WaitGroup
+	waiting.Go(func() { k.at(1).call("POST /sandboxes", "").expect(t, 201, "") })
+	eventually(t, "the wait", func() bool {
+		return strings.Contains(boss.call("GET /metrics", "").body, `queued_sandboxes{tenant="acme"} 1`)
+	})
+	other := k.as(1, k.replicas[0].NewKey("other")).create(hotcell.Options{})
+	harness.Equal(t, "the replica of another tenant's", k.home(other.ID), "r1")
+	harness.Must(t, errors.Join(other.Kill(t.Context()), first.Kill(t.Context())))
+	waiting.Wait()
+}
+
+func TestReplicasDrainWhatTheyCarry(t *testing.T) {
+	k := newCluster(t, "")
+	own := k.at(0).create(hotcell.Options{})
+	far := k.through(1, own)
+	var running sync.WaitGroup
+	running.Go(func() { far.expect("touch begun; until [ -e go ]; do sleep 0.05; done; echo whole", 0, "whole\n") })
+	own.expect("until [ -e begun ]; do sleep 0.05; done", 0, "")
+	harness.Must(t, k.replicas[1].Cmd.Process.Signal(syscall.SIGTERM))
+	eventually(t, "the drain", func() bool { return request(t, "GET", k.url(1)+"/health", "").status == 503 })
+	harness.Equal(t, "whether a create stayed there", k.home(k.at(1).create(hotcell.Options{}).ID) == "r1", false)
+	own.expect("sleep 3; touch go", 0, "") // past the grace of any reply
+	running.Wait()
+	harness.Equal(t, "its exit code", k.replicas[1].Wait(), 0)
 }
 
 func TestReplicasResumeWhatAnotherHasPaused(t *testing.T) {
@@ -333,6 +372,7 @@ func TestReplicasRefuseToShareWhatTheyCannot(t *testing.T) {
 		{"HOTCELL_CLUSTER_KEY=" + strings.Repeat("other", 8), "", "made under another HOTCELL_CLUSTER_KEY"},
 		{"HOTCELL_DATABASE=postgres://me:hunter2%@x/y", "", "URL is malformed"},
 		{"HOTCELL_DATABASE=postgres://me:hunter2@127.0.0.1:1/y", "", "cannot open the database y at 127.0.0.1"},
+		{"HOTCELL_DATABASE=postgres://me:hunter2@" + k.address + "/y", "", `role "me" does not exist`},
 		{"X=", "--peer-listen=127.0.0.1:0", "give --database and --bucket too"},
 		{"X=", "--peer-listen=0.0.0.0:7071", "own IP:PORT"},
 		{"X=", "--replica=second", "give each --peer-listen"},

@@ -46,7 +46,6 @@ CREATE TABLE holdings (
 	disk       BIGINT NOT NULL,
 	milli_cpus BIGINT NOT NULL,
 	writing    BIGINT NOT NULL,
-	volumes    BIGINT NOT NULL,
 	PRIMARY KEY (tenant, replica)
 );
 
@@ -64,5 +63,6 @@ CREATE TABLE homes (
 	tenant  TEXT NOT NULL REFERENCES tenants ON DELETE CASCADE,
 	kind    TEXT NOT NULL,
 	replica TEXT NOT NULL,
+	bytes   BIGINT NOT NULL,
 	PRIMARY KEY (tenant, kind)
 );
