@@ -212,10 +212,10 @@ func (c *Caller) giveBucket(server *exec.Cmd) {
 	}
 }
 
-// LocalFiles skips, where every server has a bucket, a test that looks at their artifacts or snapshots in the state directory.
+// LocalFiles skips, where every server has a database and a bucket, a test that needs its records, keys or snapshots in the state directory.
 func LocalFiles(t testing.TB) {
 	t.Helper()
 	if AllShared() {
-		t.Skip("HOTCELL_TEST_SHARED is set, and this looks at the files of a server that has no bucket")
+		t.Skip("HOTCELL_TEST_SHARED is set, and this needs the files of a server that shares none")
 	}
 }

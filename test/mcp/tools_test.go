@@ -33,8 +33,10 @@ func TestTheToolsAreTheSameEachWay(t *testing.T) {
 			harness.Equal(t, "the number of sandboxes left", len(sandboxes(t, m.server)), 0)
 		}
 		harness.Equal(t, "the number of receipts", len(c.Receipts()), 2)
-		harness.Contains(t, harness.Story(c.Events()), "lifecycle running", "command started", "file upload", "file download", "file patch", "lifecycle collected")
-		c.CheckLog()
+		if m.server != nil || !harness.AllShared() { // a shared log has none of a host's own runs
+			harness.Contains(t, harness.Story(c.Events()), "lifecycle running", "command started", "file upload", "file download", "file patch", "lifecycle collected")
+			c.CheckLog()
+		}
 	})
 }
 

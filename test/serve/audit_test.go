@@ -189,6 +189,7 @@ func TestStrangersAreCountedToTheSandboxsTenant(t *testing.T) {
 }
 
 func TestARunThatCouldNotBeLoggedIsLoggedLater(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	c.Run("true").Expect(t, 0, "")
 	spool := filepath.Join(c.State, "audit", "spool-1")
@@ -202,6 +203,7 @@ func TestARunThatCouldNotBeLoggedIsLoggedLater(t *testing.T) {
 }
 
 func TestAnyChangeToTheLogIsFound(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	for i := range 3 {
 		c.Run("echo", fmt.Sprint("word", i))
@@ -238,6 +240,7 @@ func TestAnyChangeToTheLogIsFound(t *testing.T) {
 }
 
 func TestACommandThatCannotBeRecordedDoesNotStart(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	s, u := serve(t, c)
 	b := u.create(hotcell.Options{})
@@ -272,6 +275,7 @@ func TestACommandThatCannotBeRecordedDoesNotStart(t *testing.T) {
 }
 
 func TestAnEndThatCannotBeStoredIsStoredLater(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	_, u := serve(t, c)
 	b := u.create(hotcell.Options{})
@@ -284,6 +288,7 @@ func TestAnEndThatCannotBeStoredIsStoredLater(t *testing.T) {
 }
 
 func TestHashesInPlaceOfCommands(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	s, u := serve(t, c, "--config", c.Write("c.toml", `audit = { commands = "hash", sync = true }`))
 	u.create(hotcell.Options{}).expect(": private words", 0, "")
@@ -329,6 +334,7 @@ func TestHostileTextStaysText(t *testing.T) {
 }
 
 func TestFollow(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	_, u := serve(t, c)
 	c.Run("--run-id", "mine", "echo", "old").Expect(t, 0, "old\n")
@@ -354,6 +360,7 @@ func TestFollow(t *testing.T) {
 }
 
 func TestReceiptsVerifyElsewhereAcrossARotation(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	_, u := serve(t, c)
 	run := func() string {
@@ -403,6 +410,7 @@ func TestWhatRemainsAfterExpiryVerifies(t *testing.T) {
 }
 
 func TestPruningWithNoServer(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	c.Run("true").Expect(t, 0, "")
 	prune := func(retention string) string {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestCellsAreInTheLog(t *testing.T) {
+	harness.LocalFiles(t)
 	c := once(t)
 	_, u := serve(t, c)
 	b := u.create(hotcell.Options{})

@@ -89,10 +89,12 @@ func TestASuspectedEscape(t *testing.T) {
 			}
 		}
 		harness.Equal(t, "the runs whose files were kept", kept, 2)
-		log, err := os.ReadFile(filepath.Join(done.Evidence, "hotcell.db"))
-		harness.Must(t, err)
-		for _, e := range c.Events("--kind", "lifecycle") {
-			harness.Equal(t, "whether the evidence's log has "+e.SHA256, strings.Contains(string(log), e.SHA256), true)
+		if !harness.AllShared() { // a shared database is not the host's evidence
+			log, err := os.ReadFile(filepath.Join(done.Evidence, "hotcell.db"))
+			harness.Must(t, err)
+			for _, e := range c.Events("--kind", "lifecycle") {
+				harness.Equal(t, "whether the evidence's log has "+e.SHA256, strings.Contains(string(log), e.SHA256), true)
+			}
 		}
 
 		harness.Equal(t, "the exit code of the lifting", c.Do("contain", "--lift").Code, 0)

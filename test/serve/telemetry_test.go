@@ -58,6 +58,7 @@ func (rec *receiver) all() []string {
 }
 
 func TestSpansJoinTheCallersTrace(t *testing.T) {
+	harness.LocalFiles(t)
 	c, rec := once(t), new(receiver)
 	collector := httptest.NewServer(rec)
 	defer collector.Close()

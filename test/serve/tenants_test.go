@@ -118,7 +118,7 @@ func TestErasingATenant(t *testing.T) {
 	kept.expect("true", 0, "")
 	left, err := stays.Artifacts(t.Context(), receipt.ID)
 	harness.Equal(t, "another's artifacts", fmt.Sprint(len(left), err), "1 <nil>")
-	harness.Contains(t, c.Do("receipt", "verify", c.State+"/receipts/"+receipt.ID+".json").Stdout, "valid: ")
+	harness.Contains(t, c.Do("receipt", "verify", c.Write("kept.json", stays.call("GET /hotcell/v1/runs/"+receipt.ID+"/receipt", "").body)).Stdout, "valid: ")
 
 	// What the first of the name still has under way is not the second's.
 	u = join()
