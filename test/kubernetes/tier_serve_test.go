@@ -18,10 +18,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/kubernetes/rig"
 )
 
-// servePods starts a server whose template "pod" is on the tier, and has more of a contract.
-func (u *podUser) servePods(more string) (*harness.Server, *hotcell.Client) {
+// servePods starts a server whose template "pod" runs an image on the tier.
+func (u *podUser) servePods(image string) (*harness.Server, *hotcell.Client) {
 	u.t.Helper()
-	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n%s\n[limits]\nmemory = '256m'\n", rig.Busybox, more))
+	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n[limits]\nmemory = '256m'\n", image))
 	server := u.Serve("--template=pod=pod.toml", "--pool=0")
 	client, err := hotcell.New(hotcell.Config{URL: server.URL, Key: server.Key})
 	harness.Must(u.t, err)
@@ -39,7 +39,7 @@ func shellIn(t *testing.T, box *hotcell.Sandbox, script string) string {
 func TestPodSession(t *testing.T) {
 	t.Parallel()
 	u, ctx := newPodUser(t), t.Context()
-	server, client := u.servePods("")
+	server, client := u.servePods(rig.Busybox)
 	_, err := client.Create(ctx, hotcell.Options{Tier: contract.Pod})
 	harness.Contains(t, fmt.Sprint(err), "does not offer the pod tier")
 
@@ -63,6 +63,11 @@ func TestPodSession(t *testing.T) {
 	harness.Must(t, err)
 	harness.Contains(t, shown.String(), "30 90")
 
+	harness.Must(t, box.Pause(ctx))
+	box, err = client.Connect(ctx, box.ID, 5*time.Minute)
+	harness.Must(t, err)
+	harness.Equal(t, "what outlasts a pause", shellIn(t, box, "wget -qO- 127.0.0.1:8000"), "hello\n")
+
 	harness.Must(t, box.PauseFiles(ctx))
 	harness.Eventually(t, time.Minute, "the paused sandbox's pod to go", func() bool { return len(u.pods(".metadata.name")) == 0 })
 	box, err = client.Connect(ctx, box.ID, time.Minute)
@@ -72,10 +77,25 @@ func TestPodSession(t *testing.T) {
 	u.expectNoPod()
 }
 
+func TestPodIsNotRestoredOnAnotherImage(t *testing.T) {
+	slowPodTest(t)
+	u, ctx := newPodUser(t), t.Context()
+	moving := "rig.invalid/" + u.namespace + ":1"
+	point := func(to string) { u.cluster.OnNode(t, "ctr -n k8s.io images tag --force "+to+" "+moving) }
+	point(rig.Busybox)
+	_, client := u.servePods(moving)
+	box, err := client.Create(ctx, hotcell.Options{Template: "pod"})
+	harness.Must(t, err)
+	harness.Must(t, box.PauseFiles(ctx))
+	point(u.cluster.AgentImage(t))
+	_, err = client.Connect(ctx, box.ID, time.Minute)
+	harness.Contains(t, fmt.Sprint(err), "its base was sha256:")
+}
+
 func TestPodIsDeletedByAContainment(t *testing.T) {
 	slowPodTest(t)
 	u := newPodUser(t)
-	_, client := u.servePods("")
+	_, client := u.servePods(rig.Busybox)
 	box, err := client.Create(t.Context(), hotcell.Options{Template: "pod"})
 	harness.Must(t, err)
 	shellIn(t, box, "sleep 600 >/dev/null 2>&1 &")
