@@ -41,7 +41,7 @@ func grantedRights(t *testing.T, r *rig.Release, namespace string) string {
 func TestChartGrantsOnlyWhatThePodTierNeeds(t *testing.T) {
 	r := rig.Use(t).Install(t)
 	harness.Equal(t, "what a replica may do among sandboxes", grantedRights(t, r, r.Sandboxes),
-		"create pods, create pods/attach, delete pods, get networkpolicies, get pods, get pods/attach, list networkpolicies, list pods, watch pods")
+		"create pods, create pods/attach, delete pods, get pods/attach, list networkpolicies, list pods, watch pods")
 	// A right in the whole cluster would show in each.
 	for _, namespace := range []string{r.Namespace, "default"} {
 		harness.Equal(t, "what it may do in "+namespace, grantedRights(t, r, namespace), "")

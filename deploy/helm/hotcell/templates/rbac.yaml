@@ -13,15 +13,15 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, get, list, watch, delete]
-  # An attach by WebSocket is a get, and one by SPDY a create.
+    verbs: [create, list, watch, delete]
+  # An attach by WebSocket is a get, and from Kubernetes 1.35 a create as well.
   - apiGroups: [""]
     resources: [pods/attach]
     verbs: [create, get]
   # To see that deny-all stands, and that no other policy opens a way.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    verbs: [get, list]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
