@@ -35,25 +35,28 @@ func TestChartsReplicasRunSandboxes(t *testing.T) {
 	for _, test := range []struct {
 		profile string
 		tier    contract.Tier
+		values  []string
 	}{
-		{"privileged", contract.Container},
-		{"userNamespace", contract.Container},
-		{"restricted", contract.Process},
+		{"privileged", contract.Container, nil},
+		{"userNamespace", contract.Container, nil},
+		{"restricted", contract.Process, nil},
+		{"restricted", contract.Pod, []string{"podTier.enabled=true", "config=pool = 0\ntemplate.base = '" + rig.Busybox + "'"}},
 	} {
-		t.Run(test.profile, func(t *testing.T) {
+		name := strings.ToLower(test.profile) + "_" + string(test.tier)
+		t.Run(name, func(t *testing.T) {
 			image := c.AgentImage(t)
 			if test.profile == "userNamespace" && c.Kubectl(t, "get", "node", rig.Node, "-o=jsonpath={.status.runtimeHandlers[0].features.userNamespaces}") != "true" {
 				t.Skip("missing: HOTCELL_TEST_CONTAINERD=2, for pods with a user namespace")
 			}
 			r := c.NewRelease(t)
 			secret := []string{"create", "secret", "generic", "-n", r.Namespace, "hotcell"}
-			for _, variable := range append(harness.DatabaseEnv(database.URL(t, rig.HostAddress, strings.ToLower(test.profile))), bucket.Env(test.profile)...) {
+			for _, variable := range append(harness.DatabaseEnv(database.URL(t, rig.HostAddress, name)), bucket.Env(name)...) {
 				secret = append(secret, "--from-literal="+variable)
 			}
 			c.Kubectl(t, secret...)
 			_, tag, _ := strings.Cut(image, ":")
-			r.Helm(t, "install", "profile="+test.profile, "tier="+string(test.tier), "image.tag="+tag, "bucket="+bucket.URL(test.profile), "replicas=2",
-				"nodeSelector=null", "resources.requests.cpu=100m", "resources.requests.memory=256Mi")
+			r.Helm(t, "install", append(test.values, "profile="+test.profile, "tier="+string(test.tier), "image.tag="+tag, "bucket="+bucket.URL(name), "replicas=2",
+				"nodeSelector=null", "resources.requests.cpu=100m", "resources.requests.memory=256Mi")...)
 			t.Cleanup(func() {
 				if t.Failed() {
 					logs, _ := c.Command("kubectl", "logs", "-n", r.Namespace, "--prefix", "-l=app.kubernetes.io/name=hotcell").CombinedOutput()

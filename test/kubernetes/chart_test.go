@@ -60,7 +60,7 @@ func TestChartInstallsAndUpgrades(t *testing.T) {
 	}{
 		{"defaults", "privileged", nil, []string{"podTier.enabled=true", "autoscaling.enabled=true", "profile=privileged"}},
 		{"everything", "privileged", everyValue, slices.Concat(everyValue, []string{"podTier.enabled=false"})},
-		{"restricted", "restricted", []string{"profile=restricted", "tier=process"}, []string{"profile=restricted", "tier=pod", "podTier.enabled=true"}},
+		{"restricted", "restricted", []string{"profile=restricted", "tier=process"}, []string{"profile=restricted", "tier=pod", "podTier.enabled=true", `config=template.base = "python:3"`}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			c := rig.Use(t)
@@ -88,14 +88,15 @@ func TestChartNeedsAPrivilegedNamespaceForTheContainerTier(t *testing.T) {
 func TestChartRefusesBadValues(t *testing.T) {
 	r := rig.Use(t).NewRelease(t)
 	for values, message := range map[string]string{
-		"image.repository=":  "set image.repository",
-		"image.tag=":         "set image.tag or image.digest",
-		"existingSecret=":    "set existingSecret",
-		"bucket=":            "set bucket",
-		"bucket=hotcell":     "/bucket",
-		"podtier.enabled=1":  "'podtier' not allowed",
-		"profile=restricted": "cannot run the container tier",
-		"tier=pod":           "set podTier.enabled",
+		"image.repository=":             "set image.repository",
+		"image.tag=":                    "set image.tag or image.digest",
+		"existingSecret=":               "set existingSecret",
+		"bucket=":                       "set bucket",
+		"bucket=hotcell":                "/bucket",
+		"podtier.enabled=1":             "'podtier' not allowed",
+		"profile=restricted":            "cannot run the container tier",
+		"tier=pod":                      "set podTier.enabled",
+		"tier=pod,podTier.enabled=true": "map base to an image",
 		"podTier.enabled=true,podTier.namespace=" + r.Namespace: "must not be the release's own",
 	} {
 		_, stderr, err := r.TryHelm("template", values)

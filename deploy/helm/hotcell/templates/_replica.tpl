@@ -5,6 +5,9 @@
 {{- if and (eq .Values.tier "pod") (not .Values.podTier.enabled) -}}
 {{- fail "the tier is pod: set podTier.enabled too" -}}
 {{- end -}}
+{{- if and (eq .Values.tier "pod") (contains `base = "host"` .Values.config) -}}
+{{- fail "the pod tier has no host image: map base to an image in config" -}}
+{{- end -}}
 {{- .Values.tier -}}
 {{- end }}
 
