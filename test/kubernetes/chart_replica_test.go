@@ -65,6 +65,8 @@ func TestChartsReplicasRunSandboxes(t *testing.T) {
 			})
 			c.Kubectl(t, "wait", "-n", r.Namespace, "--for=jsonpath={.status.readyReplicas}=2", "--timeout=5m", "statefulset/hotcell")
 			useReplicas(t, r, test.tier)
+			// In less than the grace period, so not by SIGKILL.
+			c.Kubectl(t, "delete", "-n", r.Namespace, "statefulset/hotcell", "--cascade=foreground", "--timeout=4m")
 		})
 	}
 }
