@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -18,10 +20,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/kubernetes/rig"
 )
 
-// servePods starts a server whose template "pod" runs an image on the tier.
-func (u *podUser) servePods(image string) (*harness.Server, *hotcell.Client) {
+// servePods starts a server whose template "pod" runs an image on the tier, with more lines of a contract.
+func (u *podUser) servePods(image string, more ...string) (*harness.Server, *hotcell.Client) {
 	u.t.Helper()
-	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n[limits]\nmemory = '256m'\n", image))
+	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n%s\n[limits]\nmemory = '256m'\n", image, strings.Join(more, "\n")))
 	server := u.Serve("--template=pod=pod.toml", "--pool=0")
 	client, err := hotcell.New(hotcell.Config{URL: server.URL, Key: server.Key})
 	harness.Must(u.t, err)
@@ -75,6 +77,26 @@ func TestPodSession(t *testing.T) {
 	harness.Equal(t, "the files after a resume", shellIn(t, box, "cat ~/site/index.html /tmp/note"), "hello\nkept\n")
 	harness.Must(t, box.Kill(ctx))
 	u.expectNoPod()
+}
+
+// The node has no image with an interpreter, so the host's bash is lent.
+func TestPodRunsCells(t *testing.T) {
+	slowPodTest(t)
+	libraries, err := exec.Command("ldd", "/bin/bash").Output()
+	harness.Must(t, err)
+	inputs := "'/bin/bash:/usr/local/bin/bash'"
+	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1) {
+		inputs += fmt.Sprintf(", '%s:%[1]s'", library)
+	}
+	_, client := newPodUser(t).servePods(rig.Busybox, "input = ["+inputs+"]")
+	box, err := client.Create(t.Context(), hotcell.Options{Template: "pod"})
+	harness.Must(t, err)
+	var ran *hotcell.Execution
+	for _, code := range []string{"kept=7001", "echo $((6 * kept))"} {
+		ran, err = box.RunCode(t.Context(), hotcell.Cell{Language: "bash", Code: code})
+		harness.Must(t, err)
+	}
+	harness.Contains(t, fmt.Sprint(ran.Stdout), "42006")
 }
 
 func TestPodIsNotRestoredOnAnotherImage(t *testing.T) {
