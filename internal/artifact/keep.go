@@ -43,12 +43,17 @@ func (s *Store) Keep(ctx context.Context, tenant, runID string, expires time.Tim
 		return fmt.Errorf("cannot keep the artifacts: %w", err)
 	}
 	buffer := make([]byte, 128<<10)
+	var last error
 	items = lost.sift(items, func(item Item) error {
 		key := t.blob(item.SHA256)
 		if doomed[item.SHA256] {
 			key = t.ownCopy(item.SHA256, runID)
 		}
-		return s.put(ctx, key, item, open, buffer)
+		// Each of thousands would wait as long for a bucket that is silent.
+		if !errors.Is(last, ErrBucket) {
+			last = s.put(ctx, key, item, open, buffer)
+		}
+		return last
 	})
 
 	// What was stored before a cancel is still worth having.
@@ -66,8 +71,8 @@ func (s *Store) put(ctx context.Context, key string, item Item, open func(Item) 
 		return err
 	}
 	// The size shows a file that a power cut left short.
-	if size, err := s.bucket.Size(ctx, key); err == nil && size == item.Size {
-		return nil
+	if size, err := s.bucket.Size(ctx, key); err == nil && size == item.Size || errors.Is(err, ErrBucket) {
+		return err
 	}
 	content, err := open(item)
 	if err != nil {
@@ -85,6 +90,8 @@ func (s *Store) writeJSON(ctx context.Context, key string, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
+	} else if len(data) >= maxManifest {
+		return fmt.Errorf("their list is over %d MiB: keep fewer files, or an archive of them", maxManifest>>20)
 	}
 	return s.writeAll(ctx, key, append(data, '\n'))
 }

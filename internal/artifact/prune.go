@@ -108,6 +108,10 @@ func (p *pruner) prune(ctx context.Context, t space) error {
 			err = errors.Join(context.Cause(ctx), p.removeCounted(ctx, object))
 		}
 	}
+	// A removal that had no answer may still be made, so the announcement stays until it is abandoned.
+	if errors.Is(err, ErrBucket) || err != nil && ctx.Err() != nil {
+		return err
+	}
 	return errors.Join(err, p.remove(context.WithoutCancel(ctx), announcement))
 }
 

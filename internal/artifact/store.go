@@ -32,6 +32,9 @@ const (
 	ProbePrefix = prunedKey + ".probe-"
 )
 
+// maxManifest bounds what is read whole.
+const maxManifest = 128 << 20
+
 // A Store holds artifacts. Any number of goroutines and processes may use one.
 type Store struct{ bucket Bucket }
 
@@ -93,7 +96,7 @@ func (s *Store) readAll(ctx context.Context, key string) ([]byte, error) {
 		return nil, err
 	}
 	defer content.Close()
-	return io.ReadAll(content)
+	return io.ReadAll(io.LimitReader(content, maxManifest)) // one that is cut short reads as damaged
 }
 
 func (s *Store) writeAll(ctx context.Context, key string, data []byte) error {

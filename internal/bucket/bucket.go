@@ -26,6 +26,9 @@ import (
 
 // An S3 is safe for concurrent use. Any failure but a missing key or a cancel is an [artifact.ErrBucket].
 type S3 struct {
+	// Confide, if set before use, alone is told where the bucket is and why it has failed.
+	Confide func(error)
+
 	at          Location
 	credentials aws.CredentialsProvider
 	signer      *v4.Signer

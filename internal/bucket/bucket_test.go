@@ -132,6 +132,16 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestOnlyTheOperatorIsToldWhereItIs(t *testing.T) {
+	b := mock(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	var confided error
+	b.Confide = func(err error) { confided = err }
+	if _, err := b.Open(t.Context(), "key"); !errors.Is(err, artifact.ErrBucket) || err.Error() != artifact.ErrBucket.Error() {
+		t.Errorf("got %v", err)
+	}
+	wantFailure(t, confided, "s3://b/p")
+}
+
 func TestOnlySilenceTimesOut(t *testing.T) {
 	b := mock(t, func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "mute") {
@@ -171,7 +181,7 @@ func TestAnUploadThatFailsAfterItsStatusIsAborted(t *testing.T) {
 			aborted.Store(r.URL.Query().Get("uploadId") == "7")
 		}
 	}).Write(t.Context(), "key", zeros(partSize+1))
-	if wantFailure(t, err, "success"); !aborted.Load() {
+	if wantFailure(t, err, "200 InternalError"); !aborted.Load() {
 		t.Error("its parts were left")
 	}
 }

@@ -96,7 +96,12 @@ func (b *S3) do(ctx context.Context, r request) (*http.Response, error) {
 
 // failure hides the type of the cause: a token's file that is missing is no missing object.
 func (b *S3) failure(cause error) error {
-	return fmt.Errorf("%w: %s: %s", artifact.ErrBucket, b.at, cause.Error())
+	err := fmt.Errorf("%w: %s: %s", artifact.ErrBucket, b.at, cause.Error())
+	if b.Confide == nil {
+		return err
+	}
+	b.Confide(err)
+	return artifact.ErrBucket
 }
 
 func (b *S3) try(ctx context.Context, r request) (*http.Response, error) {

@@ -94,10 +94,20 @@ func (u *upload) finish() error {
 		return err
 	}
 	// This one can fail after its status of 200, which only the name of the answer's root shows.
-	var done struct {
-		XMLName xml.Name `xml:"CompleteMultipartUploadResult"`
+	for attempt := 1; ; attempt++ {
+		var answer struct {
+			XMLName xml.Name
+			Code    string
+		}
+		switch err := u.bucket.askFor(u.ctx, request{http.MethodPost, u.key, url.Values{"uploadId": {u.id}}, body}, &answer); {
+		case err != nil || answer.XMLName.Local == "CompleteMultipartUploadResult":
+			return err
+		case answer.XMLName.Local != "Error":
+			return u.bucket.failure(errAnswer)
+		case attempt == attempts:
+			return u.bucket.failure(refusal{http.StatusOK, safeCode(answer.Code)})
+		}
 	}
-	return u.bucket.askFor(u.ctx, request{http.MethodPost, u.key, url.Values{"uploadId": {u.id}}, body}, &done)
 }
 
 // An unfinished upload is in no listing, but is stored and billed until it is aborted.

@@ -22,7 +22,6 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/api"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
-	"github.com/hotcell-sandbox/hotcell/internal/bucket"
 	"github.com/hotcell-sandbox/hotcell/internal/config"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	images "github.com/hotcell-sandbox/hotcell/internal/image/store"
@@ -109,7 +108,7 @@ func (s *server) serve(out io.Writer) (err error) {
 	}
 	defer listener.Close()
 	if settings.Bucket.Name != "" {
-		if dir.Bucket, err = bucket.Connect(context.Background(), settings.Bucket); err != nil {
+		if dir.Bucket, err = openBucket(settings.Bucket, logger); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/bucket"
 	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/cluster/clusterkey"
 	"github.com/hotcell-sandbox/hotcell/internal/config"
@@ -20,6 +24,16 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
+
+func openBucket(at bucket.Location, logger *slog.Logger) (artifact.Bucket, error) {
+	b, err := bucket.Connect(context.Background(), at)
+	if err != nil {
+		return nil, err
+	}
+	sometimes := rate.Sometimes{Interval: 10 * time.Second}
+	b.Confide = func(err error) { sometimes.Do(func() { logger.Error(err.Error()) }) }
+	return b, nil
+}
 
 // joinCluster returns nothing for a server on SQLite, and no listener for one that is to be alone.
 func joinCluster(dir *state.Dir, records *store.Store, settings *config.Server, logger *slog.Logger, signals interrupts) (r fleet.Replica, peers net.Listener, err error) {

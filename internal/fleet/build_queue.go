@@ -202,9 +202,8 @@ func (f *Fleet) carryOut(ctx context.Context, t *tenant, key string, j *job, spe
 	for i := 0; i < len(j.namings) && err == nil; i++ {
 		err = f.name(ctx, t, k, j.namings[i])
 	}
-	// One that is not known to have no name is left: with its server, it goes if it has none.
-	if k != nil && f.refresh(context.WithoutCancel(ctx), t) == nil && names(f.Names(t.name)).bySnapshot()[k.ID] == nil {
-		f.dropAll(t, []*kept{k})
+	if k != nil {
+		f.dropUnnamed(t, k)
 	}
 	all.Lock()
 	defer all.Unlock()

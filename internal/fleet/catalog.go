@@ -230,8 +230,8 @@ func (c *catalog) layerBytes() (size int64) {
 	counted := map[string]bool{}
 	for _, k := range c.kept {
 		for i := 0; k.image != nil && i < len(k.image.Layers); i++ {
-			if l := k.image.Layers[i]; !counted[l.Digest] {
-				counted[l.Digest], size = true, size+l.Size
+			if l := k.image.Layers[i]; !counted[k.image.Objects[l.Digest]] {
+				counted[k.image.Objects[l.Digest]], size = true, size+l.Size
 			}
 		}
 	}

@@ -193,6 +193,14 @@ func (f *Fleet) dropAll(t *tenant, all []*kept) {
 	}
 }
 
+// dropUnnamed leaves one that is not known to have no name, since a naming that failed may have been
+// committed. If it has none, it goes with its server.
+func (f *Fleet) dropUnnamed(t *tenant, k *kept) {
+	if f.refresh(context.Background(), t) == nil && names(f.Names(t.name)).bySnapshot()[k.ID] == nil {
+		f.dropAll(t, []*kept{k})
+	}
+}
+
 // expireSnapshots removes those that have not been used for a while. A template that was built lasts.
 func (f *Fleet) expireSnapshots(t *tenant, retention time.Duration) {
 	all, _ := f.Snapshots(f.stopping, t.name) // a failure has been logged

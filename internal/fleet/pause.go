@@ -175,7 +175,7 @@ func (b *Sandbox) thaw(session *supervisor.Session, timeout time.Duration) error
 	if unspend, err := b.spendPause(); err != nil {
 		unspend()
 		return err
-	} else if err := b.dropSaved(); err != nil {
+	} else if err := b.dropSaved(); err != nil && b.fleet.sharing == nil { // one that is spent can go later
 		return err
 	} else if _, err := session.Resume(); err != nil {
 		return b.explain(err)

@@ -87,9 +87,12 @@ func (f *Fleet) bury(ctx context.Context) error {
 	defer f.burying.Unlock()
 	// So that the broker takes them for dead too, before it testifies.
 	refresh := sync.OnceFunc(func() { f.Replica.Renew(ctx) })
+	var unabandoned error
 	runs, err := f.Store.Bury(ctx, func(run *store.Run) (store.Ending, audit.Event) {
-		refresh()
-		return f.lose(ctx, run)
+		if refresh(); unabandoned == nil { // what is left goes with a prune, a day later
+			unabandoned = f.Artifacts.Abandon(ctx, run.Tenant, run.ID)
+		}
+		return f.lose(run)
 	})
 	if runs > 0 {
 		f.Logger.Warn("a replica died, and its runs are recorded as lost", "runs", runs)
@@ -100,7 +103,7 @@ func (f *Fleet) bury(ctx context.Context) error {
 const lostReason = "the sandbox was lost with its replica"
 
 // lose gives a run the only receipt that can still be made. The rest of it was on the replica's disk.
-func (f *Fleet) lose(ctx context.Context, run *store.Run) (store.Ending, audit.Event) {
+func (f *Fleet) lose(run *store.Run) (store.Ending, audit.Event) {
 	r := &receipt.Receipt{
 		Version: receipt.Version, ID: run.ID, Outcome: receipt.Failed, ExitCode: receipt.ExitFailure, Tenant: run.Tenant, Sandbox: run.Sandbox, RunID: run.RunID,
 		Messages:  []string{lostReason + ", which alone knew its contract and its use, and nobody saw it destroyed"},
@@ -108,8 +111,7 @@ func (f *Fleet) lose(ctx context.Context, run *store.Run) (store.Ending, audit.E
 		Inputs:    []receipt.File{}, Exports: []receipt.File{}, Mounts: []receipt.Mount{}, Trusted: []receipt.Component{}, Assumptions: []string{},
 	}
 	f.supervisor.Testify(r)
-	_ = f.Artifacts.Abandon(ctx, run.Tenant, run.ID) // or else a prune does, a day later
-	text, _ := r.Sign(f.Store.SigningKeys())         // the key is in memory
+	text, _ := r.Sign(f.Store.SigningKeys()) // the key is in memory
 	e, trail := audit.OfReceipt(r, lostReason), f.trailOf(run)
 	e.Tenant, e.Sandbox, e.Caller = trail.Tenant, trail.Sandbox, trail.Caller
 	return store.Ending{ID: r.ID, Outcome: string(r.Outcome), Reason: lostReason, At: time.Now(), Receipt: text}, e

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -120,7 +121,8 @@ func (f *Fleet) renameShared(ctx context.Context, t *tenant, change func(names) 
 		c.Lock()
 		next, orphans, err := c.renamed(change)
 		r, before := store.Renaming{Was: c.namesVersion}, c.names.bySnapshot()
-		if c.Unlock(); err != nil {
+		same := maps.EqualFunc(next, c.names, maps.Equal)
+		if c.Unlock(); err != nil || same {
 			return nil, err
 		}
 		for id := range next.bySnapshot() {

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
@@ -42,11 +44,15 @@ func (f *Fleet) publish(t *tenant, k *kept) error {
 		return err
 	})
 	var written []string
-	for digest, object := range objects {
-		if err == nil && strings.HasSuffix(object, k.ID) {
-			written = append(written, object)
-			err = f.sharing.bucket.Write(ctx, layerKey(t.name, object), built.copier(digest))
+	var size int64
+	for _, l := range built.Layers {
+		if object := objects[l.Digest]; err == nil && strings.HasSuffix(object, k.ID) && !slices.Contains(written, object) {
+			written, size = append(written, object), size+l.Size
+			err = f.sharing.bucket.Write(ctx, layerKey(t.name, object), built.copier(l.Digest))
 		}
+	}
+	if err == nil {
+		err = f.noteStored(t, size)
 	}
 	if t.catalog.Lock(); k.Lineage.Built != "" {
 		k.image = &sharedImage{built.Image, objects}
@@ -62,7 +68,7 @@ func (f *Fleet) publish(t *tenant, k *kept) error {
 		k.strays = written // this server was taken for dead, and may have written them after the sweep
 	} else if err == nil {
 		f.noteCached(t, k)
-		err = f.refresh(ctx, t)
+		_ = f.refresh(ctx, t) // it is committed all the same, and the next use brings it into the catalog
 	}
 	return f.unshared(ctx, err)
 }
@@ -76,9 +82,15 @@ func (f *Fleet) commit(k *kept, body *keptBody) error {
 	if k.Paused != nil {
 		sandbox = k.Sandbox
 	}
-	return f.asOwner(func(ctx context.Context, _ string) error {
-		return f.Store.CommitKept(ctx, k.row(), sandbox, k.Named, text)
-	})
+	for ; ; time.Sleep(100 * time.Millisecond) {
+		err := f.asOwner(func(ctx context.Context, _ string) error {
+			return f.Store.CommitKept(ctx, k.row(), sandbox, k.Named, text)
+		})
+		// A sandbox must not go on while its pause may be on record. The lease bounds the wait.
+		if inDoubt := store.IsAway(err) || errors.Is(err, context.DeadlineExceeded); !inDoubt || sandbox == "" || !f.Replica.Shares || f.isCutOff() {
+			return err
+		}
+	}
 }
 
 // spendPause comes before a paused sandbox goes on. From then no server resumes it from that snapshot,

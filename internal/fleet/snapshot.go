@@ -109,12 +109,14 @@ func (b *Sandbox) Snapshot(ctx context.Context, name string, memory bool) (_ Sna
 	if err != nil {
 		return Snapshot{}, err
 	}
-	if err = f.keep(t, k); err == nil && name != "" {
-		err = f.name(ctx, t, k, naming)
-	}
-	if err != nil {
+	if err := f.keep(t, k); err != nil {
 		f.dropAll(t, []*kept{k})
 		return Snapshot{}, err
+	} else if name != "" {
+		if err := f.name(ctx, t, k, naming); err != nil {
+			f.dropUnnamed(t, k)
+			return Snapshot{}, err
+		}
 	}
 	f.noteKept(ctx, t, "snapshot-created", k.ID)
 	return k.describe(naming.all()), nil

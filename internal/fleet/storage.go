@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -20,15 +21,12 @@ type storage struct {
 	used, writing int64
 	counted       time.Time
 	// seen is the last [store.Account.Stored] that used has taken in.
-	seen int64
+	seen  int64
+	stale atomic.Bool
 }
 
-// forget has the next count come at once, since something has been removed.
-func (s *storage) forget() {
-	s.Lock()
-	defer s.Unlock()
-	s.counted = time.Time{}
-}
+// forget has the next count come at once, since something has been removed. It does not wait for one that is under way.
+func (s *storage) forget() { s.stale.Store(true) }
 
 // checkStorage refuses a tenant that has no room for any artifact.
 func (f *Fleet) checkStorage(t *tenant) error {
@@ -62,6 +60,9 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 	s, quota := &t.storage, f.Config().Policies.Of(t.name).Storage
 	s.Lock()
 	defer s.Unlock()
+	if s.stale.Swap(false) {
+		s.counted = time.Time{}
+	}
 	var all store.Account
 	if f.Replica.Shares && quota > 0 {
 		var err error
@@ -122,6 +123,18 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		defer s.Unlock()
 		s.writing -= more
 	}, nil
+}
+
+// noteStored tells the other replicas of bytes that this one has counted in another way.
+func (f *Fleet) noteStored(t *tenant, bytes int64) error {
+	if !f.Replica.Shares || bytes == 0 || f.Config().Policies.Of(t.name).Storage <= 0 {
+		return nil
+	}
+	_, err := f.claim(t, store.Holding{}, func(all *store.Account, _ *store.Holding) error {
+		all.Stored += bytes
+		return nil
+	})
+	return err
 }
 
 // takeIn adds what the other replicas have let the tenant store since the last time.

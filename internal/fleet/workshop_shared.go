@@ -51,6 +51,13 @@ func (f *Fleet) fetchBuilt(ctx context.Context, t *tenant, name string) error {
 	if t.catalog.Unlock(); shared == nil {
 		return nil // whoever asks the workshop for it is told
 	}
+	var size int64
+	for _, l := range shared.Layers {
+		size += l.Size
+	}
+	if f.isShortOf(size) {
+		return refuse(Unavailable, "the server's disk has no room for the template just now: try again later")
+	}
 	images, err := f.imagesOf(t.name)()
 	var image *store.Image
 	if err == nil {

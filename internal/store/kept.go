@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -77,8 +79,8 @@ func (s *Store) BeginKept(ctx context.Context, k KeptID, owner string, digests [
 	})
 }
 
-// CommitKept makes a snapshot whole, and seals its body. sandbox is that of a pause. One that is
-// unnamed goes with its process, unless [Store.SetKeptNames] comes first.
+// CommitKept makes a snapshot whole, and seals its body. sandbox is that of a pause, which is safe
+// to repeat. One that is unnamed goes with its process, unless [Store.SetKeptNames] comes first.
 func (s *Store) CommitKept(ctx context.Context, k KeptID, sandbox string, unnamed bool, body []byte) error {
 	return s.changeKept(ctx, k.Tenant, func(tx *sql.Tx, version int64) error {
 		sealed, err := s.seal(ctx, tx, k.Tenant, "kept "+k.ID, string(body))
@@ -86,7 +88,7 @@ func (s *Store) CommitKept(ctx context.Context, k KeptID, sandbox string, unname
 			return err
 		}
 		return mustAffect(tx.ExecContext(ctx, `UPDATE kept SET version = $1, state = 'whole', sandbox = $2, owner = CASE WHEN $3 THEN owner ELSE '' END, used = $4, body = $5
-			WHERE tenant = $6 AND id = $7 AND state = 'making'`, version, sandbox, unnamed, now().UnixMicro(), sealed, k.Tenant, k.ID))
+			WHERE tenant = $6 AND id = $7 AND (state = 'making' OR state = 'whole' AND sandbox = $2 AND $2 <> '')`, version, sandbox, unnamed, now().UnixMicro(), sealed, k.Tenant, k.ID))
 	})
 }
 
@@ -134,8 +136,16 @@ func (s *Store) SetKeptNames(ctx context.Context, tenant string, r Renaming) err
 		for i := 0; i < len(r.Named) && err == nil; i++ {
 			err = mustAffect(tx.ExecContext(ctx, `UPDATE kept SET owner = '' WHERE tenant = $1 AND id = $2 AND state = 'whole'`, tenant, r.Named[i]))
 		}
-		for i := 0; i < len(r.Orphans) && err == nil; i++ {
-			err = doomKept(ctx, tx, version, KeptID{tenant, r.Orphans[i]}, r.Owner, "")
+		// There may be thousands, so what they share is left to the [Store.DoomKept] of each.
+		for some := range slices.Chunk(r.Orphans, batchSize) {
+			args, places := []any{version, r.Owner, tenant}, []string{}
+			for _, id := range some {
+				args, places = append(args, id), append(places, fmt.Sprint("$", len(args)+1))
+			}
+			if err == nil {
+				_, err = tx.ExecContext(ctx, `UPDATE kept SET version = $1, state = 'doomed', owner = $2, body = ''
+					WHERE tenant = $3 AND state = 'whole' AND id IN (`+strings.Join(places, ", ")+`)`, args...)
+			}
 		}
 		return err
 	})

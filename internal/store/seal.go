@@ -28,7 +28,7 @@ func (s *Store) sealer(ctx context.Context, tx *sql.Tx) (cipher.AEAD, error) {
 	if s.key == nil {
 		text, err := os.ReadFile(s.keyFile)
 		var used bool
-		if errors.Is(err, fs.ErrNotExist) && tx != nil && tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM secrets)`).Scan(&used) == nil && !used {
+		if errors.Is(err, fs.ErrNotExist) && tx != nil && tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM secrets) OR EXISTS (SELECT 1 FROM kept WHERE body <> '')`).Scan(&used) == nil && !used {
 			text = []byte(sealFormat + randomHex(32) + "\n")
 			err = durable.Create(s.keyFile, text) // nothing may be sealed under a key that a crash could lose
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/hotcell-sandbox/hotcell/test/harness"
+	"github.com/hotcell-sandbox/hotcell/test/netlab"
 )
 
 // smallRoot writes an archive with the host's bash, which the SDK needs, and busybox for the rest.
@@ -30,8 +31,8 @@ const smallRoot = `mkdir -p root/bin root/etc && cd root && echo welcome >etc/mo
 // publish starts a registry, and returns the name of a small image there.
 func publish(t *testing.T) string {
 	t.Helper()
-	// The lab has a network of its own, in which the port is free.
-	const address = "127.0.0.1:5000"
+	// The lab has a network of its own, in which the port is free. Replicas reach this address too.
+	const address = netlab.Gateway + ":5000"
 	dir := t.TempDir()
 	config := filepath.Join(dir, "registry.yml")
 	harness.Must(t, os.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %s}}\nhttp: {addr: '%s'}\n", dir, address), 0o600))
@@ -61,7 +62,7 @@ func TestTemplates(t *testing.T) {
 	t.Parallel()
 	image := publish(t)
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
-		c.Patience = 10 * time.Minute
+		c.Patience, c.Env = 10*time.Minute, append(c.Env, "HOTCELL_INSECURE_REGISTRIES="+netlab.Gateway)
 		s := c.Serve("--offer-image", image, "--config", c.Write("policy.toml", "[tenant.default]\nnetwork = ['public.lab.test']\n"))
 		runScript(t, c, s, s.Key, "templates.test.js", "IMAGE="+image, fmt.Sprint("TASKS=", harness.Many(64)))
 		c.CheckLog()

@@ -312,7 +312,7 @@ func TestReplicasResumeWhatAnotherHasPaused(t *testing.T) {
 	k := newCluster(t, "cluster.lease = '8s'\n")
 	for i, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		b := k.at(i).create(hotcell.Options{AutoResume: true})
-		b.expect("echo kept >note", 0, "")
+		b.expect("echo kept >note; sleep 1000 & echo $! >pid", 0, "")
 		far := k.through(2, b)
 		harness.Must(t, b.Pause(t.Context()))
 		harness.Must(t, k.replicas[i].Cmd.Process.Signal(signal))
@@ -323,11 +323,29 @@ func TestReplicasResumeWhatAnotherHasPaused(t *testing.T) {
 			eventually(t, "the lease's end", func() bool { return k.at(2).call("GET /sandboxes/"+b.ID, "").status == 200 })
 		}
 		far.expect("cat note", 0, "kept\n") // with the token that it had
+		if harness.Mounted() == contract.GVisor {
+			far.expect("cat /proc/$(cat pid)/comm", 0, "sleep\n")
+		}
 		harness.Equal(t, "whether it has moved", k.home(b.ID) != k.replicas[i].Name, true)
 		harness.Must(t, far.Kill(t.Context()))
 	}
 	k.replicas[1].Start() // which removes what was frozen there
 	harness.Equal(t, "the snapshots of pauses", k.ask("SELECT count(*) FROM kept WHERE sandbox <> ''"), "0")
+}
+
+func TestReplicasNeverResumeOnePauseTwice(t *testing.T) {
+	k := newCluster(t, "")
+	b := k.at(0).create(hotcell.Options{})
+	harness.Must(t, b.PauseFiles(t.Context()))
+	// The replica dies after the resume, and before it could remove the snapshot.
+	k.ask("ALTER TABLE kept ADD CONSTRAINT stuck CHECK (state <> 'doomed')")
+	_, err := k.at(1).Connect(t.Context(), b.ID, time.Minute)
+	harness.Must(t, errors.Join(err, k.replicas[0].Cmd.Process.Kill()))
+	k.replicas[0].Wait()
+	k.replicas[0].Start()
+	k.at(0).call("POST /sandboxes/"+b.ID+"/connect", "").expect(t, 404, "not found")
+	k.ask("ALTER TABLE kept DROP CONSTRAINT stuck")
+	eventually(t, "the snapshot's removal", func() bool { return len(harness.Keys(t, k.bucket, "v1/tenants/acme/snapshots/")) == 0 })
 }
 
 func TestReplicasEraseATenantEverywhere(t *testing.T) {
