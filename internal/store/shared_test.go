@@ -20,7 +20,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
-func openShared(t *testing.T, url string) *Store {
+func openShared(t testing.TB, url string) *Store {
 	t.Helper()
 	key, err := clusterkey.New(harness.ClusterKey)
 	check(t, err)
@@ -173,4 +173,35 @@ func leases(t *testing.T, url string) {
 	first, err := live.Run(ctx, "ann", "first")
 	check(t, errors.Join(err, live.ForgetDead(ctx)))
 	same(t, first.Outcome, "failed")
+}
+
+// BenchmarkSharedLog appends from several replicas at once, each with a batch at a time, and waits for the disk.
+func BenchmarkSharedLog(b *testing.B) {
+	p := harness.PostgresOwner(b).StartPostgres("", "--fsync=on")
+	for _, c := range []struct{ replicas, batch int }{{1, 1}, {4, 1}, {4, 10}, {4, 100}} {
+		b.Run(fmt.Sprintf("replicas=%d/batch=%d", c.replicas, c.batch), func(b *testing.B) {
+			url, left := p.URL(b, "", "public"), new(atomic.Int64)
+			stores := make([]*Store, c.replicas)
+			for i := range stores {
+				stores[i] = openShared(b, url)
+			}
+			left.Store(int64(b.N))
+			b.ResetTimer()
+			var writing sync.WaitGroup
+			for _, s := range stores {
+				writing.Go(func() {
+					for entries := make([]audit.Entry, c.batch); left.Add(-1) >= 0; {
+						for i := range entries {
+							entries[i] = audit.NewEntry(new(command(audit.LocalTenant, randomHex(8))))
+						}
+						if err := s.Append(entries, true); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			}
+			writing.Wait()
+			b.ReportMetric(float64(b.N*c.batch)/b.Elapsed().Seconds(), "events/s")
+		})
+	}
 }
