@@ -149,7 +149,7 @@ func (m *Member) note(living []store.Replica) {
 		if known := m.peers[r.ID]; known != nil {
 			p.life, p.end = known.life, known.end
 		} else if r.ID != m.ID {
-			p.life, p.end = context.WithCancel(context.Background()) //nolint:gosec // Renew calls it.
+			p.life, p.end = context.WithCancel(context.Background())
 		} else {
 			continue
 		}
@@ -169,10 +169,10 @@ func (m *Member) Err() error {
 
 // Leave gives up the lease.
 func (m *Member) Leave(ctx context.Context) error {
-	if m.stop(); m.Lost.Err() != nil {
-		return nil
+	if m.stop(); m.Lost.Err() == nil {
+		return m.records.Leave(ctx)
 	}
-	return m.records.Leave(ctx)
+	return nil
 }
 
 // Peers returns the other servers that were alive at the last renewal, by name.

@@ -156,7 +156,7 @@ func (f *Fleet) adopt(ctx context.Context, t *tenant, id, from string) (settled 
 // adoptStrays gives paused sandboxes a replica, without which none would end when its time is up.
 func (f *Fleet) adoptStrays(ctx context.Context) error {
 	if !f.Replica.Shares || f.Health() != nil {
-		return nil
+		return nil //nolint:nilerr // Another replica takes them.
 	}
 	strays, err := f.Store.Strays(ctx)
 	for i := 0; i < len(strays) && err == nil; i++ {

@@ -143,6 +143,7 @@ func (s *Store) SetKeptNames(ctx context.Context, tenant string, r Renaming) err
 				args, places = append(args, id), append(places, fmt.Sprint("$", len(args)+1))
 			}
 			if err == nil {
+				//nolint:gosec // Only placeholders are joined.
 				_, err = tx.ExecContext(ctx, `UPDATE kept SET version = $1, state = 'doomed', owner = $2, body = ''
 					WHERE tenant = $3 AND state = 'whole' AND id IN (`+strings.Join(places, ", ")+`)`, args...)
 			}

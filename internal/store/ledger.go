@@ -72,15 +72,16 @@ func putRow(ctx context.Context, tx *sql.Tx, old, r *broker.Row) error {
 
 // Find implements [broker.Ledger].
 func (s *Store) Find(ctx context.Context, f broker.Filter) ([]broker.Row, error) {
-	query, args, err := ledgerQuery(f)
-	if err != nil {
+	switch query, args, err := ledgerQuery(f); {
+	case err != nil:
 		return nil, err
-	} else if f.Changing {
+	case f.Changing:
 		return all(context.WithoutCancel(ctx), s.changing, scanRow, query, args...)
-	} else if isNarrow(f) || f.Receipt != "" {
+	case isNarrow(f) || f.Receipt != "":
 		return all(ctx, s.reads, scanRow, query, args...)
+	default:
+		return all(ctx, s.searches, scanRow, query, args...)
 	}
-	return all(ctx, s.searches, scanRow, query, args...)
 }
 
 // isNarrow reports whether a filter chooses few rows, however many there are.

@@ -13,7 +13,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -180,12 +182,13 @@ conn.sendall(conn.recv(100).upper())
 		harness.Must(t, err)
 		defer conn.Close()
 		fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: 8001-%s.x\r\nE2B-Traffic-Access-Token: %s\r\nConnection: Upgrade\r\nUpgrade: shout\r\n\r\n", own.ID, own.TrafficToken)
-		lines := bufio.NewScanner(conn)
-		for lines.Scan() && lines.Text() != "" {
-		}
+		lines := bufio.NewReader(conn)
+		switched, err := http.ReadResponse(lines, nil)
+		harness.Must(t, err)
+		defer switched.Body.Close()
 		fmt.Fprintln(conn, "hello")
-		lines.Scan()
-		harness.Equal(t, "the answer", lines.Text(), "HELLO")
+		answer, _ := lines.ReadString('\n')
+		harness.Equal(t, "the answer", fmt.Sprint(switched.StatusCode, answer), "101HELLO\n")
 	})
 	t.Run("listings", func(t *testing.T) {
 		second := k.at(1).create(hotcell.Options{Metadata: map[string]string{"job": "50"}})
@@ -396,7 +399,7 @@ func TestReplicasRefuseToShareWhatTheyCannot(t *testing.T) {
 		{"X=", "--replica=second", "give each --peer-listen"},
 	} {
 		second := *c
-		second.State, second.Env = c.State+"-second", append(c.Env[:len(c.Env):len(c.Env)], refused.env)
+		second.State, second.Env = c.State+"-second", slices.Concat(c.Env, []string{refused.env})
 		r := second.Do(strings.Fields("serve --listen 127.0.0.1:0 --config "+config+" "+refused.flag)...).Expect(t, 125, "")
 		if harness.Contains(t, r.Stderr, refused.because); strings.Contains(r.Stderr, "hunter2") {
 			t.Errorf("the password is in %q", r.Stderr)
