@@ -35,12 +35,15 @@ func (s *server) announce(out io.Writer, listener net.Listener) error {
 
 	var lines strings.Builder
 	keys, err := f.Store.Keys(ctx)
-	// A replica's output goes to a log, which is no place for a key.
-	if err == nil && len(keys) == 0 && f.Replica.Link == nil {
+	switch {
+	case err != nil:
+	case f.Replica.Link != nil: // its output goes to a log, which is no place for a key
+		f.Logger.Info("`hotcell key create --tenant NAME` makes a key for all replicas")
+	case len(keys) == 0:
 		var secret string
 		_, secret, err = f.Store.CreateKey(ctx, firstTenant)
 		fmt.Fprintf(&lines, "export E2B_API_KEY=%s\n", secret)
-	} else {
+	default:
 		f.Logger.Info("E2B_API_KEY is shown only once: `hotcell key create --tenant " + firstTenant + "` makes another")
 	}
 	if err != nil {

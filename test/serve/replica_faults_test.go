@@ -227,7 +227,9 @@ func TestReplicasOutlastOneThatIsCutOff(t *testing.T) {
 	harness.Must(t, l.replicas[0].Host.Cut())
 	harness.Must(t, l.replicas[1].Host.Lose(l.address))
 	eventually(t, "the second to stop admitting", func() bool { return request(t, "GET", l.url(1)+"/health", "").status == http.StatusServiceUnavailable })
-	l.awaitLoss(first, second)
+	if l.awaitLoss(first, second); t.Failed() {
+		return // they may never exit
+	}
 	for _, r := range l.replicas[:2] {
 		harness.Equal(t, "its exit code", r.Wait(), 125)
 		harness.Contains(t, r.Stderr(), "admission has stopped", "ending every sandbox")
