@@ -103,3 +103,17 @@ func TestChartsNetworkPolicies(t *testing.T) {
 			`{"from":[{"podSelector":`+replicas+`}],"ports":[{"port":7071,"protocol":"TCP"}]}],`+
 			`"podSelector":`+replicas+`,"policyTypes":["Ingress"]}`)
 }
+
+func TestChartsPolicyOutlastsThePodsAtAnUninstall(t *testing.T) {
+	c := rig.Use(t)
+	r := c.Install(t)
+	// The finalizer stands for a pod that is slow to stop.
+	c.Apply(t, strings.NewReplacer("hostname: "+rig.Node, "hostname: nowhere", "name: slow", "name: slow, finalizers: [rig.invalid/hold]").Replace(listeningPod(r.Sandboxes, "slow")))
+	harness.Must(t, c.Command("helm", "uninstall", "hotcell", "--namespace", r.Namespace).Run())
+	c.Kubectl(t, "wait", "-n", r.Sandboxes, "--for=jsonpath={.metadata.deletionTimestamp}", "--timeout=1m", "pod/slow")
+	c.Kubectl(t, "get", "-n", r.Sandboxes, "networkpolicy/deny-all")
+	c.Kubectl(t, "patch", "-n", r.Sandboxes, "pod/slow", "--type=merge", `--patch={"metadata": {"finalizers": null}}`)
+	c.Kubectl(t, "wait", "--for=delete", "--timeout=2m", "namespace/"+r.Sandboxes)
+	r.Helm(t, "install", "podTier.enabled=true")
+	c.Kubectl(t, "get", "-n", r.Sandboxes, "networkpolicy/deny-all")
+}

@@ -74,7 +74,9 @@ podTier:
   runtimeClass: ""
   nodeSelector: {}
   # The "hard" of a ResourceQuota for that namespace.
-  quota: {}
+  quota: { pods: "500" }
+  # The "max" of a LimitRange there: the most that one sandbox may take of a node.
+  max: { memory: 16Gi, ephemeral-storage: 20Gi }
 
 nodeSelector: {}
 tolerations: []

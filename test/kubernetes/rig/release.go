@@ -4,6 +4,7 @@ package rig
 
 import (
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,9 +43,10 @@ func (c *Cluster) Install(t testing.TB, values ...string) *Release {
 	t.Helper()
 	r := c.NewRelease(t)
 	r.Helm(t, "install", append([]string{"podTier.enabled=true"}, values...)...)
-	// No pod is admitted until a controller has made this.
+	// No pod is admitted until a controller has made the one, and counted for the other.
 	harness.Must(t, c.await("kube-controller-manager", func() error {
-		return c.try("get", "--namespace", r.Sandboxes, "serviceaccount/default")
+		return errors.Join(c.try("get", "--namespace", r.Sandboxes, "serviceaccount/default"),
+			c.try("wait", "--namespace", r.Sandboxes, "--for=jsonpath={.status.used.pods}", "resourcequota/sandboxes"))
 	}))
 	return r
 }

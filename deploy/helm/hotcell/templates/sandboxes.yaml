@@ -13,9 +13,27 @@ metadata:
   name: deny-all
   namespace: {{ include "hotcell.sandboxes" . }}
   labels: {{- include "hotcell.labels" . | nindent 4 }}
+  annotations:
+    # It goes with the namespace. Helm would delete it while the pods still ran.
+    helm.sh/resource-policy: keep
 spec:
   podSelector: {}
   policyTypes: [Ingress, Egress]
+{{- if .Values.podTier.max }}
+---
+apiVersion: v1
+kind: LimitRange
+metadata:
+  name: sandboxes
+  namespace: {{ include "hotcell.sandboxes" . }}
+  labels: {{- include "hotcell.labels" . | nindent 4 }}
+spec:
+  limits:
+    - type: Container
+      max: {{- toYaml .Values.podTier.max | nindent 8 }}
+      # Sandboxes state their own. Any other pod would request the max.
+      defaultRequest: { memory: 16Mi, ephemeral-storage: 16Mi }
+{{- end }}
 {{- if .Values.podTier.quota }}
 ---
 apiVersion: v1
