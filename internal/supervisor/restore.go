@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/bundle"
@@ -57,6 +58,8 @@ func (b *Sandbox) planRestore(r *Restoring) (err error) {
 
 func checkDigest(was, now snapshot.Base) error {
 	switch {
+	case was.Digest == "" && now.Digest == "" && (was.Image != now.Image || !strings.Contains(was.Image, "@sha256:")):
+		return fmt.Errorf("%w: the node reports no digest for %s, so it may have changed: pin the template's image by digest for snapshots that must last", snapshot.ErrBound, now.Image)
 	case was.Digest != now.Digest && was.Image == contract.HostImage:
 		return fmt.Errorf("%w: it was taken on the host image, of another machine or before this one's system files changed: use a pinned image for snapshots that must last", snapshot.ErrBound)
 	case was.Digest != now.Digest:

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
@@ -22,6 +23,14 @@ func TestWhatOnlyARemoteTierTakesOrRefuses(t *testing.T) {
 	} {
 		if err := checkTraits(&c.asked, c.on); (err == nil) != (c.refused == "") || err != nil && !strings.Contains(err.Error(), c.refused) {
 			t.Errorf("%+v on %+v: got %v, want %q", c.asked, c.on, err, c.refused)
+		}
+	}
+}
+
+func TestWithNoDigestOnlyAPinnedImageIsRestored(t *testing.T) {
+	for image, refused := range map[string]bool{"python:3": true, "python@sha256:00": false} {
+		if err := checkDigest(snapshot.Base{Image: image}, snapshot.Base{Image: image}); (err != nil) != refused {
+			t.Errorf("%s: got %v", image, err)
 		}
 	}
 }
