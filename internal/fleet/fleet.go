@@ -113,7 +113,7 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 		logger.Error("the audit log is not whole", "action", e.Action, "reason", e.Reason)
 	}
 	f.Configure(config)
-	if err := cmp.Or(s.State.Keys.Prepare(), f.openBroker(ctx), f.recover(ctx), f.openVolumes(), f.openCatalogs(), f.reviveAll()); err != nil {
+	if err := cmp.Or(s.State.Keys.Prepare(), f.nameReplica(), f.openBroker(ctx), f.recover(ctx), f.openVolumes(), f.openCatalogs(), f.reviveAll()); err != nil {
 		return nil, err
 	}
 	if err := f.openReplica(ctx); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
 // A Replica is a server's part in a shared database. The zero one is that of a server on SQLite.
@@ -20,6 +21,17 @@ type Replica struct {
 	Shares bool
 	// Link is set if it may have others beside it.
 	Link *cluster.Link
+}
+
+// nameReplica lets a remote tier tell whose sandboxes are whose. The signing key comes from the
+// cluster's key, so its id is the same on every replica.
+func (f *Fleet) nameReplica() error {
+	if f.Replica.Member == nil {
+		return nil
+	}
+	signature, err := f.supervisor.State.Keys.Sign("", nil)
+	f.supervisor.Replica = &tier.Replica{Cluster: signature.Key, ID: f.Replica.ID, Alive: f.Replica.Alive}
+	return err
 }
 
 // openReplica comes once the fleet can take work.

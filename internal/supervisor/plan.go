@@ -20,7 +20,7 @@ import (
 // plan looks up on the host, and fetches, all that the contract lets in.
 func (s *Supervisor) plan(ctx context.Context, b *Sandbox, walls tier.Tier) (err error) {
 	c, id := &b.contract, b.receipt.ID
-	p := &tier.Plan{Context: ctx, ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits, Dedicated: c.Dedicated}
+	p := &tier.Plan{Context: ctx, ID: id, Folder: filepath.Join(s.State.Scratch(), id), Limits: c.Limits, Dedicated: c.Dedicated, Replica: s.Replica}
 	b.plan, b.receipt.Image = p, receipt.Image{Name: c.Image}
 	// What is quickest to refuse comes first.
 	if err := checkTraits(c, b.traits); err != nil {

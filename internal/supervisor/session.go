@@ -28,7 +28,7 @@ var (
 )
 
 // MaxLife is how long a session may last, unless its contract says less.
-const MaxLife = 30 * 24 * time.Hour
+const MaxLife = tier.MaxLife
 
 // A guest knows signals by Linux's numbers, which for these two are not those of every host.
 const sigCont, sigStop = 18, 19

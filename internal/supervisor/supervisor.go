@@ -45,6 +45,8 @@ type Supervisor struct {
 	Progress func(line string)
 	// Strict refuses a weaker enforcer for a default limit too.
 	Strict bool
+	// Replica is set on a server with a shared database, before its first sandbox.
+	Replica *tier.Replica
 
 	warden  warden
 	parents parents
@@ -262,7 +264,7 @@ func (s *Supervisor) Tend(ctx context.Context, failed func(error)) {
 	var all sync.WaitGroup
 	for _, walls := range s.Tiers {
 		if walls, ok := walls.(tier.Tending); ok {
-			all.Go(func() { walls.Tend(ctx, failed) })
+			all.Go(func() { walls.Tend(ctx, s.Replica, failed) })
 		}
 	}
 	all.Wait()

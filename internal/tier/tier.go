@@ -38,9 +38,20 @@ type Tier interface {
 // A Tending tier has orphans that no record on this host knows of.
 type Tending interface {
 	Tier
-	// Tend collects them from time to time, until ctx ends.
-	Tend(ctx context.Context, failed func(error))
+	// Tend collects them from time to time, until ctx ends. self may be nil.
+	Tend(ctx context.Context, self *Replica, failed func(error))
 }
+
+// A Replica is a server with a shared database, and so one that knows which others have died.
+type Replica struct {
+	// Cluster is the same for all that share the database.
+	Cluster, ID string
+	// Alive is true in any doubt.
+	Alive func(id string) bool
+}
+
+// MaxLife is how long a session may last, and a remote sandbox with no timeout.
+const MaxLife = 30 * 24 * time.Hour
 
 // Traits are true of a tier on any host, so they are known before it has a sandbox.
 type Traits struct {
@@ -105,6 +116,8 @@ type Plan struct {
 	ID string
 	// Tenant is set on a server. A wall shares the processors among tenants before sandboxes.
 	Tenant string
+	// Replica is set on a server with a shared database.
+	Replica *Replica
 	// Folder is a path on the host's disk that a wall may make, and must then remove.
 	Folder string
 	// Cache, if set, is a folder of the tenant's own, for what a wall derives from an image that is private.

@@ -40,7 +40,7 @@ func TestChartsReplicasRunSandboxes(t *testing.T) {
 		{"privileged", contract.Container, nil},
 		{"userNamespace", contract.Container, nil},
 		{"restricted", contract.Process, nil},
-		{"restricted", contract.Pod, []string{"podTier.enabled=true", "config=pool = 0\ntemplate.base = '" + rig.Busybox + "'"}},
+		{"restricted", contract.Pod, []string{"podTier.enabled=true", "config=pool = 0\ntenant.acme.limits.disk = '200m'\ntemplate.base = '" + rig.Busybox + "'"}},
 	} {
 		name := strings.ToLower(test.profile) + "_" + string(test.tier)
 		t.Run(name, func(t *testing.T) {

@@ -9,13 +9,16 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
+	"github.com/hotcell-sandbox/hotcell/test/kubernetes/rig"
 )
 
 // Not parallel, since it opens the network of every sandbox.
@@ -60,6 +63,31 @@ func TestPodIsRefusedIfAWebhookGivesItAToken(t *testing.T) {
 	})
 	harness.Contains(t, u.sh("ls /token").Expect(t, 125, "").Stderr, "admission changed the pod's spec.containers[0].volumeMounts")
 	u.expectNoPod()
+}
+
+func TestPodsAgentCannotBeCoveredThroughALink(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	harness.Must(t, os.Chmod(u.Write("impostor", "#!/bin/sh\necho impostor >&2\n"), 0o755))
+	u.sh("/run/hotcell/agent 2>&1; awk '/^Seccomp_filters:/ {print $2}' /proc/self/status",
+		"--image="+rig.Linked, "--input=impostor:/var/run/hotcell/agent").Expect(t, 0, "impostor\n2\n")
+}
+
+func TestPodIsRefusedAVolumeThatItCouldFill(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	harness.Contains(t, u.sh("touch /data/open/x && echo wrote", "--image="+rig.WithVolume).Expect(t, 125, "").Stderr, `"/data"`, "ignore_image_defined_volumes")
+	u.expectNoPod()
+}
+
+func TestPodCannotTakeAWholeNode(t *testing.T) {
+	t.Parallel()
+	u := newPodUser(t)
+	u.Env = append(u.Env, "HOTCELL_POD_NODE_SELECTOR=pool=none", "HOTCELL_POD_START_TIMEOUT=5s")
+	for flag, said := range map[string]string{"--memory=250g": "memory usage per Container is 16Gi", "--disk=1024g": "ephemeral-storage usage per Container is 20Gi"} {
+		harness.Contains(t, u.sh("true", flag, "--best-effort").Expect(t, 125, "").Stderr, said, "ask for less memory or disk")
+	}
+	harness.Equal(t, "the quota of pods", u.cluster.Kubectl(t, "get", "-n", u.namespace, "resourcequota/sandboxes", "-o=jsonpath={.spec.hard.pods}"), "500")
 }
 
 // The nodes have no kubelet, so a pod that is bound to one stays there, even once it is deleted.
@@ -131,4 +159,19 @@ func TestOrphanedPodsAreCollected(t *testing.T) {
 	})
 	harness.Must(t, stdin.Close())
 	wait().Expect(t, 0, "")
+}
+
+// The node stops the agent, as a workload could where its kernel lets it.
+func TestADeadReplicasRunningPodIsCollected(t *testing.T) {
+	slowPodTest(t)
+	u := newPodUser(t)
+	u.Env = append(u.Env, harness.DatabaseEnv(harness.PostgresOwner(t).StartPostgres(rig.HostAddress).URL(t, rig.HostAddress, "orphans"))...)
+	server, client := u.servePods(rig.Busybox)
+	_, err := client.Create(t.Context(), hotcell.Options{Template: "pod"})
+	harness.Must(t, err)
+	_, container, _ := strings.Cut(u.pods(".status.containerStatuses[0].containerID")[0], "://")
+	u.cluster.OnNode(t, "ctr -n k8s.io tasks kill --signal STOP "+container)
+	harness.Must(t, server.Cmd.Process.Kill())
+	u.Serve("--pool=0") // it takes the place of the first
+	harness.Eventually(t, 2*time.Minute, "the pod to go", func() bool { return len(u.pods(".metadata.name")) == 0 })
 }

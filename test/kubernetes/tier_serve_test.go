@@ -3,6 +3,7 @@
 package kubernetes_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -18,13 +19,15 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 	"github.com/hotcell-sandbox/hotcell/test/kubernetes/rig"
+	"github.com/hotcell-sandbox/hotcell/test/netlab"
 )
 
 // servePods starts a server whose template "pod" runs an image on the tier, with more lines of a contract.
+// The node's disk could not give the default 10 GiB.
 func (u *podUser) servePods(image string, more ...string) (*harness.Server, *hotcell.Client) {
 	u.t.Helper()
-	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n%s\n[limits]\nmemory = '256m'\n", image, strings.Join(more, "\n")))
-	server := u.Serve("--template=pod=pod.toml", "--pool=0")
+	u.Write("pod.toml", fmt.Sprintf("tier = 'pod'\nimage = %q\n%s\n[limits]\nmemory = '256m'\ndisk = '200m'\n", image, strings.Join(more, "\n")))
+	server := u.Serve("--template=pod=pod.toml", "--pool=0", "--best-effort")
 	client, err := hotcell.New(hotcell.Config{URL: server.URL, Key: server.Key})
 	harness.Must(u.t, err)
 	return server, client
@@ -79,16 +82,48 @@ func TestPodSession(t *testing.T) {
 	u.expectNoPod()
 }
 
-// The node has no image with an interpreter, so the host's bash is lent.
-func TestPodRunsCells(t *testing.T) {
-	slowPodTest(t)
-	libraries, err := exec.Command("ldd", "/bin/bash").Output()
+// lendProgram returns a contract's line that lends one of the host's, since the node has only busybox.
+func lendProgram(t *testing.T, name string) string {
+	t.Helper()
+	libraries, err := exec.Command("ldd", "/bin/"+name).Output()
 	harness.Must(t, err)
-	inputs := "'/bin/bash:/usr/local/bin/bash'"
+	inputs := fmt.Sprintf("'/bin/%s:/usr/local/bin/%[1]s'", name)
 	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(string(libraries), -1) {
 		inputs += fmt.Sprintf(", '%s:%[1]s'", library)
 	}
-	_, client := newPodUser(t).servePods(rig.Busybox, "input = ["+inputs+"]")
+	return "input = [" + inputs + "]"
+}
+
+func TestPodSessionUsesASecretOverTLS(t *testing.T) {
+	slowPodTest(t)
+	harness.Need(t, "curl")
+	const name, secret = "secure.test", "the-real-token-7001"
+	authority, err := netlab.NewAuthority("rig")
+	harness.Must(t, err)
+	certificate, err := authority.Issue(time.Hour, name)
+	harness.Must(t, err)
+	listener, err := tls.Listen("tcp", rig.HostAddress+":0", &tls.Config{Certificates: []tls.Certificate{certificate}})
+	harness.Must(t, err)
+	defer listener.Close()
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprintln(w, "authorized:", r.Header.Get("Authorization") == "Bearer "+secret)
+		}))
+	}()
+	host := strings.Replace(listener.Addr().String(), rig.HostAddress, name, 1)
+
+	u := newPodUser(t)
+	u.Env = append(u.Env, "TOKEN="+secret, "SSL_CERT_FILE="+u.Write("authority.pem", string(authority.PEM())))
+	_, client := u.servePods(rig.Busybox, lendProgram(t, "curl"),
+		fmt.Sprintf("[network]\nresolve = {%q = %q}\n[[network.allow]]\nhost = %q\nsecret = 'TOKEN'", name, rig.HostAddress, host))
+	box, err := client.Create(t.Context(), hotcell.Options{Template: "pod"})
+	harness.Must(t, err)
+	harness.Equal(t, "the answer", shellIn(t, box, `test "$TOKEN" != `+secret+` && curl -sS -H "Authorization: Bearer $TOKEN" https://`+host), "authorized: true\n")
+}
+
+func TestPodRunsCells(t *testing.T) {
+	slowPodTest(t)
+	_, client := newPodUser(t).servePods(rig.Busybox, lendProgram(t, "bash"))
 	box, err := client.Create(t.Context(), hotcell.Options{Template: "pod"})
 	harness.Must(t, err)
 	var ran *hotcell.Execution
@@ -140,10 +175,12 @@ func TestPodReachesOnlyTheGateway(t *testing.T) {
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	u.Write("broker.toml", fmt.Sprintf("[operation.ask]\nmethod = 'GET'\nurl = %q\n", service.URL))
 
+	// "no route" means something only if the node has one, and the same command works by name.
+	harness.Contains(t, u.cluster.OnNode(t, "busybox wget -qO- "+service.URL), rig.HostAddress)
 	r := u.sh(strings.NewReplacer("PORT", port, "ADDRESS", rig.HostAddress).Replace(`
-		wget -qO- http://allowed.test:PORT; echo
+		timeout 10 wget -qO- http://allowed.test:PORT; echo
 		wget -qO- http://other.test:PORT 2>&1 | grep -o 403
-		timeout 3 wget -qO- http://ADDRESS:PORT 2>/dev/null || echo no route
+		timeout 10 wget -qO- http://ADDRESS:PORT 2>/dev/null || echo no route
 		wget -qO- --post-data '{}' $HOTCELL_BROKER/ask | grep -o ADDRESS
 		head -1 $SSL_CERT_FILE`),
 		"--allow=allowed.test:"+port, "--resolve=allowed.test="+rig.HostAddress, "--broker=broker.toml", "--operation=ask")

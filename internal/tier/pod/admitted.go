@@ -18,13 +18,17 @@ import (
 var harmless = [...]string{
 	// Where and when it runs. None of these overrides an affinity.
 	"nodeSelector", "tolerations", "topologySpreadConstraints", "schedulerName", "schedulingGates",
-	"priority", "priorityClassName", "preemptionPolicy", "overhead", "activeDeadlineSeconds",
+	"priority", "priorityClassName", "preemptionPolicy", "overhead",
 	// No token is mounted, and the node keeps what it pulls with.
 	"serviceAccount", "serviceAccountName", "imagePullSecrets", "imagePullPolicy",
 	"terminationMessagePath", "terminationMessagePolicy", "resizePolicy",
-	// The defaults of a LimitRange.
-	"cpu", "ephemeral-storage",
+	// The default of a LimitRange.
+	"cpu",
 }
+
+// harmlessNotes lists the annotations that admission may add, which only record what it did. Others
+// can give a pod a second network, or change its runtime's wall.
+var harmlessNotes = [...]string{"kubernetes.io/limit-ranger"}
 
 // checkAdmitted fails if a webhook has given the pod a token, a sidecar, a host namespace or
 // anything else that was not in its manifest, or has taken something away.
@@ -38,8 +42,18 @@ func checkAdmitted(manifest object, pod *kube.Pod) error {
 		return err
 	}
 	changed := difference("spec", asked.Spec, pod.Spec)
-	if pod.Metadata.Labels[labelKey] != labelValue {
-		changed = "metadata.labels"
+	for key, value := range asked.Metadata.Labels {
+		if pod.Metadata.Labels[key] != value {
+			changed = "metadata.labels"
+		}
+	}
+	for _, notes := range []map[string]string{asked.Metadata.Annotations, pod.Metadata.Annotations} {
+		for key := range notes {
+			was, sent := asked.Metadata.Annotations[key]
+			if (!sent || pod.Metadata.Annotations[key] != was) && !slices.Contains(harmlessNotes[:], key) {
+				changed = "annotation " + key
+			}
+		}
 	}
 	if changed != "" {
 		return unavailable(fmt.Errorf("the cluster's admission changed the pod's %s", changed), "exempt the sandboxes' namespace from mutating webhooks and policies")

@@ -58,9 +58,28 @@ func (w *wall) folders() []string {
 	return all
 }
 
-// weighWorkspace returns about how much of a disk its copy will take.
-func (w *wall) weighWorkspace() (size int64, err error) {
-	if folder := w.plan.Workspace; folder != nil {
+// weighInputs returns about how much of a disk their copies will take.
+func (w *wall) weighInputs(ctx context.Context) (size int64, _ error) {
+	for _, in := range w.plan.Inputs {
+		var more int64
+		info, err := os.Lstat(in.Source)
+		if err == nil && in.Folder {
+			var folder *workspace.Folder
+			if folder, err = workspace.Inspect(ctx, in.Source, nil); err == nil {
+				more, err = weigh(folder)
+			}
+		}
+		if err != nil {
+			return 0, fmt.Errorf("cannot copy %s to the pod: %w", in.Path, err)
+		}
+		size += info.Size() + more
+	}
+	return size, nil
+}
+
+// weigh does so for a folder, which may be nil.
+func weigh(folder *workspace.Folder) (size int64, err error) {
+	if folder != nil {
 		const block = 4096
 		if _, err = folder.Walk(func(_ string, info fs.FileInfo, _ io.Reader) error { size += info.Size() + block; return nil }); err != nil {
 			return 0, folder.CannotCopy(err)

@@ -8,11 +8,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/tier"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/pod/kube"
 )
 
 // A pod whose maker has died stops by itself: its containers exit when their stream ends, or when
-// none comes. So no hotcell needs to know which others are alive, and none deletes a pod that runs.
+// none comes. But a workload may be able to stop its agent, so a replica, which knows who has died,
+// also deletes the pods of the dead that still run.
 
 const (
 	sweepPeriod = time.Minute
@@ -41,19 +43,29 @@ func isOrphan(pod *kube.Pod, now time.Time) bool {
 	return now.Sub(since) > margin
 }
 
-func (s *settings) sweep(ctx context.Context) (failures error) {
+func (s *settings) sweep(ctx context.Context, self *tier.Replica) (failures error) {
 	ctx, cancel := context.WithTimeout(ctx, sweepPeriod)
 	defer cancel()
-	err := s.client.Each(ctx, labelKey+"="+labelValue, "status.phase!=Running", func(pod *kube.Pod, now time.Time) {
-		if failures == nil && isOrphan(pod, now) {
-			failures = s.client.Delete(ctx, pod.Metadata.Name)
-		}
-	})
-	return errors.Join(err, failures)
+	collect := func(labels, fields string, orphaned func(*kube.Pod, time.Time) bool) {
+		err := s.client.Each(ctx, labelKey+"="+labelValue+labels, fields, func(pod *kube.Pod, now time.Time) {
+			if ctx.Err() == nil && orphaned(pod, now) {
+				failures = errors.Join(failures, s.client.Delete(ctx, pod.Metadata.Name))
+			}
+		})
+		failures = errors.Join(failures, err)
+	}
+	collect("", "status.phase!=Running", isOrphan)
+	if self != nil {
+		collect(","+clusterKey+"="+clusterLabel(self), "", func(pod *kube.Pod, _ time.Time) bool {
+			maker := pod.Metadata.Labels[replicaKey]
+			return maker != "" && pod.Metadata.DeletionTimestamp.IsZero() && !self.Alive(maker)
+		})
+	}
+	return failures
 }
 
 // Tend implements [tier.Tending]. It does nothing where the tier is not set up.
-func (t *Tier) Tend(ctx context.Context, failed func(error)) {
+func (t *Tier) Tend(ctx context.Context, self *tier.Replica, failed func(error)) {
 	s, err := t.settings()
 	if err != nil {
 		return
@@ -61,7 +73,7 @@ func (t *Tier) Tend(ctx context.Context, failed func(error)) {
 	t.tended.Store(true)
 	defer t.tended.Store(false)
 	for {
-		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
+		if err := s.sweep(ctx, self); err != nil && ctx.Err() == nil {
 			failed(err)
 		}
 		select {

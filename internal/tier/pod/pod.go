@@ -8,6 +8,7 @@ package pod
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -69,6 +70,9 @@ type wall struct {
 	plan  *tier.Plan
 	name  string
 	facts tier.Facts
+	// agentDir has the volume of [inside.OwnDir] again. By a link in the image, an input or a
+	// VOLUME could cover the agent at any path that its caller could know.
+	agentDir string
 	// lent lists the read-only files, in the order of their numbers.
 	lent []loan
 	// ports are those on which the agent listens for the gateway.
@@ -89,7 +93,7 @@ type wall struct {
 
 // Prepare implements [tier.Tier].
 func (t *Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
-	w := &wall{plan: plan, name: "hotcell-" + strings.ToLower(plan.ID), sweeps: !t.tended.Load()}
+	w := &wall{plan: plan, name: "hotcell-" + strings.ToLower(plan.ID), agentDir: "/.hotcell-" + rand.Text(), sweeps: !t.tended.Load()}
 	if plan.Image.Account.UID == 0 {
 		return nil, errors.New("a pod runs under the restricted profile, which has no root: drop --user root, or use another tier")
 	} else if w.settings, err = t.settings(); err != nil {

@@ -5,7 +5,10 @@ package pod
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +54,7 @@ func expect(t *testing.T, what string, err error, part string) {
 func TestAdmissionMayOnlyAddWhatIsHarmless(t *testing.T) {
 	w, err := prepare(func(p *tier.Plan) { p.Dedicated = true })
 	expect(t, "prepare", err, "")
-	manifest := w.manifest(0)
+	manifest := w.manifest(0, 0)
 	sent, err := json.Marshal(manifest)
 	expect(t, "encode", err, "")
 	const spec, container = `"spec":{`, `"name":"sandbox",`
@@ -79,11 +82,60 @@ func TestAdmissionMayOnlyAddWhatIsHarmless(t *testing.T) {
 		{`"readOnly":true`, `"readOnly":{}`, "readOnly"},
 		{`"namespaceSelector":{},`, ``, "namespaceSelector"},
 		{`"labels":{"app`, `"labels":{"other`, "metadata.labels"},
+		{`"annotations":{`, `"annotations":{"kubernetes.io/limit-ranger":"set cpu",`, ""},
+		{`"annotations":{`, `"annotations":{"k8s.v1.cni.cncf.io/networks":"lan",`, "annotation k8s.v1.cni.cncf.io/networks"},
+		{`"annotations":{`, `"annotations":{"io.katacontainers.config.hypervisor.path":"",`, "annotation io.katacontainers"},
+		{`"hotcell.dev/start-timeout":"60"`, ``, "annotation hotcell.dev/start-timeout"},
+		{`"default-scheduler"`, `"other"`, "spec.schedulerName"},
 	} {
 		if !strings.Contains(string(sent), c.old) {
 			t.Fatalf("the manifest has no %s", c.old)
 		}
 		expect(t, c.now, checkAdmitted(manifest, decode[*kube.Pod](t, strings.ReplaceAll(string(sent), c.old, c.now))), c.refused)
+	}
+}
+
+func TestWhatTheManifestBounds(t *testing.T) {
+	for _, c := range []struct {
+		change func(*tier.Plan)
+		part   string
+	}{
+		{func(p *tier.Plan) { p.Dedicated = true }, `"operator":"In","values":["hotcell-sandbox","hotcell"]`},
+		{func(p *tier.Plan) { p.Limits.Timeout = contract.None }, fmt.Sprint(`"activeDeadlineSeconds":`, 30*24*3600+60+7200)},
+		{func(p *tier.Plan) { p.Limits.Disk = 1 << 20 }, fmt.Sprintf(`"ephemeral-storage":"%d"`, 1000+agentRoom)},
+		{func(p *tier.Plan) { p.Limits.Disk = 8 << 30 }, fmt.Sprintf(`"ephemeral-storage":"%d"`, 9<<30+64<<20+1000+agentRoom)},
+		{func(p *tier.Plan) { p.Limits.Disk = 8 << 30 }, fmt.Sprintf(`"ephemeral-storage":"%d"`, 9<<30+64<<20+1000+agentRoom+logRoom)},
+	} {
+		w, err := prepare(c.change)
+		expect(t, "prepare", err, "")
+		if sent, _ := json.Marshal(w.manifest(0, 1000)); !strings.Contains(string(sent), c.part) {
+			t.Errorf("no %s in %s", c.part, sent)
+		}
+	}
+}
+
+func TestInputsAreWeighed(t *testing.T) {
+	const size = 1 << 20
+	dir := t.TempDir()
+	file := filepath.Join(dir, "file")
+	expect(t, "write", os.WriteFile(file, make([]byte, size), 0o600), "")
+	w, err := prepare(func(p *tier.Plan) {
+		p.Inputs = []*input.Input{{Source: file, Path: "/a"}, {Source: dir, Path: "/b", Folder: true}}
+	})
+	expect(t, "prepare", err, "")
+	if got, err := w.weighInputs(t.Context()); got/size != 2 || err != nil {
+		t.Errorf("got %d, %v", got, err)
+	}
+}
+
+func TestTheAgentsPathCannotBeForeseen(t *testing.T) {
+	command := func() string {
+		w, err := prepare(func(*tier.Plan) {})
+		expect(t, "prepare", err, "")
+		return fmt.Sprint(w.manifest(0, 0)["spec"].(object)["containers"].(list)[0].(object)["command"])
+	}
+	if one := command(); one == command() {
+		t.Errorf("two pods of one id run %s", one)
 	}
 }
 

@@ -26,7 +26,7 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 		return nil, err
 	}
 	if w.sweeps {
-		w.sweeping.Go(func() { _ = w.sweep(context.WithoutCancel(ctx)) }) // the next run tries again
+		w.sweeping.Go(func() { _ = w.sweep(context.WithoutCancel(ctx), nil) }) // the next run tries again
 	}
 	if err := w.create(ctx); err != nil {
 		return nil, err
@@ -37,11 +37,15 @@ func (w *wall) Build() (io.ReadWriteCloser, error) {
 }
 
 func (w *wall) create(ctx context.Context) error {
-	copied, err := w.weighWorkspace()
+	copied, err := weigh(w.plan.Workspace)
 	if err != nil {
 		return err
 	}
-	manifest := w.manifest(copied)
+	lent, err := w.weighInputs(ctx)
+	if err != nil {
+		return err
+	}
+	manifest := w.manifest(copied, lent)
 	// Not given up halfway, or the pod might appear after it had been deleted.
 	pod, err := w.client.Create(context.WithoutCancel(ctx), manifest)
 	code := kube.Code(err)
@@ -59,6 +63,10 @@ func explain(what string, err error) error {
 		return err
 	case code == 0 || code == http.StatusUnauthorized:
 		return unavailable(err, "check that the API server is up, and that hotcell's credentials are current")
+	case code == http.StatusForbidden && strings.Contains(err.Error(), "maximum ") && strings.Contains(err.Error(), " usage per "):
+		return fmt.Errorf("%w: ask for less memory or disk, or raise the max of the namespace's LimitRange, which is the chart's podTier.max", err)
+	case code == http.StatusForbidden && strings.Contains(err.Error(), "exceeded quota"):
+		return unavailable(err, "wait for other sandboxes to end, or raise the namespace's ResourceQuota, which is the chart's podTier.quota")
 	case code == http.StatusForbidden:
 		return unavailable(err, "give hotcell the Helm chart's Role, and check the namespace's quota and admission rules")
 	default:
@@ -173,7 +181,7 @@ func (w *wall) furnish(ctx context.Context, pod *kube.Pod, channel io.ReadWriter
 func (w *wall) greet(_ context.Context, pod *kube.Pod, channel io.ReadWriter) error {
 	p := w.plan
 	report, err := ask(channel, func() error {
-		return wire.Write(channel, inside.Order{Version: inside.Version, Limits: p.Limits, Session: p.Session, Ports: w.ports})
+		return wire.Write(channel, inside.Order{Version: inside.Version, Folders: w.writable(), Limits: p.Limits, Session: p.Session, Ports: w.ports})
 	})
 	w.facts.ImageDigest = digest(pod.Container(sandboxContainer))
 	p.Image.ForgetContent()

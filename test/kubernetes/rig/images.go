@@ -28,6 +28,10 @@ import (
 const (
 	// Busybox is an image on the node. No registry has it.
 	Busybox = "rig.invalid/busybox:1"
+	// Linked is [Busybox] with Debian's link from /var/run to /run, and a VOLUME that only root may write.
+	Linked = "rig.invalid/linked:1"
+	// WithVolume has the VOLUME /data, with a folder in it that anyone may write.
+	WithVolume = "rig.invalid/volume:1"
 
 	pause           = "rig.invalid/pause:1"
 	agentRepository = "rig.invalid/hotcell"
@@ -48,7 +52,12 @@ func (c *Cluster) importImages() error {
 	base, err2 := busyboxLayer(c.path("payload", "bin", "busybox"))
 	top, err3 := layer(file{tar.Header{Name: "usr/local/bin/hotcell", Mode: 0o755}, hotcell})
 	listed, err4 := shell(ctr+"list --quiet", nil)
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	extras, err5 := layer(
+		file{Header: tar.Header{Name: "run", Typeflag: tar.TypeDir, Mode: 0o755}},
+		file{Header: tar.Header{Name: "var/run", Typeflag: tar.TypeSymlink, Linkname: "/run"}},
+		file{Header: tar.Header{Name: "data/open", Typeflag: tar.TypeDir, Mode: 0o777}},
+	)
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return err
 	}
 	c.agent = fmt.Sprintf("%s:%.8x", agentRepository, sha256.Sum256(hotcell))
@@ -61,6 +70,8 @@ func (c *Cluster) importImages() error {
 	}{
 		{pause, v1.Config{Entrypoint: []string{"/bin/sleep", "inf"}, User: "65535:65535"}, []v1.Layer{base}},
 		{Busybox, v1.Config{Cmd: []string{"sh"}, Env: env}, []v1.Layer{base}},
+		{Linked, v1.Config{Env: env, Volumes: map[string]struct{}{"/closed": {}}}, []v1.Layer{base, extras}},
+		{WithVolume, v1.Config{Env: env, Volumes: map[string]struct{}{"/data": {}}}, []v1.Layer{base, extras}},
 		{c.agent, v1.Config{Entrypoint: []string{"/usr/local/bin/hotcell"}, Env: env, User: "65532:65532"}, []v1.Layer{base, top}},
 	} {
 		if slices.Contains(strings.Fields(listed), wanted.name) {

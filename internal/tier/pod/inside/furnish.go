@@ -54,7 +54,7 @@ func copySelf() error {
 		return err
 	}
 	defer from.Close()
-	to, err := os.OpenFile(AgentPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o555)
+	to, err := os.OpenFile(path.Join(OwnDir, AgentFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o555)
 	if err != nil {
 		return err
 	}

@@ -30,13 +30,14 @@ const (
 const (
 	OwnDir     = "/run/hotcell"
 	ScratchDir = "/run/hotcell-scratch"
-	AgentPath  = OwnDir + "/agent"
+	// AgentFile is in OwnDir.
+	AgentFile = "agent"
 	// LentFolder, in OwnDir, holds the read-only files under their numbers.
 	LentFolder = "lent"
 )
 
 // Version changes when the agent image and the host could misunderstand each other.
-const Version = 1
+const Version = 2
 
 // attachPatience is how long a container waits for its maker, who may have died.
 const attachPatience = 2 * time.Minute
@@ -46,7 +47,7 @@ type Order struct {
 	Version int
 	// Targets are addresses at which something listens, and which the pod must not reach.
 	Targets []string `json:",omitempty"`
-	// Folders are to be made in the scratch.
+	// Folders are those of the scratch: the first container makes them, and the second has them as mounts.
 	Folders []string `json:",omitempty"`
 
 	Limits  contract.Limits

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
@@ -22,7 +23,11 @@ func serve(host io.ReadWriter, order *Order) error {
 	limits := &order.Limits
 	// FileSize also bounds the termination log, which is a file on the node that anyone may write.
 	config := &agent.Config{OneID: true, OpenFiles: uint64(limits.OpenFiles), Processes: uint64(limits.Pids), FileSize: local.MaxFileSize(limits)}
-	if err := listen(config, order.Ports); err != nil {
+	if mounts, err := mountinfo.GetMounts(nil); err != nil {
+		return refuse(host, fmt.Errorf("list the mounts: %w", err))
+	} else if err := checkMounts(mounts, append(order.Folders, ScratchDir), unix.Access); err != nil {
+		return refuse(host, err)
+	} else if err := listen(config, order.Ports); err != nil {
 		return refuse(host, fmt.Errorf("listen for the gateway: %w", err))
 	} else if err := agent.InstallFilter(local.Filters(config, order.Session, seccomp.Container())); err != nil {
 		return refuse(host, err)

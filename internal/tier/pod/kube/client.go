@@ -111,7 +111,7 @@ func (c *Client) call(ctx context.Context, method, target string, body, reply an
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	response, err := c.send(ctx, method, target, body)
-	for Code(err) == http.StatusTooManyRequests && rest(ctx) {
+	for isBusy(err) && rest(ctx) {
 		response, err = c.send(ctx, method, target, body)
 	}
 	if err != nil {
@@ -120,6 +120,12 @@ func (c *Client) call(ctx context.Context, method, target string, body, reply an
 	defer response.Body.Close()
 	now, _ := http.ParseTime(response.Header.Get("Date")) // without it, nothing looks old
 	return now, json.NewDecoder(response.Body).Decode(reply)
+}
+
+// isBusy is also true where pods that are made at once have raced to count toward a ResourceQuota.
+func isBusy(err error) bool {
+	code := Code(err)
+	return code == http.StatusTooManyRequests || code == http.StatusConflict && strings.Contains(err.Error(), "resourcequotas")
 }
 
 // rest waits before a retry, and reports whether there is still time for one.

@@ -105,3 +105,14 @@ func TestAStreamKeepsItsChannelsApart(t *testing.T) {
 		t.Errorf("stdout is %q, stderr has %d bytes, and broken is %v", got, len(stream.Words()), stream.Broken())
 	}
 }
+
+func TestOnlyARaceForTheQuotaIsTriedAgain(t *testing.T) {
+	var calls atomic.Int32
+	c := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusConflict)
+		fmt.Fprintf(w, `{"message": %q}`, []string{"the pod already exists", "Operation cannot be fulfilled on resourcequotas"}[calls.Add(1)%2])
+	})
+	if _, err := c.Create(t.Context(), "pod"); calls.Load() != 2 || Code(err) != http.StatusConflict {
+		t.Errorf("after %d calls: %v", calls.Load(), err)
+	}
+}
