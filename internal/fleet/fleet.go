@@ -142,11 +142,20 @@ func (f *Fleet) Try(ctx context.Context) (contract.Limits, []string, error) {
 			return contract.Limits{}, nil, fmt.Errorf("the %s tier runs only images: name one with --template %s=IMAGE", c.Tier, Base)
 		}
 	}
+	defaults := supervisor.WithSessionDefaults(*c, config.Room.Tiers[c.Tier]).Limits
+	if config.Room.Tiers[c.Tier].Remote {
+		// Its node reserves the disk, and may not have the default's. This is just too much for a tmpfs.
+		c.Limits.Disk = defaults.Memory/2 + 1
+	}
 	trial, err := f.supervisor.Open(ctx, c, newID(), supervisor.Results{})
 	if err != nil {
 		return contract.Limits{}, nil, err
 	}
-	return trial.Limits(), trial.Notices(), trial.Discard()
+	limits := trial.Limits()
+	if c.Limits.Disk != 0 {
+		limits.Disk = defaults.Disk
+	}
+	return limits, trial.Notices(), trial.Discard()
 }
 
 // makeRoom counts one more sandbox, which has been admitted, until leave is called. An unused
