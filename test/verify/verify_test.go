@@ -142,17 +142,18 @@ func TestDoctorAgreesWithRuns(t *testing.T) {
 		}
 		values := map[contract.Limit]string{contract.LimitMemory: "64m", contract.LimitDisk: "1m", contract.LimitIO: "1g"}
 		for _, tier := range report.Tiers {
-			if _, err := exec.LookPath("runsc"); tier.Name == contract.GVisor && err != nil {
+			switch _, err := exec.LookPath("runsc"); {
+			case tier.Name == contract.GVisor && err != nil:
 				harness.Contains(t, tier.Fix, "go install")
 				continue
-			} else if tier.Name == contract.MicroVM { // test/microvm gives it a kernel
+			case tier.Name == contract.MicroVM: // test/microvm gives it a kernel
 				harness.Contains(t, tier.Untested, "not yet run on KVM")
 				harness.Equal(t, "whether microvm is usable", tier.Usable || tier.Fix == "", false)
 				continue
-			} else if tier.Name == contract.Pod { // test/kubernetes gives it a cluster
+			case tier.Name == contract.Pod: // test/kubernetes gives it a cluster
 				harness.Contains(t, tier.Fix, "HOTCELL_POD_NAMESPACE")
 				continue
-			} else if !tier.Usable || len(tier.Enforcers) != len(contract.AllLimits()) {
+			case !tier.Usable || len(tier.Enforcers) != len(contract.AllLimits()):
 				t.Fatalf("%+v", tier)
 			}
 			for _, e := range tier.Enforcers {
