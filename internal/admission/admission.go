@@ -110,21 +110,14 @@ func (q *Queue) SetRules(rules Rules) {
 	q.dispatch()
 }
 
-// CheckSize returns an [ErrTooLarge] for what Admit would never take.
-func (q *Queue) CheckSize(tenant string, need Amount) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.checkSize(tenant, need)
-}
-
 // Detain counts one who waits for a quota that is not this host's alone, until leave is called. Such
-// waiters have a bound of the queue's size.
+// waiters have a bound of the queue's size, but no tenant's first is kept out by others'.
 func (q *Queue) Detain(name string) (leave func(), _ error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := q.tenant(name)
-	if q.waiting+q.detained >= q.rules.Queue || t.detained >= MostEach {
-		return func() {}, fmt.Errorf("%w, and the queue is full: the tenant is at its quota: kill a sandbox, or try again later", ErrFull)
+	if q.rules.Queue == 0 || t.detained > 0 && (q.waiting+q.detained >= q.rules.Queue || t.detained+len(t.line) >= MostEach) {
+		return nil, fmt.Errorf("%w, and the queue is full: the tenant is at its quota: kill a sandbox, or try again later", ErrFull)
 	}
 	t.detained, q.detained = t.detained+1, q.detained+1
 	return func() {
@@ -152,11 +145,16 @@ func (q *Queue) checkSize(tenant string, need Amount) error {
 
 // Admit waits for room, and takes it until release is called.
 func (q *Queue) Admit(ctx context.Context, name string, need Amount) (release func(), err error) {
+	return q.AdmitAfter(ctx, name, need, 0)
+}
+
+// AdmitAfter is Admit for one who has used part of the wait already.
+func (q *Queue) AdmitAfter(ctx context.Context, name string, need Amount, waited time.Duration) (release func(), err error) {
 	t, w, patience, err := q.join(name, need)
 	if err != nil {
 		return nil, err
 	}
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(patience - waited)
 	defer timeout.Stop()
 	select {
 	case err = <-w.decided:

@@ -90,6 +90,18 @@ func TestTheLongestLineGivesWay(t *testing.T) {
 	})
 }
 
+func TestThoseWhoWaitElsewhereAreBoundedToo(t *testing.T) {
+	q := newQueue(one, 2, Quota{})
+	var refused []bool
+	for _, name := range []string{"greedy", "greedy", "greedy", "late", "late"} {
+		_, err := q.Detain(name)
+		refused = append(refused, errors.Is(err, ErrFull))
+	}
+	if got := fmt.Sprint(refused, q.Uses()["greedy"].Waiting); got != "[false false true false true] 2" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestRateAndPressure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, began := new(Queue), time.Now()

@@ -95,7 +95,13 @@ func (f *Fleet) Configure(c *Config) {
 			MilliCPUs: int64(c.Room.CPUOvercommit * 1000 * float64(runtime.NumCPU())), Disk: int64(c.Room.DiskOvercommit * float64(c.Room.Disk)),
 		},
 		Queue: c.Room.Queue, Wait: c.Room.Wait, Pressed: c.Room.memoryGauge(),
-		Quota: func(tenant string) admission.Quota { return c.Policies.Of(tenant).Quota },
+		Quota: func(tenant string) admission.Quota {
+			quota := c.Policies.Of(tenant).Quota
+			if f.Replica.Shares {
+				quota.Rate = 0 // the database keeps the pace
+			}
+			return quota
+		},
 	})
 	f.clearShelves(func(shape) bool { return true })
 	select {

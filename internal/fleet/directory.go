@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/cluster"
+	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
@@ -143,14 +144,21 @@ func (f *Fleet) adopt(ctx context.Context, t *tenant, id, from string) (settled 
 		f.revive(t, k)
 		return true, nil
 	}
-	var saved bool
+	var saved string
 	if err == nil {
-		if saved, err = f.Store.IsSaved(ctx, id); !saved && err == nil {
+		// A snapshot that is damaged stays for its tenant to see and delete, as on one host.
+		if saved, err = f.Store.SavedAs(ctx, id); err == nil && (saved == "" || t.catalog.isDamaged(saved)) {
 			return true, f.Store.Withdraw(ctx, id)
 		}
 	}
 	_, _ = f.Store.Move(ctx, id, f.Replica.ID, "") // if it stays, the next request for it comes here
 	return false, cmp.Or(err, refuse(Unavailable, "this replica cannot read the snapshot of sandbox %s, which a newer hotcell may have made: try again", id))
+}
+
+func (c *catalog) isDamaged(id string) bool {
+	c.Lock()
+	defer c.Unlock()
+	return c.kept[id] != nil && errors.Is(c.kept[id].Err, snapshot.ErrDamaged)
 }
 
 // adoptStrays gives paused sandboxes a replica, without which none would end when its time is up.

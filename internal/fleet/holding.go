@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/admission"
@@ -21,10 +20,8 @@ const quotaPoll = 50 * time.Millisecond
 
 // A holding is what a tenant has on this replica.
 type holding struct {
-	// asking holds a token for the create that is next.
+	// asking holds a token for the first of the creates that wait.
 	asking chan struct{}
-	// blocked is set while that one waits.
-	blocked atomic.Bool
 	// volumes is the last size of those that was written, if one has been. It is the upkeep's alone.
 	volumes *int64
 
@@ -102,61 +99,64 @@ func (f *Fleet) writeVolumeBytes(ctx context.Context, t *tenant) error {
 	return err
 }
 
-// admitShared is [admission.Queue.Admit], for the tenant's quota on all replicas together too. That comes
-// first, so that whoever waits for it holds no room that other tenants could use.
-func (f *Fleet) admitShared(ctx context.Context, t *tenant, need admission.Amount) (func(), error) {
+// admitShared is [admission.Queue.Admit], for the tenant's quota on all replicas together too. Whoever
+// waits for that gives its room here back meanwhile, for other tenants to use.
+func (f *Fleet) admitShared(ctx context.Context, t *tenant, need admission.Amount) (release func(), err error) {
 	if !f.Replica.Shares {
 		return f.queue.Admit(ctx, t.name, need)
 	}
-	everywhere, err := f.awaitQuota(ctx, t, need)
-	if err != nil {
-		return nil, err
+	asked := time.Now()
+	// It does not pass those who are waiting.
+	if len(t.holding.asking) == 0 {
+		if release, err = f.tryQuota(ctx, t, need, asked); !errors.As(err, new(atQuota)) {
+			return release, err
+		}
 	}
-	here, err := f.queue.Admit(ctx, t.name, need)
-	if err != nil {
-		everywhere()
-		return nil, err
+	leave, crowded := f.queue.Detain(t.name)
+	if crowded != nil {
+		return nil, cmp.Or(err, crowded)
 	}
-	return func() { here(); everywhere() }, nil
-}
-
-func (f *Fleet) awaitQuota(ctx context.Context, t *tenant, need admission.Amount) (release func(), err error) {
-	h, asked := &t.holding, time.Now()
-	more := store.Holding{Sandboxes: need.Sandboxes, Memory: need.Memory, Disk: need.Disk, MilliCPUs: need.MilliCPUs}
-	if f.Config().Policies.Of(t.name).Quota == (admission.Quota{}) {
-		return f.claim(t, more, nil)
-	}
-	// It takes a place in the queue once it is known that it must wait.
-	leave := func() {}
-	detain := sync.OnceValue(func() (err error) { leave, err = f.queue.Detain(t.name); return err })
-	defer func() { leave() }()
-	if err := f.queue.CheckSize(t.name, need); err != nil {
-		return nil, err
-	} else if h.blocked.Load() && detain() != nil {
-		return nil, detain()
-	}
-	done, err := takeTurn(ctx, h.asking)
+	defer leave()
+	done, err := takeTurn(ctx, t.holding.asking)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	defer h.blocked.Store(false)
 	for {
-		config := f.Config()
-		if err := cmp.Or(f.queue.CheckSize(t.name, need), f.Health()); err != nil {
+		if err := cmp.Or(f.passOn(ctx, need), f.Health()); err != nil {
 			return nil, err
-		}
-		release, err = f.claim(t, more, within(config.Policies.Of(t.name).Quota))
-		if !errors.Is(err, admission.ErrFull) || time.Since(asked) >= config.Room.Wait || detain() != nil {
+		} else if release, err = f.tryQuota(ctx, t, need, asked); !errors.As(err, new(atQuota)) || time.Since(asked) >= f.Config().Room.Wait {
 			return release, err
 		}
-		h.blocked.Store(true)
 		select {
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-time.After(quotaPoll):
 		}
 	}
+}
+
+// atQuota is a refusal by the cluster, and not by this replica's own queue.
+type atQuota struct{ error }
+
+func (a atQuota) Unwrap() error { return a.error }
+
+func (f *Fleet) tryQuota(ctx context.Context, t *tenant, need admission.Amount, asked time.Time) (func(), error) {
+	here, err := f.queue.AdmitAfter(ctx, t.name, need, time.Since(asked))
+	if err != nil {
+		return nil, err
+	}
+	var allow func(*store.Account, *store.Holding) error
+	if quota := f.Config().Policies.Of(t.name).Quota; quota != (admission.Quota{}) {
+		allow = within(quota)
+	}
+	everywhere, err := f.claim(t, store.Holding{Sandboxes: need.Sandboxes, Memory: need.Memory, Disk: need.Disk, MilliCPUs: need.MilliCPUs}, allow)
+	if err == nil {
+		return func() { everywhere(); here() }, nil
+	} else if here(); errors.Is(err, admission.ErrFull) {
+		return nil, atQuota{err}
+	}
+	return nil, err
 }
 
 // within allows one more create if a quota has room for it.

@@ -30,7 +30,12 @@ func (f *Fleet) nameReplica() error {
 		return nil
 	}
 	signature, err := f.supervisor.State.Keys.Sign("", nil)
-	f.supervisor.Replica = &tier.Replica{Cluster: signature.Key, ID: f.Replica.ID, Alive: f.Replica.Alive}
+	f.supervisor.Replica = &tier.Replica{Cluster: signature.Key, ID: f.Replica.ID, Alive: f.Replica.Alive, Others: func() (ids []string) {
+		for _, p := range f.Replica.Peers() {
+			ids = append(ids, p.ID)
+		}
+		return ids
+	}}
 	return err
 }
 

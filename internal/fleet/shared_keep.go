@@ -82,12 +82,13 @@ func (f *Fleet) commit(k *kept, body *keptBody) error {
 	if k.Paused != nil {
 		sandbox = k.Sandbox
 	}
-	for ; ; time.Sleep(100 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		err := f.asOwner(func(ctx context.Context, _ string) error {
 			return f.Store.CommitKept(ctx, k.row(), sandbox, k.Named, text)
 		})
-		// A sandbox must not go on while its pause may be on record. The lease bounds the wait.
-		if inDoubt := store.IsAway(err) || errors.Is(err, context.DeadlineExceeded); !inDoubt || sandbox == "" || !f.Replica.Shares || f.isCutOff() {
+		// A sandbox should not go on while its pause may be on record. An outage that lasts a lease ends it anyway.
+		inDoubt := sandbox != "" && f.Replica.Shares && (store.IsAway(err) || errors.Is(err, context.DeadlineExceeded))
+		if !inDoubt || f.isCutOff() || time.Since(began) > f.Replica.Lease {
 			return err
 		}
 	}

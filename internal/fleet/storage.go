@@ -23,6 +23,8 @@ type storage struct {
 	// seen is the last [store.Account.Stored] that used has taken in.
 	seen  int64
 	stale atomic.Bool
+	// elsewhere is the last size of its volumes on another replica.
+	elsewhere atomic.Int64
 }
 
 // forget has the next count come at once, since something has been removed. It does not wait for one that is under way.
@@ -44,7 +46,7 @@ func (f *Fleet) storageLeft(t *tenant) int64 {
 	if quota <= 0 {
 		return free - least
 	}
-	return min(free-least, quota-f.storageUsed(t)-f.volumeBytes(t.name))
+	return min(free-least, quota-f.storageUsed(t)-f.volumeBytes(t.name)-t.storage.elsewhere.Load())
 }
 
 // storageUsed returns what a tenant with a quota has stored, apart from its volumes.
@@ -69,10 +71,12 @@ func (f *Fleet) store(t *tenant, more int64) (done func(), _ error) {
 		if all, err = f.Store.Account(context.Background(), t.name); err != nil {
 			return nil, hideAway(err)
 		}
-		s.takeIn(&all)
+		if s.takeIn(&all); f.Replica.Link != nil { // alone, that is only its own former name
+			s.elsewhere.Store(all.AtHome)
+		}
 	}
 	// Volumes keep a count of their own, which is always fresh.
-	volumes := f.volumeBytes(t.name) + all.AtHome
+	volumes := f.volumeBytes(t.name) + s.elsewhere.Load()
 	beside := volumes + max(more, 1)
 	full := func() bool { return s.used+beside > quota }
 	if quota > 0 && (s.counted.IsZero() || full() && time.Since(s.counted) > recount) {
@@ -134,6 +138,7 @@ func (f *Fleet) noteStored(t *tenant, bytes int64) error {
 		all.Stored += bytes
 		return nil
 	})
+	t.storage.forget() // or this one would count them twice
 	return err
 }
 

@@ -56,10 +56,10 @@ func (s *Store) Move(ctx context.Context, id, from, to string) (bool, error) {
 	return count > 0, err
 }
 
-// IsSaved reports whether a sandbox has the snapshot of a pause.
-func (s *Store) IsSaved(ctx context.Context, id string) (saved bool, err error) {
-	err = s.reads.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM kept WHERE sandbox = $1 AND sandbox <> '')`, id).Scan(&saved)
-	return saved, err
+// SavedAs returns the id of the snapshot of a sandbox's pause, or "".
+func (s *Store) SavedAs(ctx context.Context, id string) (snapshot string, err error) {
+	err = s.reads.QueryRowContext(ctx, `SELECT COALESCE(MAX(id), '') FROM kept WHERE sandbox = $1 AND sandbox <> ''`, id).Scan(&snapshot)
+	return snapshot, err
 }
 
 // Strays returns the ids of some sandboxes that have no replica.

@@ -63,7 +63,7 @@ func (s *Store) floor(ctx context.Context, tx *sql.Tx) (floor audit.Floor, fault
 func (s *Store) expireSome(ctx context.Context, tx *sql.Tx, d dueDate) (due []audit.Entry, _ error) {
 	floor, fault, err := s.floor(ctx, tx)
 	if size := 0; err == nil {
-		_, err = s.each(ctx, tx, batchBytes, func(e audit.Entry) bool {
+		_, err = s.each(ctx, tx, batchBytes, false, func(e audit.Entry) bool {
 			if !d.covers(&e) {
 				return false
 			}

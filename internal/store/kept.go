@@ -14,13 +14,11 @@ import (
 // and until the last is gone.
 type KeptState string
 
-// The states, in order. Only that of a pause is ever taken, and it can be put back.
+// The states in which a snapshot can be used. Before them it is "making", and after them "doomed" and then "gone".
+// Only that of a pause is ever taken, and it can be put back.
 const (
-	KeptMaking KeptState = "making"
-	KeptWhole  KeptState = "whole"
-	KeptTaken  KeptState = "taken"
-	KeptDoomed KeptState = "doomed"
-	KeptGone   KeptState = "gone"
+	KeptWhole KeptState = "whole"
+	KeptTaken KeptState = "taken"
 )
 
 // ErrOvertaken is for a change to a catalog that another process's has ruled out.

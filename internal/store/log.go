@@ -22,10 +22,11 @@ func scanEntry(row scanner) (e audit.Entry, err error) {
 	return e, err
 }
 
-// The statements of an append. PostgreSQL takes its entries as arrays, in one round trip.
+// The statements of an append. PostgreSQL takes arrays, so that its round trips do not grow with the entries.
 const (
 	readHead   = `SELECT seq, hash, signer, signature, (SELECT COALESCE(MAX(seq), 0) FROM events) FROM log`
 	isTenant   = `SELECT EXISTS (SELECT 1 FROM tenants WHERE name = $1)`
+	areTenants = `SELECT name FROM tenants WHERE name = ANY ($1)`
 	addEntry   = `INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`
 	addEntries = `INSERT INTO events SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[])`
 	setHead    = `UPDATE log SET seq = $1, hash = $2, signer = $3, signature = $4`
@@ -33,7 +34,7 @@ const (
 
 func (s *Store) appendQueries() [4]string {
 	if s.shared {
-		return [...]string{readHead, isTenant, addEntries, setHead}
+		return [...]string{readHead, areTenants, addEntries, setHead}
 	}
 	return [...]string{readHead, isTenant, addEntry, setHead}
 }
@@ -113,16 +114,13 @@ func (s *Store) extend(ctx context.Context, tx *sql.Tx, entries []audit.Entry) (
 	} else if fault != "" {
 		head.Seq, entries = max(head.Seq, last), append([]audit.Entry{broken(fault)}, entries...)
 	}
-	known := map[string]bool{"": true, audit.LocalTenant: true}
+	known, err := s.tenantsOf(ctx, exists, entries)
+	if err != nil {
+		return err
+	}
 	chained := make([]audit.Entry, 0, len(entries))
 	for _, e := range entries {
-		there, asked := known[e.Tenant]
-		if !asked {
-			if err := exists.QueryRowContext(ctx, e.Tenant).Scan(&there); err != nil {
-				return err
-			}
-			known[e.Tenant] = there
-		}
+		there := known[e.Tenant]
 		// A request that was under way must not leave something of a tenant that is erased.
 		if !there {
 			e = audit.NewEntry(&audit.Event{Kind: audit.KindLog, Action: audit.Lost, Count: 1, Reason: "its tenant had been erased"})
@@ -141,6 +139,37 @@ func (s *Store) extend(ctx context.Context, tx *sql.Tx, entries []audit.Entry) (
 	s.extended = head.Seq
 	_, err = set.ExecContext(ctx, head.Seq, head.Hash, head.Key, head.Value)
 	return err
+}
+
+// tenantsOf says which of the entries' tenants there are.
+func (s *Store) tenantsOf(ctx context.Context, exists *sql.Stmt, entries []audit.Entry) (map[string]bool, error) {
+	known := map[string]bool{"": true, audit.LocalTenant: true}
+	var names []string
+	for _, e := range entries {
+		there, asked := known[e.Tenant]
+		if !asked && s.shared {
+			names = append(names, e.Tenant)
+		} else if !asked {
+			if err := exists.QueryRowContext(ctx, e.Tenant).Scan(&there); err != nil {
+				return nil, err
+			}
+		}
+		known[e.Tenant] = there
+	}
+	if len(names) == 0 {
+		return known, nil
+	}
+	rows, err := exists.QueryContext(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for err == nil && rows.Next() {
+		var name string
+		name, err = scanText(rows)
+		known[name] = true
+	}
+	return known, cmp.Or(err, rows.Err())
 }
 
 func (s *Store) insert(ctx context.Context, add *sql.Stmt, entries []audit.Entry) (err error) {
@@ -234,11 +263,12 @@ func (s *Store) CheckLog(ctx context.Context, c *audit.Checker, keys signing.Rin
 
 // each gives the entries of a query to take, until that returns false. It must by the first
 // that comes after so many bytes. each returns how many it gave.
-func (s *Store) each(ctx context.Context, db querier, bytes int, take func(audit.Entry) bool, query string, args ...any) (count int, _ error) {
+func (s *Store) each(ctx context.Context, db querier, bytes int, backward bool, take func(audit.Entry) bool, query string, args ...any) (count int, _ error) {
 	// PostgreSQL sends every row, whether or not it is read.
 	if s.shared {
-		query = fmt.Sprintf(`SELECT %s FROM (SELECT *, SUM(octet_length(body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS earlier
-			FROM (%s) chosen) counted WHERE COALESCE(earlier, 0) <= %d`, entryColumns, query, bytes)
+		query = fmt.Sprintf(`SELECT %s FROM (SELECT *, SUM(octet_length(body)) OVER (%s ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS earlier
+			FROM (%s) chosen) counted WHERE COALESCE(earlier, 0) <= %d %[2]s`,
+			entryColumns, map[bool]string{false: "ORDER BY seq", true: "ORDER BY seq DESC"}[backward], query, bytes)
 	}
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {

@@ -105,7 +105,7 @@ func (s *Store) Events(ctx context.Context, f Filter, after int64, limit int) (P
 	}
 	query, args := f.query(after, most)
 	page, size := Page{Events: []audit.Event{}, Last: after}, 0
-	scanned, err := s.each(ctx, s.searches, maxPageBytes, func(e audit.Entry) bool {
+	scanned, err := s.each(ctx, s.searches, maxPageBytes, f.Backward, func(e audit.Entry) bool {
 		matches := f.matches(&e)
 		if page.More = matches && len(page.Events) == limit || size > maxPageBytes; page.More {
 			return false

@@ -92,7 +92,7 @@ func largePages(t *testing.T, s *Store) {
 	for range 20 {
 		add(t, s, audit.Event{Kind: audit.KindCommand, Command: &audit.Command{Argv: []string{strings.Repeat("x", 1<<20)}}})
 	}
-	sent, err := s.each(t.Context(), s.searches, maxPageBytes, func(audit.Entry) bool { return true }, `SELECT `+entryColumns+` FROM events ORDER BY seq`)
+	sent, err := s.each(t.Context(), s.searches, maxPageBytes, false, func(audit.Entry) bool { return true }, `SELECT `+entryColumns+` FROM events ORDER BY seq`)
 	check(t, err)
 	page, err := s.Events(t.Context(), Filter{Backward: true}, 0, 100)
 	check(t, err)
@@ -185,6 +185,10 @@ func BenchmarkSharedLog(b *testing.B) {
 			for i := range stores {
 				stores[i] = openShared(b, url)
 			}
+			for i := range c.batch {
+				_, _, err := stores[0].CreateKey(b.Context(), fmt.Sprint("tenant", i))
+				check(b, err)
+			}
 			left.Store(int64(b.N))
 			b.ResetTimer()
 			var writing sync.WaitGroup
@@ -192,7 +196,7 @@ func BenchmarkSharedLog(b *testing.B) {
 				writing.Go(func() {
 					for entries := make([]audit.Entry, c.batch); left.Add(-1) >= 0; {
 						for i := range entries {
-							entries[i] = audit.NewEntry(new(command(audit.LocalTenant, randomHex(8))))
+							entries[i] = audit.NewEntry(new(command(fmt.Sprint("tenant", i), randomHex(8))))
 						}
 						if err := s.Append(entries, true); err != nil {
 							b.Error(err)

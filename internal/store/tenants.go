@@ -111,7 +111,7 @@ func (s *Store) Erase(ctx context.Context, tenant string) error {
 			var places []int64
 			var digests []string
 			var size int
-			_, err = s.each(ctx, tx, batchBytes, func(e audit.Entry) bool {
+			_, err = s.each(ctx, tx, batchBytes, false, func(e audit.Entry) bool {
 				after, places, digests = e.Seq, append(places, e.Seq), append(digests, e.Digest())
 				size += len(e.Body)
 				return size < batchBytes

@@ -48,6 +48,8 @@ type Replica struct {
 	Cluster, ID string
 	// Alive is true in any doubt.
 	Alive func(id string) bool
+	// Others returns the ids of most of those that live.
+	Others func() []string
 }
 
 // MaxLife is how long a session may last, and a remote sandbox with no timeout.

@@ -5,7 +5,9 @@ package pod
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -56,7 +58,9 @@ func (s *settings) sweep(ctx context.Context, self *tier.Replica) (failures erro
 	}
 	collect("", "status.phase!=Running", isOrphan)
 	if self != nil {
-		collect(","+clusterKey+"="+clusterLabel(self), "", func(pod *kube.Pod, _ time.Time) bool {
+		// The API server leaves out those of the living, which are nearly all.
+		living := strings.Join(append(self.Others(), self.ID), ",")
+		collect(fmt.Sprintf(",%s=%s,%s notin (%s)", clusterKey, clusterLabel(self), replicaKey, living), "", func(pod *kube.Pod, _ time.Time) bool {
 			maker := pod.Metadata.Labels[replicaKey]
 			return maker != "" && pod.Metadata.DeletionTimestamp.IsZero() && !self.Alive(maker)
 		})

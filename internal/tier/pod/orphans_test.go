@@ -51,8 +51,8 @@ func TestTendCollectsPastAFailureAndOnlyInItsOwnCluster(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(object{"items": slices.DeleteFunc(slices.Clone(pods), func(pod *kube.Pod) bool {
 			return r.FormValue("fieldSelector") == "status.phase!="+pod.Status.Phase ||
 				slices.ContainsFunc(strings.Split(r.FormValue("labelSelector"), ","), func(term string) bool {
-					key, value, _ := strings.Cut(term, "=")
-					return pod.Metadata.Labels[key] != value
+					key, value, equal := strings.Cut(term, "=")
+					return equal && pod.Metadata.Labels[key] != value
 				})
 		})})
 	}))
@@ -71,7 +71,7 @@ func TestTendCollectsPastAFailureAndOnlyInItsOwnCluster(t *testing.T) {
 
 	for want, self := range map[string]*tier.Replica{
 		"ended":        nil,
-		"ended bereft": {Cluster: "ours", ID: "self", Alive: func(id string) bool { return id != "dead" }},
+		"ended bereft": {Cluster: "ours", ID: "self", Alive: func(id string) bool { return id != "dead" }, Others: func() []string { return []string{"peer"} }},
 	} {
 		ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
 		var failure error
