@@ -99,10 +99,12 @@ func (h *handler) answerSeekers() {
 
 // seek returns a [cluster.Elsewhere] if another replica says yes, and nil if all say no.
 func seek[Q any](ctx context.Context, h *handler, call cluster.Call[Q, bool], q Q) error {
-	replica, what := h.fleet.Replica, fmt.Sprintf("%s %x", call, sha256.Sum256(fmt.Append(nil, q)))
+	replica := h.fleet.Replica
 	if replica.Link == nil {
 		return nil
-	} else if to := h.fleet.Sightings.Recall(ctx, what); to != nil {
+	}
+	what := fmt.Sprintf("%s %x", call, sha256.Sum256(fmt.Append(nil, q)))
+	if to := h.fleet.Sightings.Recall(ctx, what); to != nil {
 		return to
 	}
 	ctx, cancel := context.WithTimeout(ctx, seekPatience)

@@ -79,7 +79,7 @@ func (c caller) trustsLinks(r route) bool {
 		if filepath.Base(tree) == "bin" {
 			tree = filepath.Dir(tree)
 		}
-		return c.isGeneral(tree) || !within(r.end, tree)
+		return c.isGeneral(tree) || !Within(r.end, tree)
 	})
 }
 
@@ -95,10 +95,10 @@ func holdsSandboxDir(dir string) bool {
 
 // holdsAny reports whether dir is one of the paths, or an ancestor of one.
 func holdsAny(dir string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return within(path, dir) })
+	return slices.ContainsFunc(paths, func(path string) bool { return Within(path, dir) })
 }
 
 // withinAny reports whether path is one of the folders, or lies beneath one.
 func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
 }

@@ -78,15 +78,15 @@ func needsCertFile(root string) bool {
 // inSystem reports whether path is in /usr or one of [systemDirs].
 func inSystem(path string) bool {
 	for _, dir := range systemDirs {
-		if within(path, dir) {
+		if Within(path, dir) {
 			return true
 		}
 	}
-	return within(path, "/usr")
+	return Within(path, "/usr")
 }
 
-// within reports whether path is dir or lies beneath it. Both are clean.
-func within(path, dir string) bool {
+// Within reports whether path is dir or lies beneath it. Both are clean.
+func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }

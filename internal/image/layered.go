@@ -96,7 +96,7 @@ func (l *Layout) Place(at string) (string, error) {
 	if place == "" {
 		place = at
 	}
-	if slices.ContainsFunc(reserved[:], func(dir string) bool { return within(place, dir) || within(dir, place) }) {
+	if slices.ContainsFunc(reserved[:], func(dir string) bool { return Within(place, dir) || Within(dir, place) }) {
 		return "", fmt.Errorf("%.200s leads to %.200s in the image, which is reserved", at, place)
 	}
 	return place, nil

@@ -81,7 +81,7 @@ func (l *Layout) putOnPath(dir string) {
 // isSystem reports whether the image itself holds path, with no tool's help.
 func (l *Layout) isSystem(path string) bool {
 	return slices.ContainsFunc(l.Entries, func(e Entry) bool {
-		return e.Kind == BindDir && !e.Private && within(path, e.Path)
+		return e.Kind == BindDir && !e.Private && Within(path, e.Path)
 	})
 }
 
@@ -114,7 +114,7 @@ func (l *Layout) bind(path string) {
 	if info.IsDir() {
 		kind = BindDir
 	}
-	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return within(e.Path, path) })
+	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return Within(e.Path, path) })
 	l.Entries = append(l.Entries, Entry{Kind: kind, Path: path, From: path, Private: true})
 }
 
@@ -127,7 +127,7 @@ func (l *Layout) link(h hop) {
 		name, h.rest, _ = strings.Cut(h.rest, "/")
 		h.path, h.target = filepath.Join(h.path, name), filepath.Join(realPath(h.path), name)
 	}
-	taken := slices.ContainsFunc(l.Entries, func(e Entry) bool { return within(e.Path, h.path) })
+	taken := slices.ContainsFunc(l.Entries, func(e Entry) bool { return Within(e.Path, h.path) })
 	if !taken && !l.binds(h.path) && !holdsSandboxDir(h.path) && !withinAny(h.path, sealedDirs[:]) {
 		l.add(Link, h.path, h.target)
 	}

@@ -84,7 +84,7 @@ func checkShape(t *testing.T, l *Layout) {
 			t.Errorf("path %q is not absolute and clean", e.Path)
 		}
 		for j, outer := range l.Entries {
-			if i != j && within(e.Path, outer.Path) {
+			if i != j && Within(e.Path, outer.Path) {
 				t.Errorf("entry %s lies in entry %s", e.Path, outer.Path)
 			}
 		}

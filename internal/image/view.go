@@ -12,7 +12,7 @@ import (
 // hostPath returns the host's path for one that lies in a bind.
 func (l *Layout) hostPath(path string) (string, bool) {
 	for _, e := range slices.Backward(l.Entries) {
-		if (e.Kind == BindDir || e.Kind == BindFile) && within(path, e.Path) {
+		if (e.Kind == BindDir || e.Kind == BindFile) && Within(path, e.Path) {
 			return e.From + path[len(e.Path):], true
 		}
 	}

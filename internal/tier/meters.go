@@ -15,3 +15,17 @@ type Informed interface {
 	// Inform gives it the latest. It may be called while another method runs.
 	Inform(wire.Meters)
 }
+
+// Credible returns as much of an agent's word as can be true. No figure is beyond the memory and
+// the pids that its sandbox has, and no count falls.
+func Credible(was, now *wire.Meters, memory, pids int64) wire.Meters {
+	within := func(n, least, most int64) int64 { return min(max(n, least), most) }
+	const plenty = 1 << 53
+	return wire.Meters{
+		Memory: within(now.Memory, 0, memory), Cache: within(now.Cache, 0, memory), Pids: within(now.Pids, 0, pids),
+		PeakMemory: within(max(now.PeakMemory, now.Memory), was.PeakMemory, memory), PeakPids: within(max(now.PeakPids, now.Pids), was.PeakPids, pids),
+		OOMKills: within(now.OOMKills, was.OOMKills, plenty), ForksRefused: within(now.ForksRefused, was.ForksRefused, plenty),
+		IOBytes: within(now.IOBytes, was.IOBytes, plenty), CPUTime: max(now.CPUTime, was.CPUTime),
+		Disk: within(now.Disk, 0, plenty), Inodes: within(now.Inodes, 0, plenty), OutOfDisk: now.OutOfDisk,
+	}
+}

@@ -14,13 +14,13 @@ import (
 
 // Netstack is [Capture.Script] for a program within gVisor.
 func (c *Capture) Netstack() []Socket {
-	sockets := []Socket{bound(unix.SOCK_DGRAM, netip.AddrPortFrom(localhost, resolverPort))}
+	sockets := []Socket{Bound(unix.SOCK_DGRAM, netip.AddrPortFrom(localhost, resolverPort))}
 	if !c.Connections {
 		return sockets
 	}
 	sockets = append(sockets, route(secondAddress()))
 	for _, address := range []netip.Addr{localhost, netip.IPv6Loopback()} {
-		listener, level := bound(unix.SOCK_STREAM, netip.AddrPortFrom(address, relayPort)), unix.SOL_IP
+		listener, level := Bound(unix.SOCK_STREAM, netip.AddrPortFrom(address, relayPort)), unix.SOL_IP
 		if address.Is6() {
 			level = unix.SOL_IPV6
 		}

@@ -22,18 +22,19 @@ type Socket struct {
 
 // Guest is [Capture.Script] for a program within a virtual machine, whose Linux has IPv6.
 func (c *Capture) Guest() []Socket {
-	sockets := []Socket{bound(unix.SOCK_DGRAM, netip.AddrPortFrom(localhost, resolverPort))}
+	sockets := []Socket{Bound(unix.SOCK_DGRAM, netip.AddrPortFrom(localhost, resolverPort))}
 	if !c.Connections {
 		return sockets
 	}
 	loopbacks := []netip.Addr{localhost, netip.IPv6Loopback()}
 	for _, address := range loopbacks {
-		sockets = append(sockets, bound(unix.SOCK_STREAM, netip.AddrPortFrom(address, relayPort)))
+		sockets = append(sockets, Bound(unix.SOCK_STREAM, netip.AddrPortFrom(address, relayPort)))
 	}
 	return append(sockets, route(routes(loopbacks)), Socket{Family: unix.AF_NETLINK, Kind: unix.SOCK_RAW, Protocol: unix.NETLINK_NETFILTER, Send: redirects(c.Loopback)})
 }
 
-func bound(kind int, at netip.AddrPort) Socket {
+// Bound returns a socket of a kind, at an address.
+func Bound(kind int, at netip.AddrPort) Socket {
 	family, address := socketAddress(at)
 	return Socket{Family: family, Kind: kind, Bind: address}
 }

@@ -10,18 +10,11 @@ import (
 // The host meters the monitor's CPU time, and the limit on that rests on nothing else. The rest is
 // the agent's word, and only informs.
 
-// Inform implements [tier.Informed]. No figure can be beyond what the guest has, and no count falls.
+// Inform implements [tier.Informed].
 func (w *wall) Inform(now wire.Meters) {
-	within := func(n, least, most int64) int64 { return min(max(n, least), most) }
-	const plenty = 1 << 53
 	for {
-		was, pids := w.inside.Load(), int64(w.plan.Limits.Pids)
-		if w.inside.CompareAndSwap(was, &wire.Meters{
-			Memory: within(now.Memory, 0, w.memory), Cache: within(now.Cache, 0, w.memory), Pids: within(now.Pids, 0, pids),
-			PeakMemory: within(max(now.PeakMemory, now.Memory), was.PeakMemory, w.memory), PeakPids: within(max(now.PeakPids, now.Pids), was.PeakPids, pids),
-			OOMKills: within(now.OOMKills, was.OOMKills, plenty), ForksRefused: within(now.ForksRefused, was.ForksRefused, plenty),
-			IOBytes: within(now.IOBytes, was.IOBytes, plenty),
-		}) {
+		was := w.inside.Load()
+		if w.inside.CompareAndSwap(was, new(tier.Credible(was, &now, w.memory, int64(w.plan.Limits.Pids)))) {
 			return
 		}
 	}

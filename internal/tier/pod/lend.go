@@ -18,6 +18,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/bundle"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/input"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/pod/inside"
 	"github.com/hotcell-sandbox/hotcell/internal/workspace"
@@ -30,16 +31,14 @@ type loan struct {
 	content string
 }
 
-func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
-
 func (w *wall) planLoans() error {
 	taken := append(w.writable(), inside.OwnDir, inside.ScratchDir)
 	for _, e := range w.plan.Image.Entries {
 		w.lent, taken = append(w.lent, loan{path: e.Path, content: e.From}), append(taken, e.Path)
 	}
 	for _, in := range w.plan.Inputs {
-		covers := slices.ContainsFunc(taken, func(own string) bool { return within(own, in.Path) })
-		if covers || within(in.Path, inside.OwnDir) || within(in.Path, inside.ScratchDir) {
+		covers := slices.ContainsFunc(taken, func(own string) bool { return image.Within(own, in.Path) })
+		if covers || image.Within(in.Path, inside.OwnDir) || image.Within(in.Path, inside.ScratchDir) {
 			return fmt.Errorf("a pod has a mount of its own at or beneath %s: choose another destination for the input", in.Path)
 		}
 		w.lent = append(w.lent, loan{path: in.Path, input: in})
@@ -51,7 +50,7 @@ func (w *wall) planLoans() error {
 func (w *wall) folders() []string {
 	all := w.writable()
 	for _, in := range w.plan.Inputs {
-		if slices.ContainsFunc(w.writable(), func(dir string) bool { return within(in.Path, dir) }) {
+		if slices.ContainsFunc(w.writable(), func(dir string) bool { return image.Within(in.Path, dir) }) {
 			all = append(all, path.Dir(in.Path))
 		}
 	}

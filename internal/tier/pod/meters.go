@@ -18,20 +18,12 @@ type meters struct {
 	killed atomic.Bool
 }
 
-// Inform implements [tier.Informed]. No figure can be beyond what the pod has, and no count falls.
+// Inform implements [tier.Informed].
 func (w *wall) Inform(now wire.Meters) {
 	w.metering.Lock()
 	defer w.metering.Unlock()
-	between := func(n, least, most int64) int64 { return min(max(n, least), most) }
-	const plenty = 1 << 53
-	was, limits := w.inside, &w.plan.Limits
-	memory, pids := int64(limits.Memory+agentReserve), int64(limits.Pids)
-	w.inside = wire.Meters{
-		Memory: between(now.Memory, 0, memory), Cache: between(now.Cache, 0, memory), PeakMemory: between(max(now.PeakMemory, now.Memory), was.PeakMemory, memory),
-		Pids: between(now.Pids, 0, pids), PeakPids: between(now.Pids, was.PeakPids, pids),
-		OOMKills: between(now.OOMKills, was.OOMKills, plenty), IOBytes: between(now.IOBytes, was.IOBytes, plenty), CPUTime: max(now.CPUTime, was.CPUTime),
-		Disk: between(now.Disk, 0, plenty), Inodes: between(now.Inodes, 0, plenty), OutOfDisk: now.OutOfDisk,
-	}
+	now.PeakPids = 0 // a cgroup's would count the agent's threads
+	w.inside = tier.Credible(&w.inside, &now, int64(w.plan.Limits.Memory+agentReserve), int64(w.plan.Limits.Pids))
 }
 
 func (w *wall) Usage() tier.Usage {

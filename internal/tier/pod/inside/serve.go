@@ -3,9 +3,9 @@
 package inside
 
 import (
-	"encoding/binary"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/capture"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
 )
@@ -44,13 +45,9 @@ func listen(config *agent.Config, ports []uint16) error {
 	if len(ports) == 0 {
 		return nil
 	}
-	socket := func(kind int, address [4]byte, port uint16) agent.Socket {
-		bind := binary.BigEndian.AppendUint16(binary.NativeEndian.AppendUint16(nil, unix.AF_INET), port)
-		return agent.Socket{Family: unix.AF_INET, Kind: kind, Bind: append(append(bind, address[:]...), make([]byte, 8)...)}
-	}
-	sockets := []agent.Socket{socket(unix.SOCK_DGRAM, [4]byte{127, 0, 0, 1}, 53)}
+	sockets := []agent.Socket{agent.Socket(capture.Bound(unix.SOCK_DGRAM, netip.MustParseAddrPort("127.0.0.1:53")))}
 	for _, port := range ports {
-		sockets = append(sockets, socket(unix.SOCK_STREAM, [4]byte{}, port))
+		sockets = append(sockets, agent.Socket(capture.Bound(unix.SOCK_STREAM, netip.AddrPortFrom(netip.IPv4Unspecified(), port))))
 	}
 	return config.OpenSockets(sockets)
 }
