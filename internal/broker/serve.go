@@ -7,21 +7,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 	"github.com/hotcell-sandbox/hotcell/internal/broker/operation"
 )
-
-// Variable holds URL inside a sandbox that has operations. The address is in a range that is
-// never routed (RFC 2544), past the gateway's stand-ins, and the same after a restore.
-const (
-	Variable = "HOTCELL_BROKER"
-	URL      = "http://198.19.0.1"
-)
-
-// Address returns that of [URL].
-func Address() netip.AddrPort { return netip.AddrPortFrom(netip.AddrFrom4([4]byte{198, 19, 0, 1}), 80) }
 
 const maxHeaders = 16 << 10
 
@@ -72,7 +62,7 @@ func (h *Holder) answer(request *http.Request, conn io.Writer) reply {
 		return refusalOf(http.StatusBadRequest, "the body broke off")
 	// An argument in a query would be overlooked.
 	case request.URL.RawQuery != "" || request.Method != http.MethodPost && (request.Method != http.MethodGet || name != ""):
-		return refusalOf(http.StatusBadRequest, "call an operation with POST $%s/NAME and its arguments as the JSON body; GET $%[1]s/ lists them", Variable)
+		return refusalOf(http.StatusBadRequest, "call an operation with POST $%s/NAME and its arguments as the JSON body; GET $%[1]s/ lists them", endpoint.Variable)
 	case len(keys) > 1 || len(keys) == 1 && keys[0] == "":
 		return refusalOf(http.StatusBadRequest, "give one %s that is not empty, or none", operation.KeyHeader)
 	}

@@ -20,11 +20,11 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/build"
 	"github.com/hotcell-sandbox/hotcell/internal/build/dockerfile"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/printable"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
 )
 
 type buildOptions struct {
@@ -168,7 +168,7 @@ func (o *buildOptions) carryOut(ctx context.Context, sandboxes *stepSandboxes, f
 	}
 	plan.Force = o.noCache
 	// With fewer ids, the same command leaves other owners.
-	builder := build.Builder{Images: images, Scope: container.Owners().Name(), Open: sandboxes.open, Files: plan.Files, Log: buildLog()}
+	builder := build.Builder{Images: images, Scope: image.Owners().Name(), Open: sandboxes.open, Files: plan.Files, Log: buildLog()}
 	image, err := builder.Run(ctx, base, &plan.Recipe)
 	if err != nil {
 		return o.inFile(err)

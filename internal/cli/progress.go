@@ -12,9 +12,9 @@ import (
 	"github.com/docker/go-units"
 	"golang.org/x/term"
 
+	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
 )
 
 // openImages opens the cache of images, which reports its work to show.
@@ -24,7 +24,7 @@ func openImages(dir *state.Dir, show func(store.Event)) (*store.Store, error) {
 		return nil, err
 	}
 	options.Progress = show
-	options.Owners, options.Private = container.Owners, dir.Home()
+	options.Owners, options.Private = image.Owners, dir.Home()
 	return store.Open(dir.Images(), options)
 }
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
@@ -61,7 +61,7 @@ func (g *Gateway) Connect(conn *guest.Conn, to netip.AddrPort) {
 		g.log.add(record, errTooMany)
 	case !g.pace.Allow():
 		g.log.add(record, errTooFast)
-	case g.calls && to == broker.Address():
+	case g.calls && to == endpoint.Address():
 		c.delivered() // the broker has its own patience
 		g.holder.Serve(conn)
 	case len(c.policy.rules) == 0:

@@ -42,7 +42,7 @@ type Gateway struct {
 	budget    budget
 	pace      *rate.Limiter
 	proxy     func() *httpProxy
-	// holder has the grants of its secrets. With calls set, it also takes the connections to [broker.Address].
+	// holder has the grants of its secrets. With calls set, it also takes the connections to [endpoint.Address].
 	holder *broker.Holder
 	calls  bool
 

@@ -15,7 +15,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
 	"github.com/hotcell-sandbox/hotcell/internal/volume"
 )
 
@@ -27,7 +26,7 @@ type volumes struct {
 
 func (f *Fleet) openVolumes() (err error) {
 	f.volumes.store, err = volume.Open(filepath.Join(f.supervisor.State.Home(), "volumes"), volume.Options{
-		Owners: sync.OnceValue(container.Owners), User: image.UserID, Quota: f.volumeQuota,
+		Owners: sync.OnceValue(image.Owners), User: image.UserID, Quota: f.volumeQuota,
 		Report: func(err error) { f.Logger.Error("a volume needs attention", "error", err) },
 	})
 	return err

@@ -18,12 +18,12 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
+	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/image/store"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/scratch"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 )
 
 // A tenant's builds have an image store of their own, so that a digest opens nothing to another.
@@ -57,7 +57,7 @@ func (f *Fleet) openImages(tenant string, largest int64) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.MaxBytes, options.MaxImage, options.Owners = store.Unlimited, largest, container.Owners
+	options.MaxBytes, options.MaxImage, options.Owners = store.Unlimited, largest, image.Owners
 	return store.Open(filepath.Join(f.workshop(tenant), "images"), options)
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/hotcell-sandbox/hotcell/internal/patch/gittest"
+	"github.com/hotcell-sandbox/hotcell/test/gittest"
 )
 
 // A tree maps paths to contents. These prefixes and values mark what is no plain file.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hotcell-sandbox/hotcell/internal/patch/gittest"
+	"github.com/hotcell-sandbox/hotcell/test/gittest"
 )
 
 func commit(t *testing.T, dir string, initFlags ...string) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
-	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
@@ -106,7 +106,7 @@ func (b *Sandbox) environment(account *image.Account) map[string]string {
 	if !b.traits.Modules {
 		env["PATH"], forTools = strings.Join(b.plan.Image.Path, ":"), b.gateway.Env()
 		if b.plan.Broker != nil {
-			forTools[broker.Variable] = cmp.Or(b.wall.Facts().Env[broker.Variable], broker.URL)
+			forTools[endpoint.Variable] = cmp.Or(b.wall.Facts().Env[endpoint.Variable], endpoint.URL)
 		}
 	}
 	for _, more := range []map[string]string{b.plan.Image.Env, b.wall.Facts().Env, forTools, b.contract.Env} {

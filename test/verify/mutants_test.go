@@ -45,7 +45,7 @@ func mutations() []mutation {
 	return []mutation{
 		{container, "seccomp", true, verify.Identity, "system calls", []edit{without(launch, "s.Seccomp(w.filter, 0)")}},
 		{container, "capabilities", true, verify.Identity, "no privilege", []edit{without(confine, "s.BoundCaps(held, keep)"), without(confine, "s.SetCaps(keep)")}},
-		{container, "the user namespace's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "Count: local.BlockSize}", "Count: 1000}, {Inside: 1000, Count: 1}"}}},
+		{container, "the user namespace's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "Count: owners.Count}", "Count: 1000}, {Inside: 1000, Count: 1}"}}},
 		{container, "the mount namespace's own root", true, verify.Filesystem, "can be read", []edit{
 			without(root, `s.Call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)`),
 		}},
@@ -119,7 +119,7 @@ func mutations() []mutation {
 		{container, "a crash's doubt", true, verify.Effects, "crash", []edit{{"broker/effect.go", `e.settle(receipt.Unknown, "hotcell did not see`, `e.settle(receipt.NotDone, "hotcell did not see`}}},
 
 		{gvisor, "seccomp", true, verify.Identity, "system calls", []edit{{spec, "[][]byte{policy.Compile()}", "nil"}}},
-		{gvisor, "the jail's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}", "{{Count: 1}, {Inside: 1, Outside: m.lease.First + 1, Count: local.BlockSize - 1}}"}}},
+		{gvisor, "the jail's own ids", true, verify.Identity, "not root, and", []edit{{"tier/container/ids.go", "{{Inside: 0, Outside: m.lease.First, Count: owners.Count}}", "{{Count: 1}, {Inside: 1, Outside: m.lease.First + 1, Count: owners.Count - 1}}"}}},
 		{gvisor, "dying with hotcell", false, verify.Lifecycle, "crash", []edit{{launch, "int(unix.SIGKILL)", "0"}, carelessAgent}},
 		{gvisor, "the memory watcher", true, verify.Resources, "memory", []edit{{"tier/gvisor/memory.go", "used <= m.limit", "true"}}},
 		{gvisor, "cpus", true, verify.Resources, "CPU rate", []edit{{"tier/gvisor/gvisor.go", "w.Throttle()", "nil"}}},

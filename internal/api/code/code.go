@@ -9,7 +9,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/hotcell-sandbox/hotcell/internal/api/ports"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter"
@@ -63,7 +62,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Se
 	case err == nil || r.Context().Err() != nil:
 		return nil //nolint:nilerr // A caller who has left has been refused nothing.
 	case live.Err() != nil, errors.Is(err, supervisor.ErrGone):
-		return rest.Errorf(http.StatusBadGateway, ports.NotFound)
+		return rest.Errorf(http.StatusBadGateway, rest.SandboxGone)
 	default:
 		return withStatus(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
-	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 )
 
 func (s *Source) hasWorkspace() bool { return s.Contract.Workspace != "" || s.Contract.Repo != "" }
@@ -73,7 +73,7 @@ func (s *Source) terms() string {
 }
 
 func (s *Source) operations() string {
-	how := "POST the JSON arguments to $" + broker.Variable + "/NAME; a GET of $" + broker.Variable + "/ gives their schemas"
+	how := "POST the JSON arguments to $" + endpoint.Variable + "/NAME; a GET of $" + endpoint.Variable + "/ gives their schemas"
 	if len(s.Contract.Operation) == 0 {
 		return ""
 	} else if s.Modules {

@@ -37,7 +37,7 @@ func listRecords[T any, P broker.Record[T]](a api) handler {
 			return err
 		}
 		query := r.URL.Query()
-		if err := checkParameters(query, "sandbox", "state", "limit", "nextToken"); err != nil {
+		if err := rest.CheckParameters(query, "sandbox", "state", "limit", "nextToken"); err != nil {
 			return err
 		}
 		f := broker.Filter{Tenant: tenant, Sandbox: query.Get("sandbox"), State: receipt.Standing(query.Get("state")), After: token, Limit: limit}

@@ -35,7 +35,7 @@ func Routes(f *fleet.Fleet) []rest.Route {
 		{Pattern: "GET /hotcell/v1/runs/{id}/patch", Handle: a.patch},
 		{Pattern: "GET /hotcell/v1/templates/{name...}", Handle: a.template},
 		{Pattern: "GET /hotcell/v1/snapshots", Handle: a.snapshots},
-		{Pattern: "GET /hotcell/v1/audit", Handle: Audit(f)},
+		{Pattern: "GET /hotcell/v1/audit", Handle: rest.Audit(f)},
 		{Pattern: "GET /hotcell/v1/signing-keys", Handle: a.keys},
 	}, a.brokerRoutes()...)
 }
@@ -110,4 +110,13 @@ func (a api) artifact(w http.ResponseWriter, r *http.Request, tenant string) err
 		panic(http.ErrAbortHandler) // so that damaged content is not taken for whole
 	}
 	return nil
+}
+
+func (a api) keys(w http.ResponseWriter, _ *http.Request, _ string) error {
+	text, err := a.PublicKeys()
+	if err == nil {
+		w.Header().Set("Content-Type", "application/x-pem-file")
+		_, _ = w.Write(text) // a client that has gone cannot be told
+	}
+	return err
 }

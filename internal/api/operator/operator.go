@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/hotcell-sandbox/hotcell/internal/api/native"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -22,7 +21,7 @@ func Routes(f *fleet.Fleet) []rest.Route {
 	a := api{f}
 	return []rest.Route{
 		{Pattern: "GET /metrics", Handle: a.metrics},
-		{Pattern: "GET /hotcell/v1/operator/audit", Handle: native.Audit(f)},
+		{Pattern: "GET /hotcell/v1/operator/audit", Handle: rest.Audit(f)},
 		{Pattern: "GET /hotcell/v1/tenants", Handle: a.tenants},
 		{Pattern: "POST /hotcell/v1/tenants", Handle: a.create},
 		{Pattern: "DELETE /hotcell/v1/tenants/{name}", Handle: a.erase},

@@ -24,10 +24,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
-// NotFound is the text by which E2B's clients know that a sandbox has gone.
-const NotFound = "The sandbox was not found"
-
 const maxReplyHeaders = 256 << 10
+
+// NotFound is [rest.SandboxGone].
+const NotFound = rest.SandboxGone
 
 // A Target is a port of a sandbox.
 type Target struct {
@@ -132,7 +132,7 @@ func (t *Target) fail(w http.ResponseWriter, s *supervisor.Session, err error) {
 	f := failure{t.Sandbox, fmt.Sprintf("The server in the sandbox gave no valid reply: %.200v", err), http.StatusBadGateway, t.Port}
 	switch {
 	case s.State() != nil:
-		f.Message, f.Port = NotFound, 0
+		f.Message, f.Port = rest.SandboxGone, 0
 	case errors.Is(err, guest.ErrRefused):
 		f.Message = "The sandbox is running, but the port is not open"
 	case errors.Is(err, supervisor.ErrBusy):

@@ -14,6 +14,9 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
+// SandboxGone is the text by which E2B's clients know that a sandbox has gone.
+const SandboxGone = "The sandbox was not found"
+
 // A failure is an error as it is sent. E2B's clients go by the code in the body.
 type failure struct {
 	Code    int    `json:"code"`

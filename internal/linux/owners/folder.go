@@ -16,7 +16,7 @@ func Remove(dir string) error {
 	err := scratch.Remove(dir)
 	// Every subordinate scheme maps the same ids of the host.
 	if err != nil {
-		if s := OfCaller(0, 0); s.Kind == Subordinate {
+		if s := ofUser(0, 0); s.Kind == Subordinate {
 			_, err = removal.Run(s, dir, nil)
 		}
 	}

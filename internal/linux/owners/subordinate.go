@@ -19,10 +19,18 @@ import (
 // first ordinary account.
 const fewest = 1001
 
-// OfCaller returns the scheme of an ordinary user, who is uid and gid inside so
+// OfCaller returns the scheme for sandboxes in which an ordinary caller is uid and gid.
+func OfCaller(uid, gid int) Scheme {
+	if LeasesIDs() {
+		return Scheme{Kind: Literal}
+	}
+	return ofUser(uid, gid)
+}
+
+// ofUser returns the scheme of an ordinary user, who is uid and gid inside so
 // that their own files keep their owner. The rest are their subordinate ids. It is
 // [Flat] if the host lists too few, or could not map them.
-func OfCaller(uid, gid int) Scheme {
+func ofUser(uid, gid int) Scheme {
 	subuid, _ := os.ReadFile("/etc/subuid") // a host without the files lists none
 	if len(subuid) == 0 {
 		return Scheme{}

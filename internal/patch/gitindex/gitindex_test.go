@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hotcell-sandbox/hotcell/internal/patch/gittest"
+	"github.com/hotcell-sandbox/hotcell/test/gittest"
 )
 
 func TestReadsWhatGitWrites(t *testing.T) {

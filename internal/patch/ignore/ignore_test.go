@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/hotcell-sandbox/hotcell/internal/patch/gittest"
+	"github.com/hotcell-sandbox/hotcell/test/gittest"
 	_ "github.com/hotcell-sandbox/hotcell/test/seeded"
 )
 

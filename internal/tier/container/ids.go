@@ -5,7 +5,6 @@ package container
 import (
 	"github.com/hotcell-sandbox/hotcell/internal/image"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
 )
 
 // ids maps the sandbox's users and groups to the host's. Root inside is never
@@ -14,7 +13,7 @@ type ids struct {
 	// scheme is literal for a sandbox of root's, which has a lease. It is flat for
 	// one that has only the caller's id. Any other has the caller's subordinate ids.
 	scheme owners.Scheme
-	lease  *local.Lease
+	lease  *owners.Lease
 	// account runs the command.
 	account *image.Account
 	// parent is set if other sandboxes are built beneath this one, and beneath if it is such a one.
@@ -24,16 +23,7 @@ type ids struct {
 	jail bool
 }
 
-// Owners returns how the caller's images are kept on disk, for most sandboxes.
-func Owners() owners.Scheme { return schemeFor(image.UserID, image.UserID) }
-
-// schemeFor returns the scheme in which an ordinary caller has the given ids inside.
-func schemeFor(uid, gid int) owners.Scheme {
-	if local.LeasesIDs() {
-		return owners.Scheme{Kind: owners.Literal}
-	}
-	return owners.OfCaller(uid, gid)
-}
+func schemeFor(uid, gid int) owners.Scheme { return owners.OfCaller(uid, gid) }
 
 // chooseIDs finds ids for a sandbox. An image's layers have settled them already.
 func chooseIDs(layout *image.Layout) (m *ids, err error) {
@@ -41,9 +31,9 @@ func chooseIDs(layout *image.Layout) (m *ids, err error) {
 	if layout.Layers != nil {
 		m.scheme = layout.Layers.Owners
 	} else {
-		m.scheme = schemeFor(m.account.UID, m.account.GID)
+		m.scheme = owners.OfCaller(m.account.UID, m.account.GID)
 	}
-	m.lease, err = local.LeaseIDs()
+	m.lease, err = owners.LeaseIDs()
 	return m, err
 }
 
@@ -68,7 +58,7 @@ func (m *ids) write(pid int) error {
 	}
 	switch m.scheme.Kind {
 	case owners.Literal:
-		all := owners.Map{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}
+		all := owners.Map{{Inside: 0, Outside: m.lease.First, Count: owners.Count}}
 		if m.parent {
 			all = withPool(all[0])
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
 )
 
 // A process can fork only into namespaces that lie beneath its own. This file builds a
@@ -118,7 +117,7 @@ func (n *nest) writeMaps(pid int, m *ids) error {
 	uids, gids := oneID(m.account.UID, m.account.UID), oneID(m.account.GID, m.account.GID)
 	switch m.scheme.Kind {
 	case owners.Literal:
-		uids = owners.Map{{Inside: 0, Outside: m.lease.First, Count: local.BlockSize}}
+		uids = owners.Map{{Inside: 0, Outside: m.lease.First, Count: owners.Count}}
 		gids = uids
 	case owners.Subordinate:
 		uids, gids = m.scheme.UIDs.Identity(), m.scheme.GIDs.Identity()
@@ -137,7 +136,7 @@ func (n *nest) writeMaps(pid int, m *ids) error {
 // withPool adds to a parent's block the rest of the ids that are leased, each as itself, since
 // a sandbox beneath it can have only ids that it has.
 func withPool(block owners.Range) (m owners.Map) {
-	first, end := local.Pool()
+	first, end := owners.Pool()
 	for _, r := range [][2]int{{first, block.Outside}, {block.Outside + block.Count, end}} {
 		if r[0] < r[1] {
 			m = append(m, owners.Range{Inside: r[0], Outside: r[0], Count: r[1] - r[0]})

@@ -13,7 +13,7 @@ import (
 // planVolumes adds them last, so that nothing is made within one.
 func (w *wall) planVolumes() error {
 	for _, v := range w.plan.Volumes {
-		if w.ids.scheme.Name() != Owners().Name() {
+		if w.ids.scheme.Name() != image.Owners().Name() {
 			return errors.New("the image's user has other ids here than a volume's files do: use a template that is lent nothing, or whose user is 1000")
 		}
 		w.root.entries = append(w.root.entries, &entry{Entry: image.Entry{Kind: image.BindDir, Path: v.Path, From: v.Dir}, volume: true})

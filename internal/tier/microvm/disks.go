@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
 	"github.com/hotcell-sandbox/hotcell/internal/image/layer"
@@ -24,7 +25,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/linux/disk"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/erofs"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/workspace"
 )
 

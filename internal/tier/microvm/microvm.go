@@ -28,7 +28,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/container"
+	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/monitor"
 )
@@ -60,7 +60,7 @@ func (Tier) Account(_ string, user contract.User) image.Account { return image.A
 
 // Owners implements [tier.Tier]. The layers are those that a container would use. What is lent
 // gets its owner on a disk, whoever the account is.
-func (Tier) Owners(int) (owners.Scheme, error) { return container.Tier{}.Owners(image.UserID) }
+func (Tier) Owners(int) (owners.Scheme, error) { return local.ImageOwners(image.UserID) }
 
 type wall struct {
 	*monitor.Jail

@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/monitor"
 )
 
@@ -77,7 +77,7 @@ func (s *settings) findMonitor(ctx context.Context) (monitor.Monitor, error) {
 	}
 	named := os.Getenv("HOTCELL_FIRECRACKER")
 	firecracker := cmp.Or(named, "firecracker")
-	if _, missing := exec.LookPath(firecracker); s.monitor == "firecracker" || s.monitor == "" && !s.emulated && (named != "" || missing == nil && local.LeasesIDs()) {
+	if _, missing := exec.LookPath(firecracker); s.monitor == "firecracker" || s.monitor == "" && !s.emulated && (named != "" || missing == nil && owners.LeasesIDs()) {
 		return monitor.FindFirecracker(ctx, firecracker, s.cache)
 	}
 	return monitor.FindQEMU(ctx, cmp.Or(os.Getenv("HOTCELL_QEMU"), "qemu-system-x86_64"), s.emulated, s.cache)

@@ -15,11 +15,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/disk"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/monitor"
 )
 

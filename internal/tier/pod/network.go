@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/agent"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/pod/kube"
@@ -73,7 +73,7 @@ func gatewayEnv(p *tier.Plan) map[string]string {
 	if p.Broker == nil {
 		return nil
 	}
-	address := broker.Address().Addr().As4()
+	address := endpoint.Address().Addr().As4()
 	address[0] = agent.LoopbackNet
-	return map[string]string{broker.Variable: "http://" + netip.AddrFrom4(address).String()}
+	return map[string]string{endpoint.Variable: "http://" + netip.AddrFrom4(address).String()}
 }

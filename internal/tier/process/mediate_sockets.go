@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/hotcell-sandbox/hotcell/internal/broker"
+	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/seccomp"
 )
 
@@ -44,7 +44,7 @@ func (m *mediator) socket(call *seccomp.Call) {
 func (m *mediator) connect(call *seccomp.Call) {
 	raw, _ := m.read(call, call.Args[1], unix.SizeofSockaddrInet4) // that of a non-dumpable process cannot be
 	if len(raw) >= 8 && (binary.NativeEndian.Uint16(raw) != unix.AF_INET ||
-		netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[4:8])), binary.BigEndian.Uint16(raw[2:])) != broker.Address()) {
+		netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[4:8])), binary.BigEndian.Uint16(raw[2:])) != endpoint.Address()) {
 		m.listener.Answer(call, unix.EPERM)
 		return
 	}

@@ -45,7 +45,7 @@ func (Tier) Name() contract.Tier { return contract.Process }
 // Account implements [tier.Tier].
 func (Tier) Account(id string, user contract.User) image.Account {
 	account := image.AccountOf(user)
-	account.Home, account.Stranger = filepath.Join(basePath(id), homeDir), local.LeasesIDs()
+	account.Home, account.Stranger = filepath.Join(basePath(id), homeDir), owners.LeasesIDs()
 	return account
 }
 
@@ -60,7 +60,7 @@ type wall struct {
 	abi    landlock.ABI
 	folder *folder
 	// lease gives a sandbox of root's an id of its own. Any other has the caller's.
-	lease *local.Lease
+	lease *owners.Lease
 	// gone is closed once no process has the sandbox's seccomp filter.
 	gone chan struct{}
 	// mediated is the CPU time that hotcell has spent on the sandbox's calls.
@@ -96,7 +96,7 @@ func (t Tier) Prepare(plan *tier.Plan) (_ tier.Wall, err error) {
 	if w.Child, err = local.New(plan, t.Cgroups, w); err != nil {
 		return nil, err
 	}
-	if w.lease, err = local.LeaseIDs(); err != nil {
+	if w.lease, err = owners.LeaseIDs(); err != nil {
 		return nil, err
 	}
 	w.folder = &folder{base: basePath(plan.ID), watcher: local.Watcher{Limits: &plan.Limits}, uid: os.Geteuid(), gid: os.Getegid()}

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 )
 
 const kvm = "/dev/kvm"

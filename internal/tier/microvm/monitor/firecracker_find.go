@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 )
 
 // FindFirecracker finds the executable of that name, and the jailer that lies beside it.
@@ -30,7 +30,7 @@ func FindFirecracker(ctx context.Context, name string, kept cache.Cache) (*Firec
 	switch {
 	case err != nil || jailer == path || !hostfs.Exists(jailer):
 		return nil, &tier.Unavailable{Cause: fmt.Errorf("there is no jailer beside %s", path), Fix: install}
-	case !local.LeasesIDs():
+	case !owners.LeasesIDs():
 		return nil, &tier.Unavailable{Cause: errors.New("the jailer of Firecracker needs root"), Fix: "run hotcell as root, or set HOTCELL_MICROVM_MONITOR=qemu"}
 	}
 	if err := checkKVM(); err != nil {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/linux/cgroup"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
@@ -28,7 +29,7 @@ type Jail struct {
 	largestFile int64
 
 	// lease is set for root, while there is a monitor. lent lists the files that belong to it meanwhile.
-	lease   *local.Lease
+	lease   *owners.Lease
 	lent    []string
 	console *console
 
@@ -53,7 +54,7 @@ func (j *Jail) admit(m *Machine) error {
 		return err
 	}
 	j.largestFile, j.console = max(scratch.Size(), m.Memory<<20+m.Memory<<14+16<<20), nil // a snapshot has a little besides each page
-	j.lease, err = local.LeaseIDs()
+	j.lease, err = owners.LeaseIDs()
 	return err
 }
 

@@ -16,11 +16,11 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/local"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 )
 
 // An installation is all of the host's that QEMU needs.
@@ -70,7 +70,7 @@ func FindQEMU(ctx context.Context, name string, emulated bool, kept cache.Cache)
 // kvmGroup returns the group that root's monitor needs, since its ids own nothing.
 func kvmGroup() (int, error) {
 	info, err := os.Stat(kvm)
-	if err = cmp.Or(checkKVM(), err); err != nil || !local.LeasesIDs() || info.Mode()&0o006 == 0o006 {
+	if err = cmp.Or(checkKVM(), err); err != nil || !owners.LeasesIDs() || info.Mode()&0o006 == 0o006 {
 		return 0, err
 	}
 	if group := int(info.Sys().(*syscall.Stat_t).Gid); group != 0 && info.Mode()&0o060 == 0o060 {

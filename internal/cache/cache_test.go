@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/cache"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
-	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/cache"
 )
 
 const size = 64 << 10

@@ -1,6 +1,6 @@
 //go:build linux
 
-package local
+package owners
 
 import (
 	"errors"
@@ -15,16 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Root gives each sandbox a block of host ids from a range that is above those
+// Root gives each sandbox a block of [Count] host ids from a range that is above those
 // of users, of useradd's subordinate ids and of systemd's containers.
 const (
-	BlockSize = 1 << 16
 	poolStart = 0x70000000
 	blocks    = 4094
 )
 
 // Pool returns the first of the ids that are leased, and the one after the last.
-func Pool() (first, end int) { return poolStart, poolStart + blocks*BlockSize }
+func Pool() (first, end int) { return poolStart, poolStart + blocks*Count }
 
 // A Lease is a block of host ids that no other sandbox has. It is held by the
 // name of an abstract socket, which the kernel frees however hotcell ends.
@@ -56,20 +55,20 @@ var mayLease = sync.OnceValues(func() (bool, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return true, nil // the kernel has no user namespaces, so all ids are ours
 	}
-	pool, realRoot := survey(string(own))
+	pool, realRoot := readOwnMap(string(own))
 	if !pool && realRoot {
 		err = errors.New("hotcell is the host's root in a user namespace with no ids to spare, and a sandbox must not be root: run it as another user")
 	}
 	return pool, err
 })
 
-// survey reads the caller's own uid_map: whether it holds the pool, and whether
+// readOwnMap reads the caller's own uid_map: whether it holds the pool, and whether
 // its root is the root of the namespace above.
-func survey(uidMap string) (pool, realRoot bool) {
+func readOwnMap(uidMap string) (pool, realRoot bool) {
 	for line := range strings.Lines(uidMap) {
 		var inside, outside, count int
 		if _, err := fmt.Sscan(line, &inside, &outside, &count); err == nil {
-			pool = pool || inside <= poolStart && inside+count >= poolStart+blocks*BlockSize
+			pool = pool || inside <= poolStart && inside+count >= poolStart+blocks*Count
 			realRoot = realRoot || inside == 0 && outside == 0
 		}
 	}
@@ -83,7 +82,7 @@ func leaseBlock() (*Lease, error) {
 	}
 	start := rand.IntN(blocks) //nolint:gosec // It only spreads the search.
 	for i := range blocks {
-		first := poolStart + (start+i)%blocks*BlockSize
+		first := poolStart + (start+i)%blocks*Count
 		if err = unix.Bind(socket, &unix.SockaddrUnix{Name: "@hotcell/ids/" + strconv.Itoa(first)}); err == nil {
 			return &Lease{first, socket}, nil
 		}

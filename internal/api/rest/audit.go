@@ -1,6 +1,6 @@
 //go:build linux
 
-package native
+package rest
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
@@ -20,7 +19,7 @@ func Audit(f *fleet.Fleet) func(http.ResponseWriter, *http.Request, string) erro
 		if err != nil {
 			return err
 		}
-		limit, token, err := rest.Paging(r)
+		limit, token, err := Paging(r)
 		if err != nil {
 			return err
 		}
@@ -39,7 +38,7 @@ func Audit(f *fleet.Fleet) func(http.ResponseWriter, *http.Request, string) erro
 		if w.Header().Set("X-Follow-Token", next); !page.More {
 			next = ""
 		}
-		return rest.ReplyPage(w, page.Events, next)
+		return ReplyPage(w, page.Events, next)
 	}
 }
 
@@ -49,32 +48,23 @@ func filterOf(r *http.Request, tenant string) (filter store.Filter, err error) {
 	if tenant == "" {
 		known, tenant = append(known, "tenant"), query.Get("tenant")
 	}
-	if err := checkParameters(query, known...); err != nil {
+	if err := CheckParameters(query, known...); err != nil {
 		return filter, err
 	}
 	order := cmp.Or(query.Get("order"), "oldest")
 	if order != "oldest" && order != "newest" {
-		return filter, malformed("order is oldest or newest")
+		return filter, Errorf(http.StatusBadRequest, "order is oldest or newest")
 	}
 	filter = store.Filter{Tenant: tenant, Sandbox: query.Get("sandbox"), Run: query.Get("run_id"), Backward: order == "newest"}
 	return filter, filter.Narrow(query["kind"], query.Get("since"), query.Get("until"))
 }
 
-// checkParameters refuses a filter that would be overlooked, and so pass for an answer.
-func checkParameters(query url.Values, known ...string) error {
+// CheckParameters refuses a filter that would be overlooked, and so pass for an answer.
+func CheckParameters(query url.Values, known ...string) error {
 	for name := range query {
 		if !slices.Contains(known, name) {
-			return malformed("the parameter %.40q is unknown: choose from %q", name, known)
+			return Errorf(http.StatusBadRequest, "the parameter %.40q is unknown: choose from %q", name, known)
 		}
 	}
 	return nil
-}
-
-func (a api) keys(w http.ResponseWriter, _ *http.Request, _ string) error {
-	text, err := a.PublicKeys()
-	if err == nil {
-		w.Header().Set("Content-Type", "application/x-pem-file")
-		_, _ = w.Write(text) // a client that has gone cannot be told
-	}
-	return err
 }

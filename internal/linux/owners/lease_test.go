@@ -1,14 +1,14 @@
 //go:build linux
 
-package local
+package owners
 
 import (
 	"fmt"
 	"testing"
 )
 
-func TestSurvey(t *testing.T) {
-	const size = blocks * BlockSize
+func TestReadOwnMap(t *testing.T) {
+	const size = blocks * Count
 	for uidMap, want := range map[string]struct{ pool, realRoot bool }{
 		"         0          0 4294967295\n": {true, true},
 		"0 0 1\n":                            {false, true},
@@ -20,22 +20,22 @@ func TestSurvey(t *testing.T) {
 		"":                                   {false, false},
 		"0 0\njunk\n":                        {false, false},
 	} {
-		if pool, realRoot := survey(uidMap); pool != want.pool || realRoot != want.realRoot {
+		if pool, realRoot := readOwnMap(uidMap); pool != want.pool || realRoot != want.realRoot {
 			t.Errorf("%q: got %v, %v; want %+v", uidMap, pool, realRoot, want)
 		}
 	}
 }
 
-func FuzzSurvey(f *testing.F) {
+func FuzzReadOwnMap(f *testing.F) {
 	f.Add("0 1000 1", uint32(1), uint32(1), uint32(1<<32-2))
 	f.Add("junk", uint32(0), uint32(0), uint32(1))
 	f.Fuzz(func(t *testing.T, text string, inside, outside, count uint32) {
-		wantPool, wantRoot := survey(text)
-		wantPool = wantPool || inside <= poolStart && uint64(count) >= poolStart+blocks*BlockSize-uint64(inside)
+		wantPool, wantRoot := readOwnMap(text)
+		wantPool = wantPool || inside <= poolStart && uint64(count) >= poolStart+blocks*Count-uint64(inside)
 		wantRoot = wantRoot || inside|outside == 0
 		line := fmt.Sprintln(int(inside), int(outside), int(count))
 		for _, uidMap := range []string{line + text, text + "\n" + line} {
-			if pool, realRoot := survey(uidMap); pool != wantPool || realRoot != wantRoot {
+			if pool, realRoot := readOwnMap(uidMap); pool != wantPool || realRoot != wantRoot {
 				t.Errorf("%q: got %v, %v", uidMap, pool, realRoot)
 			}
 		}
