@@ -40,3 +40,11 @@ func FuzzLease(f *testing.F) {
 		}
 	})
 }
+
+// A provider that counts its leases gives such an id, which is shorter than any secret.
+func TestRevokeALeaseWhoseIDIsOneByte(t *testing.T) {
+	answer, revoked := Revoke(t.Context(), []string{"sh", "-c", "echo ended $HOTCELL_LEASE_ID"}, t.TempDir(), "7")
+	if !revoked || answer != "ended *" {
+		t.Errorf("got %q, %v", answer, revoked)
+	}
+}

@@ -43,7 +43,10 @@ func (m *Masker) Add(secret string) {
 	for offset := range 3 {
 		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), secret...))
 		first, end := offset*8, (offset+len(secret))*8 // in bits, of which a character holds six
-		m.needles = append(m.needles, needle{[]byte(encoded[(first+5)/6 : end/6]), min(first%6, 1), min(end%6, 1)})
+		// A lease's id may be a single byte, which at one offset fills no character.
+		if from, to := (first+5)/6, end/6; from < to {
+			m.needles = append(m.needles, needle{[]byte(encoded[from:to]), min(first%6, 1), min(end%6, 1)})
+		}
 	}
 }
 
