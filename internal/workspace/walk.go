@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -40,6 +41,34 @@ func (f *Folder) Walk(visit Visit) (Copy, error) {
 		err = errors.Join(w.folder(source, "."), source.Close())
 	}
 	return w.seen, err
+}
+
+// WalkInput visits an input as Walk does a folder, but for the given paths of the host. A single file is ".".
+func WalkInput(ctx context.Context, in *input.Input, visit Visit, hide ...string) error {
+	if in.Folder {
+		folder, err := Inspect(ctx, in.Source, nil)
+		if err != nil {
+			return err
+		}
+		for _, hostPath := range hide {
+			folder.HideHostPath(hostPath)
+		}
+		_, err = folder.Walk(visit)
+		return err
+	}
+	// In case it has become a FIFO or a link.
+	file, err := os.OpenFile(in.Source, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	} else if !info.Mode().IsRegular() || info.Size() > MaxCopy {
+		return fmt.Errorf("it is not a file of at most %d GiB", MaxCopy>>30)
+	}
+	return visit(".", info, &io.LimitedReader{R: file, N: info.Size()})
 }
 
 func (w *walker) folder(source *os.Root, dir string) error {

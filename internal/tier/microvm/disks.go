@@ -21,10 +21,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/boot"
 	"github.com/hotcell-sandbox/hotcell/internal/image/layer"
-	"github.com/hotcell-sandbox/hotcell/internal/input"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/disk"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/erofs"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 	"github.com/hotcell-sandbox/hotcell/internal/workspace"
 )
 
@@ -109,7 +109,10 @@ func (w *wall) lend(ctx context.Context, file *os.File, wake *boot.Wake) error {
 	p, out := w.plan, erofs.NewWriter(file)
 	beneath := func(top string) workspace.Visit {
 		return func(name string, info fs.FileInfo, content io.Reader) error {
-			return out.Add(filepath.Join(top, name), info, erofs.Owner{UID: p.Image.Account.UID, GID: p.Image.Account.GID}, interruptible(ctx, content))
+			if content != nil {
+				content = stream.Cancelable(ctx, content)
+			}
+			return out.Add(filepath.Join(top, name), info, erofs.Owner{UID: p.Image.Account.UID, GID: p.Image.Account.GID}, content)
 		}
 	}
 	if p.Workspace != nil {
@@ -126,7 +129,8 @@ func (w *wall) lend(ctx context.Context, file *os.File, wake *boot.Wake) error {
 		if in.Folder {
 			e.Mode = fs.ModeDir | 0o755
 		}
-		if err := w.walkInput(ctx, in, beneath(e.Lent)); err != nil {
+		// Without the wall's own folder, or the copy would take in itself.
+		if err := workspace.WalkInput(ctx, in, beneath(e.Lent), p.Folder); err != nil {
 			return fmt.Errorf("cannot copy the input %s: %w", in.Source, err)
 		}
 		wake.Entries = append(wake.Entries, e)
@@ -137,46 +141,6 @@ func (w *wall) lend(ctx context.Context, file *os.File, wake *boot.Wake) error {
 		return fmt.Errorf("the inputs and the workspace come to over %d GiB: lend less, or use the gvisor tier", boot.LentSize>>30)
 	}
 	return file.Truncate(boot.LentSize)
-}
-
-func (w *wall) walkInput(ctx context.Context, in *input.Input, visit workspace.Visit) error {
-	if in.Folder {
-		folder, err := workspace.Inspect(ctx, in.Source, nil)
-		if err == nil {
-			folder.HideHostPath(w.plan.Folder) // or the copy would take in itself
-			_, err = folder.Walk(visit)
-		}
-		return err
-	}
-	// Non-blocking, in case it has become a FIFO.
-	file, err := os.OpenFile(in.Source, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	} else if !info.Mode().IsRegular() || info.Size() > workspace.MaxCopy {
-		return fmt.Errorf("it is not a file of at most %d GiB", workspace.MaxCopy>>30)
-	}
-	return visit(".", info, io.LimitReader(file, info.Size()))
-}
-
-type readerFunc func([]byte) (int, error)
-
-func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
-
-func interruptible(ctx context.Context, r io.Reader) io.Reader {
-	if r == nil {
-		return nil
-	}
-	return readerFunc(func(p []byte) (int, error) {
-		if ctx.Err() != nil {
-			return 0, context.Cause(ctx)
-		}
-		return r.Read(p)
-	})
 }
 
 func (w *wall) scratchPath() string { return filepath.Join(w.plan.Folder, "scratch.ext4") }

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/bundle"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
@@ -112,24 +111,8 @@ func (p packer) loan(ctx context.Context, name string, l loan) error {
 	if l.input == nil {
 		item := bundle.Item{Depth: 1, Name: []byte(name), Kind: bundle.File, Mode: 0o644, Size: int64(len(l.content))}
 		return cmp.Or(wire.Write(p, item), bundle.WriteContent(p, []byte(l.content)))
-	} else if l.input.Folder {
-		folder, err := workspace.Inspect(ctx, l.input.Source, nil)
-		if err == nil {
-			_, err = folder.Walk(p.tree(name, 1))
-		}
-		return err
 	}
-	// In case it has become a FIFO or a link.
-	file, err := os.OpenFile(l.input.Source, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	return p.tree(name, 1)(".", info, &io.LimitedReader{R: file, N: info.Size()})
+	return workspace.WalkInput(ctx, l.input, p.tree(name, 1))
 }
 
 // tree writes what a walk visits, with its top under a name at a depth.
