@@ -41,12 +41,13 @@ type Object struct {
 	IsDir   bool
 }
 
-// A folder is a bucket on the local disk.
-type folder string
+// A Folder is a bucket on the local disk.
+type Folder string
 
-func (f folder) path(key string) string { return filepath.Join(string(f), key) }
+func (f Folder) path(key string) string { return filepath.Join(string(f), key) }
 
-func (f folder) Write(ctx context.Context, key string, fill func(io.Writer) error) error {
+// Write implements [Bucket].
+func (f Folder) Write(ctx context.Context, key string, fill func(io.Writer) error) error {
 	dir, name := filepath.Split(f.path(key))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -64,11 +65,13 @@ func (f folder) Write(ctx context.Context, key string, fill func(io.Writer) erro
 	return err
 }
 
-func (f folder) Open(_ context.Context, key string) (io.ReadCloser, error) {
+// Open implements [Bucket].
+func (f Folder) Open(_ context.Context, key string) (io.ReadCloser, error) {
 	return os.Open(f.path(key))
 }
 
-func (f folder) Size(_ context.Context, key string) (int64, error) {
+// Size implements [Bucket].
+func (f Folder) Size(_ context.Context, key string) (int64, error) {
 	info, err := os.Stat(f.path(key))
 	if err != nil {
 		return 0, err
@@ -76,7 +79,8 @@ func (f folder) Size(_ context.Context, key string) (int64, error) {
 	return info.Size(), nil
 }
 
-func (f folder) List(ctx context.Context, prefix string) (objects []Object, _ error) {
+// List implements [Bucket].
+func (f Folder) List(ctx context.Context, prefix string) (objects []Object, _ error) {
 	dir, start := path.Split(prefix)
 	entries, err := os.ReadDir(f.path(dir))
 	if err != nil && !isMissing(err) {
@@ -99,7 +103,8 @@ func (f folder) List(ctx context.Context, prefix string) (objects []Object, _ er
 	return objects, context.Cause(ctx)
 }
 
-func (f folder) Remove(_ context.Context, key string) error {
+// Remove implements [Bucket].
+func (f Folder) Remove(_ context.Context, key string) error {
 	if strings.HasSuffix(key, "/") {
 		return os.RemoveAll(f.path(key))
 	}
@@ -107,6 +112,6 @@ func (f folder) Remove(_ context.Context, key string) error {
 }
 
 // Abort has nothing to do, since a listing shows all that is in a folder.
-func (folder) Abort(context.Context, string, func(Object) bool) error { return nil }
+func (Folder) Abort(context.Context, string, func(Object) bool) error { return nil }
 
 func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

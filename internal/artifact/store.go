@@ -39,10 +39,7 @@ const maxManifest = 128 << 20
 type Store struct{ bucket Bucket }
 
 // InFolder returns the store in a local folder, which is made when it is first written.
-func InFolder(dir string) *Store { return &Store{folder(dir)} }
-
-// FolderBucket returns the bucket that [InFolder] uses.
-func FolderBucket(dir string) Bucket { return folder(dir) }
+func InFolder(dir string) *Store { return &Store{Folder(dir)} }
 
 // InBucket returns the store in a bucket.
 func InBucket(bucket Bucket) *Store { return &Store{bucket} }

@@ -27,7 +27,7 @@ type fixture struct {
 }
 
 // NewBucket returns an empty one. The build tag shared replaces it.
-var NewBucket = func(t testing.TB) Bucket { return folder(filepath.Join(t.TempDir(), "store")) }
+var NewBucket = func(t testing.TB) Bucket { return Folder(filepath.Join(t.TempDir(), "store")) }
 
 func newFixture(t testing.TB) *fixture {
 	return &fixture{t, InBucket(NewBucket(t))}
@@ -90,7 +90,7 @@ func (f *fixture) files(prefix string) (names []string) {
 	objects, err := f.bucket.List(f.Context(), prefix)
 	f.check(err)
 	for _, object := range objects {
-		if dir, ok := f.bucket.(folder); ok {
+		if dir, ok := f.bucket.(Folder); ok {
 			if info, err := os.Stat(dir.path(object.Key)); err != nil || info.Mode()&0o077 != 0 {
 				f.Errorf("%s is not private: %v", object.Key, err)
 			}

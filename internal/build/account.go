@@ -99,19 +99,19 @@ func (j *job) addAccount(ctx context.Context, owner string, change *store.Change
 	}
 	// Or each sandbox would cover the files with its own.
 	if !uids[0] {
-		v.passwd = withLine(v.passwd, "root:x:0:0:root:/root:"+v.shell())
+		v.passwd = image.WithLine(v.passwd, "root:x:0:0:root:/root:%s", v.shell())
 	}
 	if !gids[0] {
-		v.group = withLine(v.group, "root:x:0:")
+		v.group = image.WithLine(v.group, "root:x:0:")
 	}
 	uid, gid, home := firstFree(uids), firstFree(gids), "/home/"+name
 	if i := slices.IndexFunc(groups, func(g user.Group) bool { return g.Name == name }); i >= 0 {
 		gid = groups[i].Gid
 	} else {
-		v.group = withLine(v.group, fmt.Sprintf("%s:x:%d:", name, gid))
+		v.group = image.WithLine(v.group, "%s:x:%d:", name, gid)
 	}
 	// With an x, programs would want an entry in /etc/shadow.
-	v.passwd = withLine(v.passwd, fmt.Sprintf("%s:*:%d:%d::%s:%s", name, uid, gid, home, v.shell()))
+	v.passwd = image.WithLine(v.passwd, "%s:*:%d:%d::%s:%s", name, uid, gid, home, v.shell())
 
 	placed, err := v.place("/", []item{{Name: passwdFile, Follow: true}, {Name: groupFile, Follow: true}, {Name: rawPath(home), Folder: true}})
 	if err != nil {
@@ -135,11 +135,4 @@ func firstFree(taken map[int]bool) int {
 		id++
 	}
 	return id
-}
-
-func withLine(file []byte, line string) []byte {
-	if len(file) > 0 && !bytes.HasSuffix(file, []byte("\n")) {
-		file = append(file, '\n')
-	}
-	return append(file, line+"\n"...)
 }

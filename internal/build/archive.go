@@ -17,6 +17,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // Bounds on a COPY's archive, whose names are held in memory.
@@ -35,17 +36,17 @@ func (j *job) walk(ctx context.Context, step *Step, visit func(*tar.Header, io.R
 		return "", err
 	}
 	defer file.Close()
-	plain, _, err := oci.Decompress(oci.Cancelable(ctx, file))
+	plain, _, err := oci.Decompress(stream.Cancelable(ctx, file))
 	if err != nil {
 		return "", err
 	}
 	defer plain.Close()
 	// The stream is bounded for its headers, and the sizes for their holes.
-	stream, left, names := &io.LimitedReader{R: oci.Cancelable(ctx, plain), N: j.maxBytes()}, j.maxBytes(), 0
-	archive, sum, buffer := tar.NewReader(stream), sha256.New(), make([]byte, 64<<10)
+	limited, left, names := &io.LimitedReader{R: stream.Cancelable(ctx, plain), N: j.maxBytes()}, j.maxBytes(), 0
+	archive, sum, buffer := tar.NewReader(limited), sha256.New(), make([]byte, 64<<10)
 	for entries := 1; err == nil; entries++ {
 		var h *tar.Header
-		if h, err = archive.Next(); errors.Is(err, io.EOF) && stream.N > 0 {
+		if h, err = archive.Next(); errors.Is(err, io.EOF) && limited.N > 0 {
 			return hex.EncodeToString(sum.Sum(nil)), nil
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // names are judged below
 			if errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -63,12 +64,12 @@ func (j *job) walk(ctx context.Context, step *Step, visit func(*tar.Header, io.R
 			break
 		}
 		fmt.Fprintf(sum, "%q %c %o %q %d\n", h.Name, h.Typeflag, h.Mode, h.Linkname, h.Size)
-		content := io.TeeReader(oci.Cancelable(ctx, archive), sum)
+		content := io.TeeReader(stream.Cancelable(ctx, archive), sum)
 		if err = visit(h, content); err == nil {
 			_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, content, buffer)
 		}
 	}
-	if stream.N <= 0 || left < 0 {
+	if limited.N <= 0 || left < 0 {
 		err = fmt.Errorf("its files are larger than the %s that a step may add: divide them among several", units.BytesSize(float64(j.maxBytes())))
 	}
 	return "", err

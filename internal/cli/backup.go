@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/docker/go-units"
@@ -60,15 +59,7 @@ func writeWhole(path string, fill func(io.Writer) error) error {
 	} else if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one, or a dash for standard output", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".part-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err = errors.Join(fill(file), file.Sync(), file.Close()); err == nil {
-		err = errors.Join(os.Rename(file.Name(), path), durable.Sync(filepath.Dir(path)))
-	}
-	return err
+	return durable.Fill(path, fill)
 }
 
 func restoreCommand(code *int) *cobra.Command {

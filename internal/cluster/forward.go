@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // These headers mean something only on a [Link]. Whatever a client sends in them is replaced.
@@ -169,11 +171,4 @@ func (b *lentBody) recall(w http.ResponseWriter) {
 
 var quiet = log.New(io.Discard, "", 0)
 
-type bufferPool struct{ pool sync.Pool }
-
-const bufferSize = 32 << 10
-
-var buffers = bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
-
-func (b *bufferPool) Get() []byte       { return b.pool.Get().(*[bufferSize]byte)[:] }
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }
+var buffers = stream.Buffers{Size: 32 << 10}

@@ -13,6 +13,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/broker/endpoint"
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // A connection is one of the guest's.
@@ -214,7 +215,7 @@ func (c *connection) dialOnce() error {
 	return c.dialErr
 }
 
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+var buffers = stream.Buffers{Size: 64 << 10}
 
 // tunnel copies both ways, unread, until both have ended or either fails.
 func (c *connection) tunnel(record *receipt.Decision, request *firstRead, serverFirst bool) error {
@@ -235,7 +236,7 @@ func (c *connection) tunnel(record *receipt.Decision, request *firstRead, server
 		}
 		<-request.done
 		var err error
-		if record.Sent, err = pass(out, c.opening); err == nil && c.guest.Whole() {
+		if record.Sent, err = buffers.Copy(out, c.opening); err == nil && c.guest.Whole() {
 			err = c.server.CloseWrite()
 		} else {
 			err = cmp.Or(err, io.EOF)
@@ -250,7 +251,7 @@ func (c *connection) tunnel(record *receipt.Decision, request *firstRead, server
 		in = c.greeting
 	}
 	var err error
-	if record.Received, err = pass(c.guest, in); err == nil {
+	if record.Received, err = buffers.Copy(c.guest, in); err == nil {
 		err = c.guest.CloseWrite()
 	}
 	if err != nil {
@@ -262,10 +263,4 @@ func (c *connection) tunnel(record *receipt.Decision, request *firstRead, server
 		return denied
 	}
 	return nil
-}
-
-func pass(to io.Writer, from io.Reader) (int64, error) {
-	buffer := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/egress/secret"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // flushWithin lets a short reply of known length go out in one piece. A stream is
@@ -132,7 +133,7 @@ func (e *exchange) forward(w http.ResponseWriter, r *http.Request) error {
 	(&httputil.ReverseProxy{
 		Rewrite:        func(p *httputil.ProxyRequest) { e.rewrite(p, allowing, granted, lent, mask != nil) },
 		ModifyResponse: func(reply *http.Response) error { return e.inspect(reply, mask) },
-		ErrorHandler:   e.fail, Transport: transport, FlushInterval: flushWithin, BufferPool: pool{}, ErrorLog: silent(),
+		ErrorHandler:   e.fail, Transport: transport, FlushInterval: flushWithin, BufferPool: &buffers, ErrorLog: silent(),
 	}).ServeHTTP(w, r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteRequest: func(httptrace.WroteRequestInfo) { e.written() },
 		WroteHeaders: func() { e.begun.Store(true) },
@@ -222,7 +223,7 @@ func (e *exchange) inspect(reply *http.Response, mask *secret.Masker) error {
 		reply.Body = struct {
 			io.ReadCloser
 			io.Writer
-		}{reply.Body, writerFunc(func(p []byte) (int, error) {
+		}{reply.Body, stream.WriterFunc(func(p []byte) (int, error) {
 			e.sent.Add(int64(len(p)))
 			return socket.Write(p)
 		})}
@@ -273,12 +274,3 @@ func (c *counter) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
-type pool struct{}
-
-func (pool) Get() []byte  { return buffers.Get().(*[64 << 10]byte)[:] }
-func (pool) Put(b []byte) { buffers.Put((*[64 << 10]byte)(b)) }

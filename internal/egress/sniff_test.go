@@ -57,7 +57,7 @@ func sniff(conn *pieces, port uint16) (receipt.Via, []byte, error) {
 	if via == receipt.TCP {
 		out = &guard{Writer: out}
 	}
-	_, err := pass(out, o)
+	_, err := buffers.Copy(out, o)
 	return via, passed.Bytes(), err
 }
 

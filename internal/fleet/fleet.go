@@ -122,7 +122,9 @@ func Open(ctx context.Context, s *supervisor.Supervisor, records *store.Store, r
 	}
 	f.upkeep.Go(f.keepUp)
 	f.upkeep.Go(f.tidy)
-	f.upkeep.Go(f.tendKept)
+	if f.sharing != nil {
+		f.repeat("remove the snapshots that are left over", 0, 2*time.Second, f.sweepKept)
+	}
 	f.upkeep.Go(func() {
 		f.supervisor.Tend(f.stopping, func(err error) { logger.Warn("cannot collect a tier's orphans", "error", err) })
 	})

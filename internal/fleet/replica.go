@@ -60,30 +60,18 @@ func (f *Fleet) openReplica(ctx context.Context) error {
 		f.answerSamples()
 	}
 	f.Replica.Renew(ctx)
-	f.repeat("bring the database up to date", f.catchUpShared)
-	f.repeat("take over from a dead replica", func(ctx context.Context) error { return errors.Join(f.bury(ctx), f.adoptStrays(ctx)) })
+	f.whileLeased("bring the database up to date", f.catchUpShared)
+	f.whileLeased("take over from a dead replica", func(ctx context.Context) error { return errors.Join(f.bury(ctx), f.adoptStrays(ctx)) })
 	return f.bury(ctx)
 }
 
-// repeat does a chore at the pace of the lease, while the database can be reached.
-func (f *Fleet) repeat(what string, chore func(context.Context) error) {
-	f.upkeep.Go(func() {
-		var last error
-		for tick := time.Tick(f.Replica.Period()); ; {
-			select {
-			case <-f.stopping.Done():
-				return
-			case <-tick:
-			}
-			if f.Replica.Err() != nil {
-				continue
-			}
-			err := chore(f.stopping)
-			if err != nil && last == nil && f.stopping.Err() == nil {
-				f.Logger.Error("cannot "+what, "error", err)
-			}
-			last = err
+// whileLeased does a chore at the pace of the lease, while the database can be reached.
+func (f *Fleet) whileLeased(what string, chore func(context.Context) error) {
+	f.repeat(what, f.Replica.Period(), f.Replica.Period(), func(ctx context.Context) error {
+		if f.Replica.Err() != nil {
+			return nil //nolint:nilerr // keepUp reports that.
 		}
+		return chore(ctx)
 	})
 }
 

@@ -162,20 +162,3 @@ func (f *Fleet) expireStrayPauses(t *tenant, retention time.Duration) {
 	t.catalog.Unlock()
 	f.dropAll(t, strays)
 }
-
-// tendKept sweeps until the fleet stops, and reports only the first of a series of failures.
-func (f *Fleet) tendKept() {
-	var failed error
-	for f.sharing != nil {
-		err := f.sweepKept(f.stopping)
-		if err != nil && failed == nil && f.stopping.Err() == nil {
-			f.Logger.Error("cannot remove the snapshots that are left over", "error", err)
-		}
-		select {
-		case <-f.stopping.Done():
-			return
-		case <-time.After(2 * time.Second):
-			failed = err
-		}
-	}
-}

@@ -53,7 +53,7 @@ func newTwins(t *testing.T) *twins {
 		dir, err := state.OpenAt(t.TempDir())
 		records, unopened := store.Open(t.Context(), common.Home())
 		must(t, err, unopened)
-		dir.Bucket, into.life = artifact.FolderBucket(w.bucket), common.Peers()
+		dir.Bucket, into.life = artifact.Folder(w.bucket), common.Peers()
 		f := &Fleet{
 			Store: records, Broker: &broker.Broker{Peers: into.life}, Logger: slog.New(slog.DiscardHandler), supervisor: &supervisor.Supervisor{State: dir},
 			stopping: t.Context(), tenants: map[string]*tenant{}, log: &audit.Log{Append: func([]audit.Entry) error { return nil }},

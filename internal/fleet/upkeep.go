@@ -122,3 +122,23 @@ func Expire(ctx context.Context, dir *state.Dir, records *store.Store, keep Rete
 	}
 	return gone, errors.Join(errs[:]...)
 }
+
+// repeat does a chore after a first wait, and then with a pause between, until the fleet stops. It
+// reports only the first of a series of failures.
+func (f *Fleet) repeat(what string, first, pause time.Duration, chore func(context.Context) error) {
+	f.upkeep.Go(func() {
+		var last error
+		for wait := first; ; wait = pause {
+			select {
+			case <-f.stopping.Done():
+				return
+			case <-time.After(wait):
+			}
+			err := chore(f.stopping)
+			if err != nil && last == nil && f.stopping.Err() == nil {
+				f.Logger.Error("cannot "+what, "error", err)
+			}
+			last = err
+		}
+	})
+}

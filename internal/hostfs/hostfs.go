@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -38,6 +39,19 @@ type Disk struct {
 	Size, Free int64
 	// FreeInodes is negative where they have no bound.
 	FreeInodes int64
+}
+
+// Resolve returns the absolute path, with no links, that the kernel would open. It cleans nothing
+// first, since a .. after a link leaves the link's target.
+func Resolve(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		current, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = current + string(filepath.Separator) + path
+	}
+	return filepath.EvalSymlinks(path)
 }
 
 // Beneath returns the way from dir to path, with slashes, if path is dir or lies in it. Both are

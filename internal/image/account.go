@@ -75,10 +75,10 @@ func (l *Layout) chooseAccount(images string, asked contract.User) error {
 	fullPasswd, fullGroup := passwd, group
 	for _, needed := range slices.CompactFunc([]Account{AccountOf(contract.Root), *a}, func(a, b Account) bool { return a.UID == b.UID }) {
 		if !slices.ContainsFunc(users, func(u user.User) bool { return u.Uid == needed.UID }) {
-			fullPasswd = withLine(fullPasswd, "%s:x:%d:%d::%s:/bin/sh", needed.Name, needed.UID, needed.GID, needed.Home)
+			fullPasswd = WithLine(fullPasswd, "%s:x:%d:%d::%s:/bin/sh", needed.Name, needed.UID, needed.GID, needed.Home)
 		}
 		if !slices.ContainsFunc(groups, func(g user.Group) bool { return g.Gid == needed.GID }) {
-			fullGroup, groups = withLine(fullGroup, "%s:x:%d:", needed.Name, needed.GID), append(groups, user.Group{Gid: needed.GID})
+			fullGroup, groups = WithLine(fullGroup, "%s:x:%d:", needed.Name, needed.GID), append(groups, user.Group{Gid: needed.GID})
 		}
 	}
 	if len(fullPasswd) > len(passwd) {
@@ -116,7 +116,8 @@ func findUser(passwd, group []byte, images string, asked contract.User) (*user.E
 	return lookUp(strconv.Itoa(UserID), "")
 }
 
-func withLine(file []byte, format string, args ...any) []byte {
+// WithLine adds an entry to a passwd or group file, whose last line may be unfinished.
+func WithLine(file []byte, format string, args ...any) []byte {
 	if len(file) > 0 && !bytes.HasSuffix(file, []byte("\n")) {
 		format = "\n" + format
 	}

@@ -10,25 +10,23 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync"
 	"syscall"
+
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+var buffers = stream.Buffers{Size: 64 << 10}
 
 // Hash returns the size and SHA-256 of a file. For a folder it returns the total
 // size of its regular files, and the hash of their listing as `sha256sum -z`
 // prints it, sorted by name.
 func (in *Input) Hash(ctx context.Context) (size int64, sum string, err error) {
-	pooled := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(pooled)
-	buffer := pooled[:]
 	if !in.Folder {
-		return hashFile(ctx, in.Source, buffer)
+		return hashFile(ctx, in.Source)
 	}
 	listing := sha256.New()
 	for _, name := range slices.Sorted(slices.Values(in.files)) {
-		n, sum, err := hashFile(ctx, filepath.Join(in.Source, name), buffer)
+		n, sum, err := hashFile(ctx, filepath.Join(in.Source, name))
 		if err != nil {
 			return 0, "", err
 		}
@@ -38,7 +36,7 @@ func (in *Input) Hash(ctx context.Context) (size int64, sum string, err error) {
 	return size, hex.EncodeToString(listing.Sum(nil)), nil
 }
 
-func hashFile(ctx context.Context, path string, buffer []byte) (size int64, sum string, err error) {
+func hashFile(ctx context.Context, path string) (size int64, sum string, err error) {
 	// Non-blocking, in case it has become a FIFO.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -51,19 +49,13 @@ func hashFile(ctx context.Context, path string, buffer []byte) (size int64, sum 
 		return 0, "", fmt.Errorf("%s is no longer a regular file", path)
 	}
 	hash := sha256.New()
-	size, err = io.CopyBuffer(hash, cancelable{ctx.Err, file}, buffer)
+	size, err = buffers.Copy(hash, yielding{stream.Cancelable(ctx, file)})
 	return size, hex.EncodeToString(hash.Sum(nil)), err
 }
 
-type cancelable struct {
-	canceled func() error
-	reader   io.Reader
-}
+type yielding struct{ io.Reader }
 
-func (c cancelable) Read(p []byte) (int, error) {
-	if err := c.canceled(); err != nil {
-		return 0, err
-	}
+func (y yielding) Read(p []byte) (int, error) {
 	runtime.Gosched() // the command's stdio comes first
-	return c.reader.Read(p)
+	return y.Reader.Read(p)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 // The most that one input folder may hold.
@@ -72,18 +73,9 @@ func (in *Input) inspect(source string) error {
 	return file.Close()
 }
 
-// Resolve returns the absolute path, with no links, that the kernel would open, if
-// that may be lent. It cleans nothing first, since a .. after a link leaves the
-// link's target.
+// Resolve is [hostfs.Resolve] for a path that is to be lent.
 func Resolve(source string) (string, error) {
-	if !filepath.IsAbs(source) {
-		current, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		source = current + string(filepath.Separator) + source
-	}
-	resolved, err := filepath.EvalSymlinks(source)
+	resolved, err := hostfs.Resolve(source)
 	if err == nil && holdsKernelFiles(resolved) {
 		return "", errors.New("the host's /proc, /sys and /dev cannot be lent: name a folder apart from them, or copy the file")
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/patch/gitindex"
 	"github.com/hotcell-sandbox/hotcell/internal/patch/nofollow"
 )
@@ -47,7 +48,7 @@ type repository struct {
 
 // findRepository looks in base and the folders above it.
 func findRepository(base string, hidden func(string) bool) (*repository, error) {
-	base, err := realPath(base)
+	base, err := hostfs.Resolve(base)
 	if err != nil {
 		return nil, err
 	}
@@ -76,18 +77,6 @@ func findRepository(base string, hidden func(string) bool) (*repository, error) 
 		r.newHash = sha256.New
 	}
 	return r, nil
-}
-
-// realPath resolves links before any "..", as the kernel does.
-func realPath(dir string) (string, error) {
-	if !filepath.IsAbs(dir) {
-		current, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		dir = current + "/" + dir
-	}
-	return filepath.EvalSymlinks(dir)
 }
 
 // findTop, like git, stays on one filesystem and distrusts a stranger's repository.

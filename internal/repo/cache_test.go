@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 func TestConcurrentCheckoutsShareTheWork(t *testing.T) {
@@ -50,7 +51,7 @@ func TestEviction(t *testing.T) {
 	t.Setenv(limitVariable, fmt.Sprint(size*7/2))
 	newest := w.checkout(w.source, "side", w.sh(w.source, "git rev-parse side"))
 	for tree, want := range map[*Tree]bool{held: true, old: false, recent: true, newest: true} {
-		if exists(tree.Dir+"/run") != want {
+		if hostfs.Exists(tree.Dir+"/run") != want {
 			t.Errorf("%s: want kept = %t", tree.Commit, want)
 		}
 	}

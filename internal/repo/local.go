@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 // A local is a repository on the host. It is only read, and needs no mirror.
@@ -26,13 +26,13 @@ func openLocal(r contract.Repo) (*local, error) {
 		}
 		path = u.Path
 	}
-	dir, err := realPath(path)
+	dir, err := hostfs.Resolve(path)
 	if err == nil {
 		if gitDir := gitDirOf(dir); gitDir != "" {
 			return &local{gitDir}, nil
 		}
 	}
-	if whole := path + "@" + r.Revision; r.Revision != "" && exists(whole) {
+	if whole := path + "@" + r.Revision; r.Revision != "" && hostfs.Exists(whole) {
 		return nil, fmt.Errorf("what follows the last @ is taken for a revision; write %s@ or %[1]s@REV", whole)
 	}
 	if err != nil {
@@ -48,32 +48,15 @@ func openLocal(r contract.Repo) (*local, error) {
 
 var errNotRepository = errors.New("it is not a git repository; name one, or use the folder as a workspace")
 
-// realPath follows links before Abs can clean a .. away.
-func realPath(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		cwd, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		path = cwd + "/" + path
-	}
-	return filepath.EvalSymlinks(path)
-}
-
 // gitDirOf returns "" unless dir is the top of a work tree, or a bare repository.
 func gitDirOf(dir string) string {
-	if dotGit := filepath.Join(dir, ".git"); exists(dotGit) {
+	if dotGit := filepath.Join(dir, ".git"); hostfs.Exists(dotGit) {
 		return dotGit
 	}
-	if exists(filepath.Join(dir, "HEAD")) && exists(filepath.Join(dir, "objects")) {
+	if hostfs.Exists(filepath.Join(dir, "HEAD")) && hostfs.Exists(filepath.Join(dir, "objects")) {
 		return dir
 	}
 	return ""
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func (l *local) identity() string { return l.gitDir }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 func TestATreeHasNothingAfterOrBesideItsCommit(t *testing.T) {
@@ -100,7 +102,7 @@ func TestNothingConfiguredRuns(t *testing.T) {
 		w.sh(w.root+"/partial", fmt.Sprintf("git config remote.origin.url %s::x; git config alias.remote-%[1]s '!%s/trap'", protocol, w.root))
 		w.refused(w.root+"/partial", "", "partial clone")
 	}
-	if exists(w.root+"/ran") || exists(w.root+"/wrong") {
+	if hostfs.Exists(w.root+"/ran") || hostfs.Exists(w.root+"/wrong") {
 		t.Error(w.sh(w.root, "ls; cat ran"))
 	}
 }

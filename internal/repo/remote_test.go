@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 )
 
 func TestOneFetchServesManyRevisions(t *testing.T) {
@@ -61,7 +63,7 @@ func TestLoginsAndRemoteErrors(t *testing.T) {
 	t.Setenv("PATH", w.root+":"+w.sh(w.root, "echo $PATH"))
 	w.refused(s.URL+"/source", "", "the login failed")
 	w.refused(s.URL+"/helper", "", "not allowed")
-	if exists(w.root + "/ran") {
+	if hostfs.Exists(w.root + "/ran") {
 		t.Error("a prompt or a remote helper ran")
 	}
 	w.refused(strings.Replace(s.url, "me:", "you:", 1), "", "the login failed")

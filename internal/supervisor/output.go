@@ -8,6 +8,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // An output passes on a command's stdout and stderr, up to a limit on the two.
@@ -43,7 +44,7 @@ func (b *Sandbox) passed(bytes int) {
 func (b *Sandbox) forward(process *guest.Process, stdio *Stdio, limit int64) *output {
 	o := &output{limit: limit, overflowed: make(chan struct{}), done: make(chan struct{})}
 	tallied := func(fd int, to io.Writer) io.Writer {
-		return writerFunc(func(p []byte) (int, error) {
+		return stream.WriterFunc(func(p []byte) (int, error) {
 			defer b.passed(len(p))
 			_, _ = b.sums[fd].Write(p) // it never fails
 			return to.Write(p)
@@ -65,7 +66,7 @@ func (o *output) copy(to io.Writer, from *mux.Stream, isStderr bool) {
 	// Closing gives the command a broken pipe, as a reader that leaves would.
 	defer from.Close()
 	// A failure to read means that the agent is lost, which is reported elsewhere.
-	_, _ = from.WriteTo(writerFunc(func(p []byte) (n int, err error) {
+	_, _ = from.WriteTo(stream.WriterFunc(func(p []byte) (n int, err error) {
 		if kept := o.admit(p, isStderr); len(kept) > 0 {
 			_, err = to.Write(kept)
 		}
@@ -104,7 +105,3 @@ func (o *output) tally() passed {
 	defer o.mu.Unlock()
 	return o.passed
 }
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

@@ -20,6 +20,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // code is the state of a session's interpreter.
@@ -138,7 +139,7 @@ type paced struct {
 }
 
 func (p paced) WriteTo(w io.Writer) (int64, error) {
-	return p.from.WriteTo(writerFunc(func(data []byte) (int, error) {
+	return p.from.WriteTo(stream.WriterFunc(func(data []byte) (int, error) {
 		defer p.b.passed(len(data))
 		return w.Write(data)
 	}))

@@ -15,6 +15,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // What a process answers when it cannot do as it is asked.
@@ -160,7 +161,7 @@ func (p *Process) keepDeadline() {
 
 // pass hands one of the outputs to the listeners, until it ends or is too much.
 func (p *Process) pass(fd int, from *mux.Stream) {
-	_, err := from.WriteTo(writerFunc(func(data []byte) (int, error) {
+	_, err := from.WriteTo(stream.WriterFunc(func(data []byte) (int, error) {
 		defer p.session.b.passed(len(data))
 		return len(data), p.publish(fd, data)
 	}))

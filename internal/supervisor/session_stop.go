@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
-	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
@@ -88,7 +88,7 @@ func (s *Session) pack(ctx context.Context, areas *wire.Areas, receive func(io.R
 	const eachItem, slack = 1 << 10, 64 << 20
 	most := int64(s.limits.Disk) + s.b.wall.Facts().Copy.Bytes + (int64(s.limits.Inodes)+int64(len(s.b.wall.Facts().Copy.Stamps)))*eachItem + slack
 	bounded := func(packed io.Reader) error {
-		limited := &io.LimitedReader{R: oci.Cancelable(ctx, packed), N: most}
+		limited := &io.LimitedReader{R: stream.Cancelable(ctx, packed), N: most}
 		if err := receive(limited); limited.N > 0 {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/spawn"
 )
 
@@ -62,7 +63,7 @@ func (a *agent) setUp() (err error) {
 	if err := a.meterPids(); err != nil {
 		return fmt.Errorf("count the workload's processes: %w", err)
 	}
-	for _, name := range append(texts(s.Lent), "/proc/sys") {
+	for _, name := range append(wire.Texts(s.Lent), "/proc/sys") {
 		if err := cmp.Or(bindOnItself(name), remountReadOnly(name)); err != nil {
 			return fmt.Errorf("mount %s: %w", name, err)
 		}

@@ -64,7 +64,7 @@ func (a *agent) start(id int, command *wire.Command) (reply wire.Reply, err erro
 // launch runs a command with fds as its stdio. If the command itself is at fault, it
 // also returns the status that a shell would give.
 func (a *agent) launch(p *process, command *wire.Command, fds []int) (status int, err error) {
-	argv, env := texts(command.Argv), texts(command.Env)
+	argv, env := wire.Texts(command.Argv), wire.Texts(command.Env)
 	if len(argv) == 0 {
 		return 0, errors.New("no command")
 	}
@@ -128,12 +128,4 @@ func lookPath(name string, env []string, dir string) (program string, found bool
 		}
 	}
 	return program, found
-}
-
-func texts(raw [][]byte) []string {
-	all := make([]string, len(raw))
-	for i, b := range raw {
-		all[i] = string(b)
-	}
-	return all
 }

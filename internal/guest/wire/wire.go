@@ -226,3 +226,12 @@ func Read(r io.Reader, message any, limit uint32) error {
 	}
 	return json.Unmarshal(body, message)
 }
+
+// Texts returns a message's names or arguments as strings.
+func Texts(raw [][]byte) []string {
+	all := make([]string, len(raw))
+	for i, b := range raw {
+		all[i] = string(b)
+	}
+	return all
+}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
-	"context"
 	"errors"
 	"io"
 
@@ -35,19 +34,4 @@ func Decompress(r io.Reader) (plain io.ReadCloser, compressed bool, err error) {
 		return nil, true, errors.New("it is compressed with xz: use gzip, zstd or a plain tar")
 	}
 	return io.NopCloser(buffered), false, nil
-}
-
-// Cancelable returns a reader that fails once ctx has ended.
-func Cancelable(ctx context.Context, r io.Reader) io.Reader { return cancelable{ctx, r} }
-
-type cancelable struct {
-	ctx context.Context
-	r   io.Reader
-}
-
-func (c cancelable) Read(p []byte) (int, error) {
-	if c.ctx.Err() != nil {
-		return 0, context.Cause(c.ctx)
-	}
-	return c.r.Read(p)
 }

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/layer"
-	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // ofOneLayer names no architecture, since a root filesystem does not say.
@@ -94,7 +94,7 @@ func (p *packer) addFile(ctx context.Context, e *entry, h *tar.Header) error {
 	if err := p.archive.WriteHeader(h); err != nil {
 		return err
 	}
-	if _, err = io.CopyN(p.archive, oci.Cancelable(ctx, file), h.Size); errors.Is(err, io.EOF) {
+	if _, err = io.CopyN(p.archive, stream.Cancelable(ctx, file), h.Size); errors.Is(err, io.EOF) {
 		return fmt.Errorf("%q shrank while it was read: try again when nothing writes there", e.path)
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 type savedImage struct {
@@ -82,7 +83,7 @@ func (open files) describe(ctx context.Context, name string) (descriptor, error)
 }
 
 func describe(ctx context.Context, layer io.Reader) (descriptor, error) {
-	digest, size, err := oci.Sum(oci.Cancelable(ctx, layer))
+	digest, size, err := oci.Sum(stream.Cancelable(ctx, layer))
 	return descriptor{types.OCIUncompressedLayer, digest, size}, err
 }
 

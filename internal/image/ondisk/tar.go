@@ -15,6 +15,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/layer"
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // maxIndex bounds the bytes of names that are remembered. An archive of images has
@@ -66,7 +67,7 @@ func (t *tarFile) decompress(ctx context.Context, scratch string, limits layer.L
 		return err
 	}
 	t.plain = plain
-	_, err = io.Copy(plain, limits.Bound(oci.Cancelable(ctx, content)))
+	_, err = io.Copy(plain, limits.Bound(stream.Cancelable(ctx, content)))
 	return err
 }
 

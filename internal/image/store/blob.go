@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 const parallelDownloads = 4
@@ -80,7 +81,7 @@ func (w *work) fetchBlob(ctx context.Context, l oci.Layer, source oci.Source, pr
 		return err
 	}
 	defer file.Close()
-	if _, err := io.Copy(io.MultiWriter(file, progress), oci.Verify(oci.Cancelable(ctx, body), l.Digest, l.Size)); err != nil {
+	if _, err := io.Copy(io.MultiWriter(file, progress), oci.Verify(stream.Cancelable(ctx, body), l.Digest, l.Size)); err != nil {
 		return err
 	}
 	if err := w.seal(file); err != nil {

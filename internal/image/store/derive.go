@@ -18,6 +18,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // No registry's image can be spelled with these, so none is ever pulled in a build's place.
@@ -131,7 +132,7 @@ func (w *work) addLayer(ctx context.Context, image *oci.Image, c *Change) error 
 	case len(image.Layers) >= oci.MaxLayers:
 		return fmt.Errorf("the image would have more than %d layers: join some steps", oci.MaxLayers)
 	}
-	digest, _, err := oci.Sum(oci.Cancelable(ctx, io.NewSectionReader(file, 0, size)))
+	digest, _, err := oci.Sum(stream.Cancelable(ctx, io.NewSectionReader(file, 0, size)))
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ type Listing struct {
 // List changes nothing.
 func (s *Store) List(ctx context.Context) (*Listing, error) {
 	listing := &Listing{Images: []Entry{}, MaxBytes: s.maxBytes}
-	if !exists(s.path(workDir)) { // the last folder to be made
+	if !hostfs.Exists(s.path(workDir)) { // the last folder to be made
 		return listing, nil
 	}
 	unlock, err := s.lock(ctx, catalogue)
@@ -139,7 +139,7 @@ func (s *Store) Forget(ctx context.Context, keep func(name string) bool, unusedS
 
 // Bytes returns what its blobs, unpacked layers and records take. It reads no record.
 func (s *Store) Bytes(ctx context.Context) (int64, error) {
-	if !exists(s.path(workDir)) {
+	if !hostfs.Exists(s.path(workDir)) {
 		return 0, nil
 	}
 	unlock, err := s.lock(ctx, catalogue)

@@ -14,11 +14,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
 	"github.com/hotcell-sandbox/hotcell/internal/image/layer"
 	"github.com/hotcell-sandbox/hotcell/internal/image/oci"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/owners"
+	"github.com/hotcell-sandbox/hotcell/internal/stream"
 )
 
 // folderNames returns a name for each layer, bottom first. It is a hash of the diff
@@ -33,8 +33,6 @@ func folderNames(layers []oci.Layer) []string {
 	}
 	return names
 }
-
-func exists(path string) bool { return unix.Stat(path, new(unix.Stat_t)) == nil }
 
 // Unpack returns the image's layers, top first, as the names of folders in root.
 // It unpacks those that are missing. They last until the image is closed.
@@ -65,7 +63,7 @@ func (i *Image) Files(ctx context.Context) (stack layer.Stack, scheme owners.Sch
 
 func (i *Image) ensureLayers(ctx context.Context, scheme owners.Scheme) error {
 	root, names := i.store.path(layersDir, scheme.Name()), folderNames(i.layers)
-	if !slices.ContainsFunc(names, func(name string) bool { return !exists(root + "/" + name) }) {
+	if !slices.ContainsFunc(names, func(name string) bool { return !hostfs.Exists(root + "/" + name) }) {
 		return nil
 	}
 	w, err := i.store.begin(ctx)
@@ -78,7 +76,7 @@ func (i *Image) ensureLayers(ctx context.Context, scheme owners.Scheme) error {
 	}
 	progress := &tally{store: w.Store, stage: Unpacking, image: i.Name}
 	for n, l := range i.layers {
-		if !exists(root + "/" + names[n]) {
+		if !hostfs.Exists(root + "/" + names[n]) {
 			progress.total += l.Size
 		}
 	}
@@ -106,7 +104,7 @@ func (w *work) ensureLayer(ctx context.Context, l oci.Layer, dir string, target 
 		return usage, err
 	}
 	defer unlock()
-	if exists(dir) {
+	if hostfs.Exists(dir) {
 		if usage, err = readUsage(dir); errors.Is(err, fs.ErrNotExist) {
 			return usage, nil // a record that was damaged, and then deleted
 		}
@@ -123,7 +121,7 @@ func (w *work) ensureLayer(ctx context.Context, l oci.Layer, dir string, target 
 	}
 	defer content.Close()
 	// Other images will trust this folder by its name, which the diff id makes.
-	if usage, err = layer.Unpack(target, oci.Verify(oci.Cancelable(ctx, content), l.DiffID, -1)); err != nil {
+	if usage, err = layer.Unpack(target, oci.Verify(stream.Cancelable(ctx, content), l.DiffID, -1)); err != nil {
 		return usage, err
 	}
 	if err := w.put(dir+".json", layerRecord{formatVersion, usage}); err != nil {

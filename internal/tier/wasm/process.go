@@ -68,7 +68,7 @@ func (p *process) run(program Program) {
 		stderr = &p.ends[1]
 	}
 	err := p.execute(program, &Process{
-		Args: texts(c.Argv), Env: withPWD(texts(c.Env), c.Dir), Dir: c.Dir, Stdin: &p.ends[0], Stdout: &p.ends[1], Stderr: stderr,
+		Args: wire.Texts(c.Argv), Env: withPWD(wire.Texts(c.Env), c.Dir), Dir: c.Dir, Stdin: &p.ends[0], Stdout: &p.ends[1], Stderr: stderr,
 		MaxOpen: int(w.plan.Limits.OpenFiles), Files: w.files, Memory: w.memory, process: p,
 	})
 	var words string

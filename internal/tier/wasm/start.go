@@ -149,14 +149,6 @@ func (w *wall) letGo(module *engine.Module) {
 	}
 }
 
-func texts(raw [][]byte) []string {
-	all := make([]string, len(raw))
-	for i, b := range raw {
-		all[i] = string(b)
-	}
-	return all
-}
-
 // withPWD sets the variable from which Go's runtime learns its working directory.
 func withPWD(env []string, dir string) []string {
 	return append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, "PWD=") }), "PWD="+dir)

@@ -215,17 +215,3 @@ func digestOf(binary []byte) string {
 	sum := sha256.Sum256(binary)
 	return hex.EncodeToString(sum[:])
 }
-
-// keep puts a file in place whole, or not at all.
-func (s *Set) keep(file string, content []byte) error {
-	partial, err := os.CreateTemp(s.dir, "partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(partial.Name())
-	_, err = partial.Write(content)
-	if err := errors.Join(err, partial.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), s.path(file))
-}

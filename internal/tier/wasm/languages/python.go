@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/cpython"
 )
@@ -41,8 +42,8 @@ func (s *Set) AddPython(path, library string) (Module, error) {
 	record, _ := json.Marshal(m) // strings and numbers cannot fail
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return Module{}, err
-	} else if err := s.keep(Python+".wasm", binary); err != nil {
+	} else if err := durable.Replace(s.path(Python+".wasm"), binary); err != nil {
 		return Module{}, err
 	}
-	return m, s.keep(pythonRecord, record)
+	return m, durable.Replace(s.path(pythonRecord), record)
 }

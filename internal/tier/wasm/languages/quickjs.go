@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/hotcell-sandbox/hotcell/internal/durable"
 	"github.com/hotcell-sandbox/hotcell/internal/interpreter/kernels"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/npm"
 )
@@ -38,7 +39,7 @@ func (s *Set) FetchQuickJS(ctx context.Context) (Module, error) {
 	} else if err := checkPinned(binary); err != nil {
 		return Module{}, fmt.Errorf("npm gave a %s that %w: nothing was kept; check `npm config get registry`", pinnedFile, err)
 	}
-	return pinned, s.keep(pinnedFile, binary)
+	return pinned, durable.Replace(s.path(pinnedFile), binary)
 }
 
 // AddQuickJS installs it from a file, for a host with no npm or no network.
@@ -51,7 +52,7 @@ func (s *Set) AddQuickJS(path string) (Module, error) {
 	} else if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return Module{}, err
 	}
-	return pinned, s.keep(pinnedFile, binary)
+	return pinned, durable.Replace(s.path(pinnedFile), binary)
 }
 
 func checkPinned(binary []byte) error {
