@@ -1,6 +1,38 @@
 package tier
 
-import "github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+import (
+	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+)
+
+// A Reading is what a workload is using at one moment.
+type Reading struct {
+	// Memory leaves out Cache, which is the pages of files on disk.
+	Memory, Cache, Pids int64
+	// OOMKills counts the processes that the kernel has killed for want of memory.
+	OOMKills int64
+	CPUTime  time.Duration
+}
+
+// Usage is what the host's meters show.
+type Usage struct {
+	// Memory and Pids are peaks, or the current values where no peak is kept.
+	Memory, Pids int64
+	// OutOfMemory means that the workload needed more than it could have, and
+	// Starved that it was not its own limit that ran out.
+	OutOfMemory, Starved bool
+	// KilledWhole means that the kill for want of memory took the agent too.
+	KilledWhole bool
+	ForkRefused bool
+	CPUTime     time.Duration
+	Throttled   time.Duration
+	IOBytes     int64
+	// Disk and Inodes are set where scratch is a watched folder. OutOfDisk then
+	// means that it has grown past either limit.
+	Disk, Inodes int64
+	OutOfDisk    bool
+}
 
 // A Shedding wall watches its own memory, with or without a kernel's help.
 type Shedding interface {
