@@ -124,7 +124,7 @@ func decodeVersion(n *document.Node) (int, error) {
 	return int(version), nil
 }
 
-// filled refuses an empty string, which would otherwise mean the default.
+// decodeFilled refuses an empty string, which would otherwise mean the default.
 func decodeFilled(n *document.Node, byDefault string) (string, error) {
 	if n.Kind == document.String && n.Text == "" {
 		return "", document.ErrorAt(n.Offset, "%s is empty; name one, or leave it out for %s", n.Key, byDefault)

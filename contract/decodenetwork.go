@@ -120,13 +120,13 @@ func (s *Secret) decodeMember(n *document.Node, prefix string) (err error) {
 	return err
 }
 
-// presentStrings keeps an empty list apart from a missing one, which is nil.
+// decodePresentStrings keeps an empty list apart from a missing one, which is nil.
 func decodePresentStrings(n *document.Node) ([]string, error) {
 	list, err := n.Strings()
 	return append([]string{}, list...), err
 }
 
-// filledString refuses an empty string, which would read as a missing key.
+// decodeFilledString refuses an empty string, which would read as a missing key.
 func decodeFilledString(n *document.Node) (string, error) {
 	if n.Kind == document.String && strings.TrimSpace(n.Text) == "" {
 		return "", document.ErrorAt(n.Offset, "%s is empty; fill it in or leave it out", n.Key)

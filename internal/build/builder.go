@@ -86,9 +86,6 @@ func (j *job) begin(ctx context.Context, base *store.Image, from *Step) (err err
 	if j.recipe.User != "" {
 		first = append(first, Step{Type: User, Args: []string{j.recipe.User}})
 	}
-	if j.recipe.WorkDir != "" {
-		first = append(first, Step{Type: WorkDir, Args: []string{j.recipe.WorkDir}})
-	}
 	cached := len(first) > 0
 	for _, step := range first {
 		if err := j.advance(ctx, &step, func(hit bool) { cached = cached && hit }); err != nil {

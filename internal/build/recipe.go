@@ -82,8 +82,8 @@ func (s *Step) arg(i int) string {
 type Recipe struct {
 	Steps []Step
 	Force bool
-	// User and WorkDir, if set, replace the base's before step 1.
-	User, WorkDir string
+	// User, if set, replaces the base's before step 1.
+	User string
 	// Dockerfile gives the steps Docker's meaning where E2B's differs. The arguments of
 	// a RUN are then the whole command line, and those of an ENV are not expanded.
 	Dockerfile bool
@@ -110,7 +110,7 @@ func (r *Recipe) Check() error {
 	if len(r.Steps) > MaxSteps {
 		return fmt.Errorf("it has %d steps, and a build may have %d: join some", len(r.Steps), MaxSteps)
 	}
-	if err := cmp.Or(checkText(r.User, r.WorkDir), checkOwner(r.User), checkPath(cmp.Or(r.WorkDir, "/"))); err != nil {
+	if err := cmp.Or(checkText(r.User), checkOwner(r.User)); err != nil {
 		return err
 	}
 	for i, step := range r.Steps {

@@ -20,9 +20,7 @@ const Version = 1
 
 // The kinds of refusal.
 var (
-	// ErrNotFound is also the answer for what is another tenant's.
-	ErrNotFound = errors.New("there is no such snapshot")
-	ErrDamaged  = errors.New("the snapshot is damaged")
+	ErrDamaged = errors.New("the snapshot is damaged")
 	// ErrBound is for a restore that the manifest rules out, and ErrStale for one that could
 	// go ahead without the memory.
 	ErrBound = errors.New("the snapshot cannot be restored")

@@ -18,12 +18,12 @@ const clock = `(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 // A State says what a replica takes on. They are stored.
 type State string
 
-// The states. One that is closed serves the sandboxes that it has. No replica comes back from the dead.
+// The states. One that is closed serves the sandboxes that it has. A fourth, 'dead', is
+// set only in SQL, and no replica comes back from it.
 const (
 	Admitting State = "admitting"
 	Closed    State = "closed"
 	Contained State = "contained"
-	dead      State = "dead"
 )
 
 // A Replica is one start of a server. A command that needs a lease too has an ID and no more.

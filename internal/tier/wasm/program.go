@@ -3,7 +3,6 @@ package wasm
 import (
 	"context"
 	"io"
-	"maps"
 	"os"
 
 	"github.com/hotcell-sandbox/hotcell/internal/tier/wasm/budget"
@@ -24,14 +23,10 @@ type Process struct {
 	// These block, and fail once the process is killed.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Extra holds further descriptors, above 4.
-	Extra map[int]wasi.Stream
 	// MaxOpen is the limit on open files.
 	MaxOpen int
 	// AbsolutePaths is for a module that changes to PWD by itself. No "." is then preopened.
 	AbsolutePaths bool
-	// Wake is that of [wasi.Config].
-	Wake <-chan struct{}
 
 	// Files and Memory are the sandbox's.
 	Files  *vfs.FS
@@ -76,10 +71,10 @@ func (p *Process) Instantiate(builtin *engine.Builtin) (*engine.Instance, error)
 func (p *Process) instantiate(module *engine.Module) (*engine.Instance, error) {
 	p.announce()
 	config := wasi.Config{
-		Args: p.Args, Env: p.Env, Files: p.Files, MaxOpen: p.MaxOpen, Open: &p.openFiles, Wake: p.Wake,
+		Args: p.Args, Env: p.Env, Files: p.Files, MaxOpen: p.MaxOpen, Open: &p.openFiles,
 		Streams: map[int]wasi.Stream{0: {Reader: p.Stdin}, 1: {Writer: p.Stdout}, 2: {Writer: p.Stderr}},
 	}
-	if maps.Copy(config.Streams, p.Extra); !p.AbsolutePaths {
+	if !p.AbsolutePaths {
 		config.Dir = p.Dir
 	}
 	instance, err := module.Instantiate(p.ctx, &engine.Host{Memory: p.Memory, CPU: p.wall.cpu, WASI: config, Broker: p.wall.plan.Broker})

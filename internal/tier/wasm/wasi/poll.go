@@ -129,14 +129,13 @@ func (s *System) poll(a args) error {
 		}
 		if len(events) > 0 {
 			return s.memory.put32(a.u32(3), uint32(len(events)/eventSize))
-		} else if s.sleep(wait, poller) {
-			return vfs.EINTR
 		}
+		s.sleep(wait, poller)
 	}
 }
 
-// sleep waits for up to a time, or for a poller, and reports whether it was woken.
-func (s *System) sleep(wait time.Duration, poller Poller) (woken bool) {
+// sleep waits for up to a time, or for a poller.
+func (s *System) sleep(wait time.Duration, poller Poller) {
 	s.scheduler.Idle(func() {
 		if poller != nil {
 			poller.Ready(min(wait, pollPeriod))
@@ -145,9 +144,6 @@ func (s *System) sleep(wait time.Duration, poller Poller) (woken bool) {
 		select {
 		case <-time.After(wait):
 		case <-s.scheduler.Done():
-		case <-s.config.Wake:
-			woken = true
 		}
 	})
-	return woken
 }

@@ -51,8 +51,6 @@ type Config struct {
 	MaxOpen int
 	// Open is where their number is kept, for others to read.
 	Open *atomic.Int64
-	// Wake, if set, makes a poll or sleep fail with EINTR.
-	Wake <-chan struct{}
 }
 
 // A Scheduler runs a module. Once that must end, Yield and Idle do not return: they unwind it.

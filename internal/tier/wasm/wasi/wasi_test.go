@@ -218,12 +218,6 @@ func TestPoll(t *testing.T) {
 	}
 	r.expect(0, "fd_fdstat_set_flags", 0, flagNonblock)
 	r.expect(vfs.EAGAIN, "fd_read", 0, vectorAt, 1, resultAt)
-
-	wake := make(chan struct{})
-	close(wake)
-	r.config.Wake = wake
-	_ = r.memory.put64(pathAt, clock, awaitClock, clockMonotonic, math.MaxUint64, 0, 0)
-	r.expect(vfs.EINTR, "poll_oneoff", pathAt, bufferAt, 1, resultAt)
 }
 
 // No series of calls, whatever its arguments and the memory, makes the host panic.
