@@ -1,13 +1,17 @@
 package image
 
+// generatedPasswd lists the accounts of the host image.
+func generatedPasswd(shell string) string {
+	return "root:x:0:0:root:/root:" + shell + `
+hotcell:x:999:999:hotcell agent:/nonexistent:/bin/false
+user:x:1000:1000:user:/home/user:` + shell + `
+nobody:x:65534:65534:nobody:/nonexistent:/bin/false
+`
+}
+
 // generatedEtc is the part of /etc that owes nothing to the host. The ids are
 // [UserID] and [AgentID], spelled out so that the table costs nothing at start.
 var generatedEtc = [...]Entry{
-	{Kind: File, Path: "/etc/passwd", From: `root:x:0:0:root:/root:/bin/sh
-hotcell:x:999:999:hotcell agent:/nonexistent:/bin/false
-user:x:1000:1000:user:/home/user:/bin/sh
-nobody:x:65534:65534:nobody:/nonexistent:/bin/false
-`},
 	{Kind: File, Path: "/etc/group", From: `root:x:0:
 hotcell:x:999:
 user:x:1000:

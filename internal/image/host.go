@@ -44,6 +44,7 @@ func hostUnder(root string, account Account) (*Layout, error) {
 	for _, dir := range systemDirs {
 		l.addSystemDir(root, dir)
 	}
+	l.add(File, "/etc/passwd", generatedPasswd(loginShell(root)))
 	l.Entries = append(l.Entries, generatedEtc[:]...)
 	if err := l.addHostEtc(root, account.Stranger); err != nil {
 		return nil, fmt.Errorf("read the host's /etc: %w", err)
@@ -65,6 +66,14 @@ func (l *Layout) addSystemDir(root, dir string) {
 	} else if isDir(root + dir) {
 		l.add(BindDir, dir, root+dir)
 	}
+}
+
+// loginShell prefers bash, since coding agents run a model's commands in that shell, and models write for bash.
+func loginShell(root string) string {
+	if info, err := os.Lstat(root + "/bin/bash"); err == nil && info.Mode().IsRegular() {
+		return "/bin/bash"
+	}
+	return "/bin/sh"
 }
 
 // needsCertFile reports whether OpenSSL looks for authorities only in the hashed

@@ -116,6 +116,19 @@ func TestHostAccountsAndHome(t *testing.T) {
 	}
 }
 
+func TestHostLoginShell(t *testing.T) {
+	for shell, host := range map[string]files{
+		"/bin/bash": {"bin": "-> usr/bin", "usr/bin/bash": elf, "etc/fstab": ""},
+		"/bin/sh":   {"bin": "-> usr/bin", "usr/bin/bash": "-> ../../opt/bash", "opt/bash": elf, "etc/fstab": ""},
+	} {
+		tr := newTree(t)
+		tr.write(host)
+		if passwd, _ := read(tr.host(), "/etc/passwd"); !strings.Contains(passwd, ":/home/user:"+shell+"\n") {
+			t.Errorf("the user's shell is not %s in:\n%s", shell, passwd)
+		}
+	}
+}
+
 func TestHostNamesTheBundleOnlyIfOpenSSLWouldMissIt(t *testing.T) {
 	tr := newTree(t)
 	tr.write(files{"usr/lib/ssl/certs": "-> /etc/ssl/certs", "etc/ssl/certs/ca-certificates.crt": bundle})
