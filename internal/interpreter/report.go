@@ -11,8 +11,9 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
-// The bounds on the parts of an [Error].
-const maxName, maxValue, maxTraceback = 100, 64 << 10, 256 << 10
+// The bounds on the parts of an [Error]. A value may be as long as a result's text, since smolagents
+// sends an agent's answer in one, as JSON that a cut would break.
+const maxName, maxValue, maxTraceback = 100, 1 << 20, 256 << 10
 
 // A halt is why a cell is interrupted, with the name of its error.
 type halt struct {

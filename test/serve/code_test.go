@@ -67,6 +67,14 @@ func (b *sandbox) begin(ctx context.Context, code string) (wait func() (*hotcell
 
 const spin = "print('begun')\nwhile True: pass"
 
+// smolagents ends an agent's work this way.
+func TestAnErrorCarriesALongValueWhole(t *testing.T) {
+	t.Parallel()
+	_, u := limited(t, harness.New(t), "")
+	e := u.create(hotcell.Options{}).fails(hotcell.Cell{Code: "class Answer(BaseException): pass\nraise Answer('x' * 2**20)"}, "Answer")
+	harness.Equal(t, "the bytes that came", strings.Count(e.Error.Value, "x"), 1<<20)
+}
+
 func TestAContextKeepsItsStateUnlessItsKernelDies(t *testing.T) {
 	t.Parallel()
 	harness.EachTier(t, func(t *testing.T, c *harness.Caller) {
