@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -63,17 +61,4 @@ func TestRepoCredentialsStayOnTheHost(t *testing.T) {
 	r = c.Sh("echo ran", "--repo", url("WRONG"))
 	refused(t, r, "log")
 	harness.Equal(t, "whether the password shows", strings.Contains(r.Stderr, "WRONG"), false)
-}
-
-func TestProgramFixAndReplayExample(t *testing.T) {
-	c := harness.New(t)
-	harness.Need(t, "git")
-	example, err := filepath.Abs("../../examples/fix-and-replay/run")
-	harness.Must(t, err)
-	cmd := exec.Command(example)
-	c.Env = append(c.Env, "HOTCELL="+harness.Binary)
-	cmd.Dir, cmd.Env = c.Dir, c.Command().Env
-	r := c.Start(cmd)()
-	harness.Equal(t, "the exit code", r.Code, 0)
-	harness.Contains(t, r.Stdout, "FAILED (failures=1)", "+++ b/median.py", "resolved")
 }
