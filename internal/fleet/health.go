@@ -92,5 +92,5 @@ func (f *Fleet) Gauges(ctx context.Context) ([]telemetry.Gauge, error) {
 	each("hotcell_reserved_memory_bytes", "The sum of the memory limits.", func(u admission.Use) float64 { return float64(u.Memory) })
 	each("hotcell_reserved_disk_bytes", "The sum of the disk limits.", func(u admission.Use) float64 { return float64(u.Disk) })
 	each("hotcell_reserved_cpus", "The sum of the cpus limits.", func(u admission.Use) float64 { return float64(u.MilliCPUs) / 1000 })
-	return gauges, errors.Join(err, err1, err2)
+	return append(gauges, telemetry.ProcessGauges()...), errors.Join(err, err1, err2)
 }

@@ -97,7 +97,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 	u.call("GET /nothing", "")
 	metrics := request(t, "GET", s.URL+"/metrics", "", "Authorization", "Bearer "+s.NewOperatorKey()).body
 	harness.Contains(t, metrics, `hotcell_sandboxes{tenant="default"} 1`, `hotcell_reserved_memory_bytes{tenant="default"} 2147483648`, "hotcell_admitting 1",
-		`hotcell_events_total{tenant="default",kind="exit",action="exited"} 1`, `kind="refusal",action="404"} 1`, "hotcell_start_seconds_count 1")
+		`hotcell_events_total{tenant="default",kind="exit",action="exited"} 1`, `kind="refusal",action="404"} 1`, "hotcell_start_seconds_count 1", "\ngo_goroutines ", "\nprocess_open_fds ")
 
 	const alerts = "../../deploy/alerts.yml"
 	rules, err := os.ReadFile(alerts)
