@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -135,4 +136,24 @@ func TestASilentStreamHasAHeartbeat(t *testing.T) {
 			cancel()
 		}
 	})
+}
+
+func TestAConversationOnWasmKeepsNoMemoryOnceItHasEnded(t *testing.T) {
+	const conversations, most = 50, 2 << 10
+	heapAfter := func(n int) int64 {
+		synctest.Test(t, func(t *testing.T) {
+			for range n {
+				newHosted(t.Context(), Source{Modules: true}, "id").cancel()
+			}
+		})
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heapAfter(conversations)
+	if each := (heapAfter(conversations) - before) / conversations; each > most {
+		t.Errorf("each has left %d bytes", each)
+	}
 }

@@ -3,6 +3,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 
@@ -17,12 +18,14 @@ type codeArguments struct {
 	Timeout  float64 `json:"timeout_seconds,omitempty" jsonschema:"interrupt it after this long, if that is less than the limit for each call"`
 }
 
-// codeSchema is that of [codeArguments], for a sandbox that has only some languages.
-func (s *Source) codeSchema() *jsonschema.Schema {
+// codeSchema is that of [codeArguments], for a sandbox that has only some languages. It is text, since
+// the SDK's cache would keep each conversation's *jsonschema.Schema for good.
+func (s *Source) codeSchema() json.RawMessage {
 	schema, _ := jsonschema.For[codeArguments](nil) // the SDK derives the same for other sandboxes
 	choices := []string{s.defaultLanguage() + " (the default)"}
 	schema.Properties["language"].Description = strings.Join(append(choices, s.Languages[min(len(s.Languages), 1):]...), " or ")
-	return schema
+	text, _ := json.Marshal(schema) // one that was derived is valid
+	return text
 }
 
 // defaultLanguage is, where there is none yet, the one that a single command fetches.
