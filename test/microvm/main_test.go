@@ -52,18 +52,15 @@ func furnish(dir string) error {
 	} else if _, err := exec.LookPath("qemu-system-x86_64"); err != nil {
 		missing = err
 	}
-	archive := filepath.Join(dir, "tools.tar")
 	if missing == nil {
-		missing = run(exec.Command("./image", archive))
+		missing = harness.ImportTools(shared)
 	}
 	if missing != nil {
 		return nil //nolint:nilerr // Each test says so.
 	}
-	load := exec.Command(os.Getenv("HOTCELL_TEST_BINARY"), "image", "import", archive, "tools")
-	load.Env = append(os.Environ(), "HOTCELL_HOME="+shared)
 	_, err := netlab.StartWeb(dir)
 	// A copy, since another user cannot enter root's cache.
-	err = errors.Join(err, run(load), run(exec.Command("cp", "-rL", "--no-preserve=mode", state.MicroVMIn(shared)+"/kernel", kernelFiles)))
+	err = errors.Join(err, run(exec.Command("cp", "-rL", "--no-preserve=mode", state.MicroVMIn(shared)+"/kernel", kernelFiles)))
 	if err != nil || onKVM {
 		return err
 	}

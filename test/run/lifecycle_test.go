@@ -121,7 +121,7 @@ func TestWorkloadDiesWithHotcell(t *testing.T) {
 			t.Fatal("the workload survived")
 		}
 		harness.Equal(t, "the next run's stderr", c.Run("true").Expect(t, 0, "").Stderr, "")
-		if left := slices.Concat(files(t, runs), cgroupsOf(t, live), foldersOf(live[0])); len(left) > 0 {
+		if left := slices.Concat(files(t, runs), c.Leftovers(live), foldersOf(live[0])); len(left) > 0 {
 			t.Errorf("the next run left %q", left)
 		}
 		harness.Contains(t, read(t, c.State, "receipts", live[0]+".json"), `"outcome": "failed"`)

@@ -5,7 +5,6 @@ package run_test
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -116,12 +114,9 @@ func (s *soak) run(t *testing.T, number int, moment float64) (killed bool) {
 	return false
 }
 
-// mark is in the path of the caller's files, and so in any mount of one.
-func (s *soak) mark() string { return filepath.Base(filepath.Dir(s.Dir)) }
-
 // survivors returns their folders in /proc.
 func (s *soak) survivors() (dirs []string) {
-	for _, pid := range slices.Concat(s.Running(s.duration), harness.Processes("maps", s.binary), harness.Processes("mountinfo", s.mark())) {
+	for _, pid := range slices.Concat(s.Running(s.duration), harness.Processes("maps", s.binary), harness.Processes("mountinfo", s.Mark())) {
 		dirs = append(dirs, fmt.Sprint("/proc/", pid))
 	}
 	return dirs
@@ -132,12 +127,7 @@ var kept = regexp.MustCompile(`^(receipts/[^.]+\.json|artifacts/v1/(pruned|tenan
 
 func (s *soak) checkNothingIsLeft(t *testing.T, ids []string) {
 	t.Helper()
-	left := slices.Concat(s.survivors(), cgroupsOf(t, ids))
-	for mount := range strings.Lines(read(t, "/proc/self/mountinfo")) {
-		if strings.Contains(mount, s.mark()) || holdsAny(mount, ids) {
-			left = append(left, mount)
-		}
-	}
+	left := slices.Concat(s.survivors(), s.Leftovers(ids))
 	for _, name := range leftBy(t, s.Caller) {
 		if !kept.MatchString(name) {
 			left = append(left, name)
@@ -149,30 +139,7 @@ func (s *soak) checkNothingIsLeft(t *testing.T, ids []string) {
 			left = append(left, name)
 		}
 	}
-	for _, dir := range []string{os.TempDir(), "/dev/shm", "/run"} {
-		entries, _ := filepath.Glob(filepath.Join(dir, "*"))
-		left = append(left, slices.DeleteFunc(entries, func(path string) bool { return !holdsAny(path, ids) })...)
-	}
 	if len(left) > 0 {
 		t.Errorf("left behind: %q", left)
 	}
-}
-
-// cgroupsOf lists the cgroups, in every hierarchy, that are named for the runs.
-func cgroupsOf(t *testing.T, ids []string) (dirs []string) {
-	t.Helper()
-	harness.Must(t, filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENODEV) {
-			return nil // others' groups come and go
-		}
-		if err == nil && entry.IsDir() && holdsAny(entry.Name(), ids) {
-			dirs = append(dirs, path)
-		}
-		return err
-	}))
-	return dirs
-}
-
-func holdsAny(text string, parts []string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
