@@ -109,14 +109,14 @@ func auditCheck(code *int) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: withLog(func(command *cobra.Command, _ *state.Dir, s *store.Store, _ []string) (err error) {
 			var checker audit.Checker
-			if anchor != "" {
+			if command.Flags().Changed("anchor") { // An empty one, as from a lost file, must not pass as checked.
 				seq, hash, _ := strings.Cut(strings.ToLower(strings.TrimSpace(anchor)), ":")
 				if checker.Anchor.Seq, err = strconv.ParseInt(seq, 10, 64); err != nil || checker.Anchor.Seq < 1 || !artifact.IsDigest(hash) {
 					return errors.New("--anchor is NUMBER:HASH, as an earlier check printed it")
 				}
 				checker.Anchor.Hash = hash
 			}
-			keys, err := trustedKeys(keyFile)
+			keys, err := trustedKeys(command, keyFile)
 			if err != nil {
 				return err
 			}

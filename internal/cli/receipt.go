@@ -48,8 +48,12 @@ func ownKeys() (*signing.Keys, error) {
 }
 
 // trustedKeys returns those in a file, or without one this host's.
-func trustedKeys(path string) (signing.Ring, error) {
+func trustedKeys(command *cobra.Command, path string) (signing.Ring, error) {
 	if path == "" {
+		// An unset variable in a script must not make it trust the host that it is checking.
+		if command.Flags().Changed("keys") {
+			return nil, errors.New("--keys is empty: name a file, or leave the flag out to trust this host's own keys")
+		}
 		own, err := ownKeys()
 		if err != nil {
 			return nil, err
@@ -82,7 +86,7 @@ func receiptCommand(code *int) *cobra.Command {
 		Short: "Check a receipt's signature, with no server or network; exit 1 if it does not hold",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			keys, err := trustedKeys(keyFile)
+			keys, err := trustedKeys(command, keyFile)
 			if err != nil {
 				return err
 			}

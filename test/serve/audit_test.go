@@ -235,6 +235,8 @@ func TestAnyChangeToTheLogIsFound(t *testing.T) {
 		try(fault, func(c *harness.Caller) { database(t, c, statement) })
 	}
 	c.CheckLog("--anchor", anchor)
+	harness.Contains(t, c.Do("audit", "check", "--anchor", "").Expect(t, 125, "").Stderr, "NUMBER:HASH")
+	harness.Contains(t, c.Do("audit", "check", "--keys", "").Expect(t, 125, "").Stderr, "--keys is empty")
 	database(t, c, `DELETE FROM events; DELETE FROM log`)
 	harness.Contains(t, c.Do("audit", "check", "--anchor", anchor).Stdout, "did not go through the anchor")
 }
@@ -387,7 +389,11 @@ func TestReceiptsVerifyElsewhereAcrossARotation(t *testing.T) {
 		{before, keys, "valid: ", 0}, {after, keys, id, 0}, {after, auditor.Write("old.pem", oldKeys), "not among the trusted keys", 1}, {after, "", "--keys", 1},
 		{strings.Replace(after, `"exit_code":0`, `"exit_code":1`, 1), keys, "has been changed", 1},
 	} {
-		r := auditor.Do("receipt", "verify", "--keys", v.keys, auditor.Write("r.json", v.receipt))
+		args := []string{"receipt", "verify", auditor.Write("r.json", v.receipt)}
+		if v.keys != "" {
+			args = append(args, "--keys", v.keys)
+		}
+		r := auditor.Do(args...)
 		harness.Equal(t, "the exit code", r.Code, v.code)
 		harness.Contains(t, r.Stdout, v.want)
 	}
