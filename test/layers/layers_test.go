@@ -36,7 +36,7 @@ var layers = []layer{
 	{name: "what the tiers share", packages: "tier/local", onlyFor: []string{"the tiers"}},
 	{name: "the plan of a wall", packages: "tier image input workspace broker/endpoint"},
 	{name: "the host's end of the channel", packages: "guest guest/files"},
-	{name: "records and files", packages: "artifact audit cache durable hostfs printable receipt signing spelling stream"},
+	{name: "records and files", packages: "artifact audit cache durable hostfs printable receipt release signing spelling stream"},
 	// It builds for any system, and other modules link it.
 	{name: "the Go client", packages: "/ api/envd/proto", onlyFor: []string{command, fronts, checks}},
 	{name: "the contract", packages: "/contract document"},
