@@ -11,6 +11,9 @@ var (
 	users = []User{Unprivileged, Root}
 )
 
+// Tiers returns every tier that a contract may name, whether or not this host has it.
+func Tiers() []Tier { return slices.Clone(tiers) }
+
 // String returns the tier's name.
 func (t Tier) String() string { return string(t) }
 

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,20 +17,32 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
-// Main runs the command line and returns its exit code.
-func Main() (code int) {
+// Tree returns the commands, from which the manual and the shells' scripts are made.
+func Tree() *cobra.Command { return rootCommand(new(int)) }
+
+func rootCommand(code *int) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hotcell",
 		Short:         "Run untrusted code under a contract",
-		Version:       version(),
+		Version:       thisBuild().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
 	})
-	root.AddCommand(hostCommands(&code)...)
-	root.AddCommand(linuxCommands(&code)...)
+	root.AddCommand(hostCommands(code)...)
+	root.AddCommand(linuxCommands(code)...)
+	return root
+}
+
+// Main runs the command line and returns its exit code.
+func Main() (code int) {
+	root := rootCommand(&code)
+	// Only a shell that asks pays for this.
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+		completeValues(root)
+	}
 	if err := root.Execute(); err != nil {
 		for line := range strings.Lines(err.Error()) {
 			if line = strings.TrimSpace(line); line != "" {
@@ -65,11 +76,4 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 // say prints one line, which may quote a sandbox.
 func say(stderr io.Writer, message string) {
 	_, _ = io.WriteString(stderr, "hotcell: "+printable.Text(message)+"\n") // there is nowhere else to report to
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version + " " + info.GoVersion
-	}
-	return "unknown"
 }

@@ -7,6 +7,6 @@ func hostCommands(code *int) []*cobra.Command {
 	return []*cobra.Command{
 		runCommand(code), mcpCommand(), doctorCommand(code), schemaCommand(), sandboxCommand(code), snapshotCommand(), wasmCommand(),
 		artifactCommand(), auditCommand(code), receiptCommand(code), signingKeyCommand(), containCommand(code),
-		effectCommand(code), grantCommand(code), leaseCommand(code),
+		effectCommand(code), grantCommand(code), leaseCommand(code), versionCommand(),
 	}
 }

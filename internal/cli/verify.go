@@ -60,6 +60,7 @@ broken, and 125 if a tier that you name, or every tier, cannot start a sandbox.`
 	flags := command.Flags()
 	flags.StringSliceVar(&tierNames, "tier", nil, "check only this `TIER` (default all)")
 	flags.StringSliceVar(&promiseNames, "promise", nil, "check only this `PROMISE` (default all)")
+	_ = command.RegisterFlagCompletionFunc("promise", oneOf(verify.Promises()...)) // the flag is there
 	flags.BoolVar(&forked, "forked", false, "probe from inside a Python interpreter that a preloaded parent has forked")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command

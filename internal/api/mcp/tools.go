@@ -3,15 +3,16 @@ package mcp
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/hotcell-sandbox/hotcell/internal/release"
 )
 
 // server returns the conversation's tools.
 func (c *conversation) server(options sdk.ServerOptions) *sdk.Server {
 	options.Instructions, options.Capabilities = c.instructions(), &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}
-	s := sdk.NewServer(&sdk.Implementation{Name: "hotcell", Version: version()}, &options)
+	s := sdk.NewServer(&sdk.Implementation{Name: "hotcell", Version: release.Version()}, &options)
 	// By default, a client takes a tool to be destructive and to reach the world.
 	online := new(c.Internet || len(c.Contract.Network.Allow)+len(c.Contract.Operation) > 0)
 	runs, writes := &sdk.ToolAnnotations{OpenWorldHint: online}, &sdk.ToolAnnotations{OpenWorldHint: new(false)}
@@ -67,11 +68,4 @@ func (c *conversation) reset(ctx context.Context, _ struct{}, r *reply) error {
 		r.line("The sandbox is destroyed. The next call gets a fresh one.")
 	}
 	return err
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "unknown"
 }

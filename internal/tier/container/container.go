@@ -52,13 +52,14 @@ func (Tier) Account(_ string, user contract.User) image.Account {
 // Owners implements [tier.Tier].
 func (Tier) Owners(uid int) (owners.Scheme, error) {
 	// The image's own loader would run as the agent.
-	if isDynamic() {
+	if IsDynamic() {
 		return owners.Scheme{}, errors.New("this hotcell is linked against the host's C library, so it runs only the host image: build it with CGO_ENABLED=0")
 	}
 	return schemeFor(uid, image.UserID), nil
 }
 
-func isDynamic() bool {
+// IsDynamic reports whether a loader started this program, which then cannot be the agent in another image.
+func IsDynamic() bool {
 	const loaderBase = 7 // AT_BASE
 	vector, err := unix.Auxv()
 	return err != nil || slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == loaderBase && entry[1] != 0 })
