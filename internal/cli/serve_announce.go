@@ -10,8 +10,10 @@ import (
 	"io"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
@@ -39,6 +41,8 @@ func (s *server) announce(out io.Writer, listener net.Listener) error {
 	case err != nil:
 	case f.Replica.Link != nil: // its output goes to a log, which is no place for a key
 		f.Logger.Info("`hotcell key create --tenant NAME` makes a key for all replicas")
+	case len(keys) == 0 && isJournal(out):
+		f.Logger.Info("there is no key yet: as this user, `hotcell key create --tenant " + firstTenant + "` makes one")
 	case len(keys) == 0:
 		var secret string
 		_, secret, err = f.Store.CreateKey(ctx, firstTenant)
@@ -55,6 +59,14 @@ func (s *server) announce(out io.Writer, listener net.Listener) error {
 	url := urlOf(listener, settings.Certificate)
 	_, err = fmt.Fprintf(out, "%sexport E2B_API_URL=%s\nexport E2B_VOLUME_API_URL=%[2]s\nexport E2B_SANDBOX_URL=%[2]s\n", &lines, url)
 	return err
+}
+
+// isJournal reports whether systemd has connected out to its journal, which keeps what it is
+// sent and shows it to others. The variable alone does not tell, since children inherit it.
+func isJournal(out io.Writer) bool {
+	var stat syscall.Stat_t
+	file, is := out.(*os.File)
+	return is && syscall.Fstat(int(file.Fd()), &stat) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
 }
 
 // tryHost builds a sandbox. A host that is contained builds none, and is served all the same, for its log.
