@@ -74,6 +74,9 @@ func SameOnEveryKernel(t *testing.T) {
 // New returns the user who runs the tests.
 func New(t testing.TB) *Caller { return newCaller(t, os.Geteuid()) }
 
+// NewOrdinary returns a user with no privilege and no account. The tests must run as root.
+func NewOrdinary(t testing.TB) *Caller { return newCaller(t, ordinaryUser()) }
+
 func newCaller(t testing.TB, uid int) *Caller {
 	t.Helper()
 	// Not t.TempDir, which another user cannot enter.
