@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
@@ -90,7 +89,7 @@ func TestVault(t *testing.T) {
 	vault := r.program("vault", "server", "-dev", "-dev-root-token-id=its-root")
 	wait := r.Start(vault)
 	defer func() { _ = vault.Process.Kill(); wait() }()
-	harness.Eventually(t, time.Minute, "Vault", func() bool { return r.program("vault", "token", "lookup").Run() == nil })
+	harness.Eventually(t, r.Patience, "Vault", func() bool { return r.program("vault", "token", "lookup").Run() == nil })
 
 	var steps string
 	for line := range strings.Lines(read(t, r.Dir, "broker.toml")) {
