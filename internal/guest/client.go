@@ -50,9 +50,17 @@ func (c *Client) Close() { _ = c.channel.Close() }
 // Done is closed once the channel has ended, or the agent has broken the protocol.
 func (c *Client) Done() <-chan struct{} { return c.session.Done() }
 
-func (c *Client) lost(cause error) error {
+// Err returns, once the client is done, [ErrLost] with the cause if that is known.
+func (c *Client) Err() error {
 	if c.silent.Load() {
 		return fmt.Errorf("%w: it did not answer in time", ErrLost)
+	}
+	return ErrLost
+}
+
+func (c *Client) lost(cause error) error {
+	if c.silent.Load() {
+		return c.Err()
 	}
 	return fmt.Errorf("%w: %w", ErrLost, cause)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/egress"
-	"github.com/hotcell-sandbox/hotcell/internal/guest"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/snapshot"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
@@ -183,7 +182,7 @@ func (s *Session) Begin(caller audit.Caller, env map[string]string, ended func(r
 	}
 	go func() {
 		<-s.b.agent.Done()
-		s.End(receipt.Failed, guest.ErrLost.Error())
+		s.End(receipt.Failed, s.b.agent.Err().Error())
 	}()
 	return nil
 }
@@ -248,7 +247,7 @@ func (s *Session) collect(outcome receipt.Outcome, reason string) *receipt.Recei
 	b, elapsed := s.b, time.Since(s.began)
 	switch outcome {
 	case receipt.Failed:
-		if b.lost = guest.ErrLost; reason != guest.ErrLost.Error() {
+		if b.lost = b.agent.Err(); reason != b.lost.Error() {
 			b.lost = errors.New(reason)
 		}
 	case receipt.Timeout:

@@ -237,3 +237,21 @@ func TestALostAgentEndsItsSandbox(t *testing.T) {
 	})
 	u.call("GET /v2/sandboxes", "").expect(t, 200, "[]")
 }
+
+func TestTheReceiptSaysThatAnAgentFellSilent(t *testing.T) {
+	harness.NeedTier(t, contract.Container)
+	s, u := serve(t, once(t), "--pool", "0")
+	b := u.create(hotcell.Options{})
+	tree, err := proctree.Tree(s.Cmd.Process.Pid)
+	harness.Must(t, errors.Join(err, syscall.Kill(tree[1].Pid, syscall.SIGSTOP)))
+	if _, err := b.Exec(t.Context(), hotcell.Command{Argv: []string{"true"}}); err == nil {
+		t.Fatal("a stopped agent ran a command")
+	}
+	eventually(t, "the receipt", func() bool {
+		r, err := u.Receipt(t.Context(), b.ID)
+		if err == nil {
+			harness.Contains(t, string(r.JSON), `"failed"`, "it did not answer in time")
+		}
+		return err == nil
+	})
+}
