@@ -81,8 +81,9 @@ at the memory or output limit, and with 125 if it refuses or fails.`,
 func (o *runOptions) run(c *contract.Contract, results supervisor.Results, caller audit.Caller) (code int, err error) {
 	// For one sandbox, hotcell mostly hands bytes from one descriptor to another. A
 	// single thread does that soonest, and is all that a workload can make it use.
+	// The start has use for a second one, and the change stops the world, so it comes later.
 	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
+		time.AfterFunc(50*time.Millisecond, func() { runtime.GOMAXPROCS(1) })
 	}
 	signals := catchSignals()
 	s, closeHost, err := openSupervisor()
@@ -91,10 +92,9 @@ func (o *runOptions) run(c *contract.Contract, results supervisor.Results, calle
 	}
 	defer closeHost()
 	defer exportSpans(s.State.Log)()
-	// Meanwhile, since the launch mostly waits for the kernel. The receipt reports a failure.
-	var preparing sync.WaitGroup
-	preparing.Go(func() { _ = s.State.Keys.Prepare() })
-	defer preparing.Wait()
+	var rehearsing sync.WaitGroup
+	rehearsing.Go(s.Rehearse)
+	defer rehearsing.Wait()
 	// What the tier rules out is refused below, and recorded.
 	if traits, _ := s.Traits(*c); traits.Modules {
 		lendModule(c, o.commandDir)
