@@ -93,7 +93,7 @@ func (p *process) hasExited() bool {
 
 // feed copies the stream to the process's stdin.
 func (p *process) feed(stream *mux.Stream, stdin *os.File) {
-	w := &tail{Writer: stdin, last: '\n'}
+	w := &tail{Writer: &widening{File: stdin}, last: '\n'}
 	if _, err := stream.WriteTo(w); err != nil || !p.terminal {
 		return
 	}
@@ -123,9 +123,9 @@ func (t *tail) Write(p []byte) (int, error) {
 func (p *process) forward(stream *mux.Stream, output *os.File) (open bool) {
 	pooled := outputBuffers.Get().(*[mux.MaxFrame]byte)
 	defer outputBuffers.Put(pooled)
-	buffer := pooled[:]
-	n, err := output.Read(buffer)
-	for ; err == nil; n, err = output.Read(buffer) {
+	buffer, pipe := pooled[:], &widening{File: output}
+	n, err := pipe.Read(buffer)
+	for ; err == nil; n, err = pipe.Read(buffer) {
 		if _, err := stream.Write(buffer[:n]); err != nil {
 			return false
 		}

@@ -1,0 +1,38 @@
+//go:build linux
+
+package agent
+
+import (
+	"cmp"
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestOnlyAPipeThatCarriesBulkIsWidened(t *testing.T) {
+	for _, c := range []struct{ room, bytes, want int }{
+		{narrowPipe, narrowPipe - 1, narrowPipe},
+		{narrowPipe, narrowPipe, widePipe},
+		{2 * widePipe, narrowPipe, 2 * widePipe},
+	} {
+		for _, ours := range []string{"reading", "writing"} {
+			r, w, err := os.Pipe()
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+			_, unsized := unix.FcntlInt(r.Fd(), unix.F_SETPIPE_SZ, c.room)
+			data := make([]byte, c.bytes)
+			if ours == "writing" {
+				_, err = (&widening{File: w}).Write(data)
+			} else if _, err = w.Write(data); err == nil {
+				_, err = (&widening{File: r}).Read(data)
+			}
+			room, unknown := unix.FcntlInt(r.Fd(), unix.F_GETPIPE_SZ, 0)
+			if err = cmp.Or(unsized, err, unknown); err != nil || room != c.want {
+				t.Errorf("%s %d bytes with room for %d left room for %d (%v), want %d", ours, c.bytes, c.room, room, err, c.want)
+			}
+		}
+	}
+}
