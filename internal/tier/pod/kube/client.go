@@ -1,7 +1,6 @@
 // Package kube makes the few calls to Kubernetes that the pod tier needs, all in one namespace.
 //
-// Of client-go it uses only the transport, for TLS and for credentials that rotate. Packages rest
-// and clientcmd build their schemes at every start of hotcell, whatever the tier.
+// It does without client-go, whose initializers would slow every start of hotcell, whatever the tier.
 package kube
 
 import (
@@ -18,8 +17,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"k8s.io/client-go/transport"
 )
 
 // patience bounds a request that is not a stream.
@@ -34,15 +31,14 @@ type Client struct {
 
 // New finds the cluster by KUBECONFIG, or else by the pod that hotcell is in. It sends nothing.
 func New(namespace string) (*Client, error) {
-	server, config, err := locate()
+	server, way, err := locate()
 	if err != nil {
 		return nil, err
 	} else if !strings.HasPrefix(server, "https://") {
 		return nil, fmt.Errorf("the API server %s is not reached by TLS", server)
 	}
-	config.UserAgent = "hotcell"
-	trips, err := transport.New(config)
-	if err != nil {
+	trips := &transport{access: *way}
+	if err := trips.refresh(); err != nil {
 		return nil, err
 	}
 	// The transport would add the credentials again, wherever a redirect led.

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"go.yaml.in/yaml/v2"
-	"k8s.io/client-go/transport"
 )
 
 // accountDir is where a pod finds its own service account.
@@ -18,19 +17,19 @@ const accountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 // locate returns the API server's URL and the way in. It never reads ~/.kube/config, which is
 // likely to hold an administrator's rights to whichever cluster was used last.
-func locate() (server string, _ *transport.Config, _ error) {
+func locate() (server string, _ *access, _ error) {
 	if file := os.Getenv("KUBECONFIG"); file != "" {
-		server, config, err := readKubeconfig(file)
+		server, way, err := readKubeconfig(file)
 		if err != nil {
 			return "", nil, fmt.Errorf("KUBECONFIG %s: %w", file, err)
 		}
-		return server, config, nil
+		return server, way, nil
 	}
 	service := ServiceAddress()
 	if service == "" {
 		return "", nil, errors.New("hotcell is not in a pod, and KUBECONFIG is not set")
 	}
-	return "https://" + service, &transport.Config{BearerTokenFile: accountDir + "/token", TLS: transport.TLSConfig{CAFile: accountDir + "/ca.crt"}}, nil
+	return "https://" + service, &access{token: source{file: accountDir + "/token"}, authority: source{file: accountDir + "/ca.crt"}}, nil
 }
 
 // ServiceAddress returns the API server's as pods know it, or nothing outside a pod.
@@ -71,7 +70,7 @@ func (s settings) take(key string) string {
 
 // readKubeconfig reads the current context of one file. It refuses a setting that it would
 // otherwise ignore, since that may be a restriction.
-func readKubeconfig(file string) (server string, _ *transport.Config, problems error) {
+func readKubeconfig(file string) (server string, _ *access, problems error) {
 	var all struct {
 		Current                   string `yaml:"current-context"`
 		Clusters, Users, Contexts section
@@ -92,19 +91,20 @@ func readKubeconfig(file string) (server string, _ *transport.Config, problems e
 		}
 		return filepath.Join(filepath.Dir(file), name)
 	}
-	data := func(s settings, key string) []byte {
-		decoded, err := base64.StdEncoding.DecodeString(s.take(key))
+	pem := func(s settings, key string) source {
+		decoded, err := base64.StdEncoding.DecodeString(s.take(key + "-data"))
 		if err != nil {
-			problems = errors.Join(problems, fmt.Errorf("%s: %w", key, err))
+			problems = errors.Join(problems, fmt.Errorf("%s-data: %w", key, err))
 		}
-		return decoded
+		return source{string(decoded), path(s, key)}
 	}
-	config := &transport.Config{BearerToken: user.take("token"), BearerTokenFile: path(user, "tokenFile"), TLS: transport.TLSConfig{
-		ServerName: cluster.take("tls-server-name"),
-		CAFile:     path(cluster, "certificate-authority"), CAData: data(cluster, "certificate-authority-data"),
-		CertFile: path(user, "client-certificate"), CertData: data(user, "client-certificate-data"),
-		KeyFile: path(user, "client-key"), KeyData: data(user, "client-key-data"),
-	}}
+	way := &access{
+		serverName: cluster.take("tls-server-name"), authority: pem(cluster, "certificate-authority"),
+		token: source{user.take("token"), path(user, "tokenFile")}, certificate: pem(user, "client-certificate"), key: pem(user, "client-key"),
+	}
+	if way.token.file != "" {
+		way.token.value = "" // as for kubectl, the file wins
+	}
 	for _, left := range []settings{cluster, user} {
 		for key, value := range left {
 			if key != "extensions" && key != "disable-compression" && value != nil && value != false {
@@ -112,5 +112,5 @@ func readKubeconfig(file string) (server string, _ *transport.Config, problems e
 			}
 		}
 	}
-	return server, config, problems
+	return server, way, problems
 }
