@@ -18,9 +18,10 @@ import (
 )
 
 // Tree returns the commands, from which the manual and the shells' scripts are made.
-func Tree() *cobra.Command { return rootCommand(new(int)) }
+func Tree() *cobra.Command { return rootCommand(new(int), "") }
 
-func rootCommand(code *int) *cobra.Command {
+// rootCommand may leave out the commands that a line whose first argument is first cannot reach.
+func rootCommand(code *int, first string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "hotcell",
 		Short:         "Run untrusted code under a contract",
@@ -31,6 +32,11 @@ func rootCommand(code *int) *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, command.CommandPath())
 	})
+	// Only a run is short enough for the making of the others to show.
+	if first == "run" {
+		root.AddCommand(runCommand(code))
+		return root
+	}
 	root.AddCommand(hostCommands(code)...)
 	root.AddCommand(linuxCommands(code)...)
 	return root
@@ -38,9 +44,13 @@ func rootCommand(code *int) *cobra.Command {
 
 // Main runs the command line and returns its exit code.
 func Main() (code int) {
-	root := rootCommand(&code)
+	var first string
+	if len(os.Args) > 1 {
+		first = os.Args[1]
+	}
+	root := rootCommand(&code, first)
 	// Only a shell that asks pays for this.
-	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+	if strings.HasPrefix(first, cobra.ShellCompRequestCmd) {
 		completeValues(root)
 	}
 	if err := root.Execute(); err != nil {
