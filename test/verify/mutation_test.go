@@ -54,8 +54,8 @@ func lighten(edits []edit, named string, replace map[string]string) (more []edit
 		drop(file)
 	}
 	return append(more,
-		edit{"cli/cli.go", "hostCommands(&code)...", "runCommand(&code), wasmCommand()"},
-		edit{"cli/cli.go", "linuxCommands(&code)...", "verifyCommand(&code), probeCommand()"},
+		edit{"cli/cli.go", "hostCommands(code)...", "runCommand(code), wasmCommand()"},
+		edit{"cli/cli.go", "linuxCommands(code)...", "verifyCommand(code), probeCommand()"},
 		edit{"verify/verify.go", "brokerChecks()", "[]check{}"})
 }
 
