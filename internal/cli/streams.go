@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"io"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/pipe"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
 )
 
@@ -43,7 +45,7 @@ func (s *streams) say(messages []string) {
 // attach returns the streams for a command. With a terminal, keys reach the
 // command unread until restore is called.
 func (s *streams) attach(terminal bool) (stdio supervisor.Stdio, restore func()) {
-	stdio, restore = supervisor.Stdio{In: patientReader{os.Stdin}, Out: os.Stdout, Err: &s.stderr}, func() {}
+	stdio, restore = supervisor.Stdio{In: patientReader{&pipe.Widening{File: os.Stdin}}, Out: &pipe.Widening{File: os.Stdout}, Err: &s.stderr}, func() {}
 	if s.merged {
 		stdio.Out, stdio.Err = &s.stderr, nil
 	}
@@ -92,7 +94,7 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 
 // A patientReader reads a stdin that may be the terminal of a background job,
 // which gives EIO until the job is brought to the foreground.
-type patientReader struct{ file *os.File }
+type patientReader struct{ file io.Reader }
 
 func (r patientReader) Read(p []byte) (int, error) {
 	for {

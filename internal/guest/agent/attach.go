@@ -13,6 +13,7 @@ import (
 
 	"github.com/hotcell-sandbox/hotcell/internal/guest/mux"
 	"github.com/hotcell-sandbox/hotcell/internal/guest/wire"
+	"github.com/hotcell-sandbox/hotcell/internal/linux/pipe"
 )
 
 // attach joins a stream to one of the process's descriptors until either ends.
@@ -93,7 +94,7 @@ func (p *process) hasExited() bool {
 
 // feed copies the stream to the process's stdin.
 func (p *process) feed(stream *mux.Stream, stdin *os.File) {
-	w := &tail{Writer: &widening{File: stdin}, last: '\n'}
+	w := &tail{Writer: &pipe.Widening{File: stdin}, last: '\n'}
 	if _, err := stream.WriteTo(w); err != nil || !p.terminal {
 		return
 	}
@@ -123,9 +124,9 @@ func (t *tail) Write(p []byte) (int, error) {
 func (p *process) forward(stream *mux.Stream, output *os.File) (open bool) {
 	pooled := outputBuffers.Get().(*[mux.MaxFrame]byte)
 	defer outputBuffers.Put(pooled)
-	buffer, pipe := pooled[:], &widening{File: output}
-	n, err := pipe.Read(buffer)
-	for ; err == nil; n, err = pipe.Read(buffer) {
+	buffer, from := pooled[:], &pipe.Widening{File: output}
+	n, err := from.Read(buffer)
+	for ; err == nil; n, err = from.Read(buffer) {
 		if _, err := stream.Write(buffer[:n]); err != nil {
 			return false
 		}

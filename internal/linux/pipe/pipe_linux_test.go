@@ -1,6 +1,4 @@
-//go:build linux
-
-package agent
+package pipe
 
 import (
 	"cmp"
@@ -12,9 +10,9 @@ import (
 
 func TestOnlyAPipeThatCarriesBulkIsWidened(t *testing.T) {
 	for _, c := range []struct{ room, bytes, want int }{
-		{narrowPipe, narrowPipe - 1, narrowPipe},
-		{narrowPipe, narrowPipe, widePipe},
-		{2 * widePipe, narrowPipe, 2 * widePipe},
+		{narrow, narrow - 1, narrow},
+		{narrow, narrow, wide},
+		{2 * wide, narrow, 2 * wide},
 	} {
 		for _, ours := range []string{"reading", "writing"} {
 			r, w, err := os.Pipe()
@@ -25,9 +23,9 @@ func TestOnlyAPipeThatCarriesBulkIsWidened(t *testing.T) {
 			_, unsized := unix.FcntlInt(r.Fd(), unix.F_SETPIPE_SZ, c.room)
 			data := make([]byte, c.bytes)
 			if ours == "writing" {
-				_, err = (&widening{File: w}).Write(data)
+				_, err = (&Widening{File: w}).Write(data)
 			} else if _, err = w.Write(data); err == nil {
-				_, err = (&widening{File: r}).Read(data)
+				_, err = (&Widening{File: r}).Read(data)
 			}
 			room, unknown := unix.FcntlInt(r.Fd(), unix.F_GETPIPE_SZ, 0)
 			if err = cmp.Or(unsized, err, unknown); err != nil || room != c.want {

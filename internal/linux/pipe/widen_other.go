@@ -1,0 +1,5 @@
+//go:build !linux
+
+package pipe
+
+func widen(uintptr) {}
