@@ -22,7 +22,7 @@ import (
 const runEvents, runsAtOnce = 20, 100
 
 // audit times a query by run id, through the API, in a log and in one ten times its size.
-func (b *bench) audit() error {
+func (b *suite) audit() error {
 	var queries []command
 	var sizes string
 	for _, events := range []int{100_000, 1_000_000} {
@@ -31,13 +31,13 @@ func (b *bench) audit() error {
 		if err != nil {
 			return err
 		}
-		defer s.stop()
+		defer s.Stop()
 		runs, err := fillLog(filepath.Join(b.dir, name), events)
 		if err != nil {
 			return err
 		}
 		check, began := exec.Command(b.hotcell, "audit", "check"), time.Now()
-		check.Env = s.cmd.Env
+		check.Env = s.Cmd.Env
 		info, err := os.Stat(filepath.Join(b.dir, name, store.Database))
 		if err = errors.Join(err, check.Run()); err != nil {
 			return err

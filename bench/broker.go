@@ -19,7 +19,7 @@ import (
 const brokerRounds = 7
 
 // broker times calls of operations beside the same requests through the gateway, and the cost of a grant to a start.
-func (b *bench) broker() error {
+func (b *suite) broker() error {
 	if !b.inLab {
 		return netlab.Run("-hotcell", b.hotcell, "-runs", strconv.Itoa(b.runs), "broker")
 	}
@@ -59,7 +59,7 @@ func (b *bench) broker() error {
 
 // timeCalls returns curl's own times for a round of requests, in each of which "N" is another number.
 // With no request, it times whole runs.
-func (b *bench) timeCalls(flags []string, request string) (times []time.Duration, _ error) {
+func (b *suite) timeCalls(flags []string, request string) (times []time.Duration, _ error) {
 	run := func(argv ...string) ([]byte, error) {
 		return exec.Command(b.hotcell, append(append([]string{"run"}, flags...), argv...)...).Output()
 	}

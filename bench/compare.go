@@ -3,10 +3,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
-	"slices"
 	"time"
+
+	"github.com/hotcell-sandbox/hotcell/internal/bench"
 )
 
 // A command is timed whole, from exec to exit.
@@ -23,41 +25,39 @@ type command struct {
 
 // compare prints a table of commands, with their ratios to the first.
 func compare(title, first string, runs int, commands []command) error {
-	// Taking turns spreads any change in the machine's load over all of them.
-	warmUp := 1 + runs/30
-	times := make([][]time.Duration, len(commands))
-	for round := range warmUp + max(runs, 1) {
-		for turn := range commands {
-			i := (turn + round) % len(commands)
-			took, err := commands[i].timed()
-			if err == nil && commands[i].undo != nil {
-				err = commands[i].undo()
+	ctx, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	var trials []func() (time.Duration, error)
+	for _, c := range commands {
+		trials = append(trials, func() (time.Duration, error) {
+			took, err := c.timed()
+			if err == nil && c.undo != nil {
+				err = c.undo()
 			}
 			if err != nil {
-				return fmt.Errorf("%s: %w", commands[i].name, err)
+				fail(fmt.Errorf("%s: %w", c.name, err))
 			}
-			if round >= warmUp {
-				times[i] = append(times[i], took)
-			}
-		}
+			return took, err
+		})
+	}
+	outcomes := bench.InTurns(ctx, bench.Pace{WarmUp: 1 + runs/30, Rounds: max(runs, 1)}, trials)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	fmt.Printf("| %s | Median, ms | 95th percentile | Ratio to %s |\n|---|---|---|---|\n", title, first)
 	for i, command := range commands {
-		median := percentile(times[i], 50)
-		ratio, decimals := median/percentile(times[0], 50), 2
+		median := percentile(outcomes[i].Samples, 50)
+		ratio, decimals := median/percentile(outcomes[0].Samples, 50), 2
 		if ratio < 0.1 {
 			decimals++
 		}
-		fmt.Printf("| %s | %.1f | %.1f | %.*f |\n", command.name, median, percentile(times[i], 95), decimals, ratio)
+		fmt.Printf("| %s | %.1f | %.1f | %.*f |\n", command.name, median, percentile(outcomes[i].Samples, 95), decimals, ratio)
 	}
 	fmt.Println()
 	return nil
 }
 
 func (c *command) timed() (time.Duration, error) {
-	// The kernel finishes tearing a sandbox down after its process has gone, and
-	// the next command must not pay for that.
-	time.Sleep(10 * time.Millisecond)
 	if began := time.Now(); c.until != nil {
 		ended, err := c.until()
 		return ended.Sub(began), err
@@ -79,5 +79,5 @@ func (c *command) timed() (time.Duration, error) {
 
 // percentile returns milliseconds.
 func percentile(times []time.Duration, p int) float64 {
-	return slices.Sorted(slices.Values(times))[len(times)*p/100].Seconds() * 1000
+	return bench.Percentile(times, p).Seconds() * 1000
 }

@@ -28,7 +28,7 @@ const (
 )
 
 // gateway times one client and one server, through the gateway and through tinyproxy.
-func (b *bench) gateway() error {
+func (b *suite) gateway() error {
 	if !b.inLab {
 		return netlab.Run("-hotcell", b.hotcell, "-runs", strconv.Itoa(b.runs), "gateway")
 	}
@@ -97,7 +97,7 @@ func (t timings) gather(argv []string) error {
 }
 
 // startServer serves the lab's names, HTTP and HTTPS until this process ends.
-func (b *bench) startServer() error {
+func (b *suite) startServer() error {
 	dns, err := netlab.StartDNS()
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func (b *bench) startServer() error {
 	return nil
 }
 
-func (b *bench) startTinyproxy() (stop func(), err error) {
+func (b *suite) startTinyproxy() (stop func(), err error) {
 	address, port, _ := net.SplitHostPort(proxyAddress)
 	file := filepath.Join(b.dir, "tinyproxy.conf")
 	settings := fmt.Appendf(nil, "Listen %s\nPort %s\nTimeout 600\nMaxClients 256\nLogLevel Critical\n", address, port)

@@ -16,7 +16,7 @@ import (
 )
 
 // gvisor times that tier beside runsc alone, on a Go program that does nothing.
-func (b *bench) gvisor() error {
+func (b *suite) gvisor() error {
 	bundle, err := b.runscBundle()
 	if err != nil {
 		return err
@@ -26,7 +26,7 @@ func (b *bench) gvisor() error {
 	if err != nil {
 		return err
 	}
-	defer pooled.stop()
+	defer pooled.Stop()
 	fromPool := pooled.command("`hotcell serve`, create to the exit of `true`, from the pool")
 	kill := fromPool.undo
 	fromPool.undo = func() error {
@@ -34,24 +34,22 @@ func (b *bench) gvisor() error {
 		return kill()
 	}
 	// The pool learns its shape from the first.
-	first, err := pooled.runTrue()
+	first, err := pooled.RunTrue(context.Background())
 	if err != nil {
 		return err
 	} else if err := first.Kill(context.Background()); err != nil {
 		return err
 	}
 	time.Sleep(3 * time.Second)
-	return compare("On gVisor", "runsc", min(b.runs, 60), []command{
-		{name: "`runsc run`, no cgroup, no network", argv: []string{
-			"runsc", "--root", bundle + "/state", "--platform=systrap", "--network=none", "--ignore-cgroups", "run", "--bundle", bundle, containerID(),
-		}},
+	return compare("On gVisor", "runsc", b.atMost(60), []command{
+		{name: "`runsc run`, no cgroup, no network", argv: runtimeLine("runsc", bundle, "run", "--bundle", bundle, containerID())},
 		{name: "`hotcell run --tier gvisor`, every default control", argv: []string{b.hotcell, "run", "--tier", "gvisor", "--tool", program, "--", program}},
 		fromPool,
 	})
 }
 
 // runscBundle makes the least that runsc can run: a read-only root with one static program.
-func (b *bench) runscBundle() (string, error) {
+func (b *suite) runscBundle() (string, error) {
 	dir := filepath.Join(b.dir, "runsc")
 	spec, _ := json.Marshal(specs.Spec{ //nolint:errchkjson // Strings always encode.
 		Version: specs.Version, Root: &specs.Root{Path: "rootfs", Readonly: true}, Process: &specs.Process{Args: []string{"/nothing"}, Cwd: "/"},

@@ -25,7 +25,7 @@ import (
 const imageLayers = 7
 
 // image times a start from a cached image, of several layers, beside one from host.
-func (b *bench) image() error {
+func (b *suite) image() error {
 	archive := filepath.Join(b.dir, "image.tar")
 	if err := writeImage(archive); err != nil {
 		return err

@@ -17,16 +17,16 @@ import (
 
 	"github.com/cavaliergopher/cpio"
 
+	"github.com/hotcell-sandbox/hotcell/internal/bench"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier/microvm/kernel"
-	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
 // microVM times that tier under emulation, beside QEMU alone on the same kernel.
-func (b *bench) microVM() error {
+func (b *suite) microVM() error {
 	home, archive := filepath.Join(os.Getenv("HOTCELL_HOME"), "microvm"), filepath.Join(b.dir, "microvm.tar")
-	err := errors.Join(os.Setenv("HOTCELL_MICROVM_ACCEL", "tcg"), harness.LinkKernel(home), writeImage(archive, "/usr/bin/cat"))
+	err := errors.Join(os.Setenv("HOTCELL_MICROVM_ACCEL", "tcg"), linkKernel(), writeImage(archive, "/usr/bin/cat"))
 	if err != nil {
 		return err
 	} else if output, err := exec.Command(b.hotcell, "image", "import", archive, "microvm").CombinedOutput(); err != nil {
@@ -46,7 +46,7 @@ func (b *bench) microVM() error {
 	if err != nil {
 		return err
 	}
-	if err := compare("A microVM, emulated", "bare QEMU", min(b.runs, 20), []command{
+	if err := compare("A microVM, emulated", "bare QEMU", b.atMost(20), []command{
 		{name: "Bare QEMU, to the first byte from its guest", until: func() (time.Time, error) { return firstByte(bare) }},
 		{name: "`hotcell run`, to the agent's answer, with a cold boot", until: func() (time.Time, error) { return provisioned(cold) }},
 		{name: "The same, from the snapshot", until: func() (time.Time, error) { return provisioned(clone) }},
@@ -56,13 +56,11 @@ func (b *bench) microVM() error {
 		return err
 	}
 	return whileRunning(clone, func(monitor string) error {
-		status, err := os.ReadFile(monitor + "/status")
-		_, figure, _ := strings.Cut(string(status), "RssAnon:")
-		var kibibytes float64
-		if _, unread := fmt.Sscan(figure, &kibibytes); err != nil || unread != nil {
-			return errors.Join(err, unread)
+		private := bench.BytesIn(monitor+"/status", "RssAnon")
+		if private == 0 {
+			return errors.New("the monitor's memory cannot be read")
 		}
-		fmt.Printf("A clone that runs `cat` holds %.1f MiB of private memory.\n\n", kibibytes/1024)
+		fmt.Printf("A clone that runs `cat` holds %.1f MiB of private memory.\n\n", float64(private)/(1<<20))
 		return nil
 	})
 }
@@ -90,7 +88,7 @@ func whileRunning(hotcell []string, look func(monitor string) error) error {
 
 // bareQEMU returns a command line with the machine, the memory and the kernel's arguments of hotcell's
 // own. It has no jail and no disk, and its first process is a small one.
-func (b *bench) bareQEMU(home string, theirs []string) ([]string, error) {
+func (b *suite) bareQEMU(home string, theirs []string) ([]string, error) {
 	k, err := kernel.Find(home)
 	if err != nil {
 		return nil, err

@@ -8,16 +8,16 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/bench"
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 )
 
 const pipeBytes = 1 << 30
 
 // pipe times 1 GiB through cat, between a producer and a consumer.
-func (b *bench) pipe() error {
+func (b *suite) pipe() error {
 	var native, sandboxed []time.Duration
 	var memory int64
 	for range 5 {
@@ -66,11 +66,7 @@ func peakMemory(pid int) (total int64) {
 	tree, _ := proctree.Tree(pid)
 	for _, p := range tree {
 		if p.Pid == pid || p.Parent == pid {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid))
-			_, peak, _ := strings.Cut(string(status), "VmHWM:")
-			var kibibytes int64
-			_, _ = fmt.Sscan(peak, &kibibytes)
-			total += kibibytes << 10
+			total += bench.BytesIn(fmt.Sprintf("/proc/%d/status", p.Pid), "VmHWM")
 		}
 	}
 	return total

@@ -17,28 +17,29 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/hotcell-sandbox/hotcell"
+	"github.com/hotcell-sandbox/hotcell/internal/bench"
 )
 
-func (b *bench) snapshot() error {
+func (b *suite) snapshot() error {
 	return errors.Join(b.snapshotOnGVisor(), b.snapshotOfFiles())
 }
 
 // snapshotOnGVisor has no pool, so that each row starts a sandbox.
-func (b *bench) snapshotOnGVisor() error {
+func (b *suite) snapshotOnGVisor() error {
 	s, err := b.startHotcell("snapshot", "--tier", "gvisor", "--pool", "0")
 	if err != nil {
 		return err
 	}
-	defer s.stop()
+	defer s.Stop()
 	const rest = 100 * time.Millisecond
-	runs := min(b.runs, 20)
+	runs := b.atMost(20)
 	if err := compare("A create and a DataFrame, on gVisor", "cold", runs, []command{
-		s.frameCommand("Cold", "base", rest), s.frameCommand("From the template's snapshot", "code-interpreter-v1", rest),
+		s.frameCommand("Cold", "base", rest), s.frameCommand("From the template's snapshot", bench.Preloaded, rest),
 	}); err != nil {
 		return err
 	}
 
-	source, err := s.runFrame("base")
+	source, err := s.RunFrame(context.Background(), "base")
 	if err != nil {
 		return err
 	}
@@ -67,10 +68,10 @@ func (b *bench) snapshotOnGVisor() error {
 }
 
 // bareCheckpoint returns `runsc checkpoint` and `runsc restore` of a Python that answers each line.
-func (b *bench) bareCheckpoint() (_ command, stop func(), _ error) {
+func (b *suite) bareCheckpoint() (_ command, stop func(), _ error) {
 	dir := filepath.Join(b.dir, "checkpoint")
 	spec := specs.Spec{Version: specs.Version, Root: &specs.Root{Path: "rootfs", Readonly: true}, Process: &specs.Process{
-		Args: []string{"/usr/bin/python3", "-uc", frameCell + ".to_html()\nimport sys\nfor _ in sys.stdin: print(pd.__name__)"}, Cwd: "/",
+		Args: []string{"/usr/bin/python3", "-uc", bench.FrameCell + ".to_html()\nimport sys\nfor _ in sys.stdin: print(pd.__name__)"}, Cwd: "/",
 	}}
 	err := os.MkdirAll(dir+"/rootfs", 0o755)
 	for _, name := range []string{"/usr", "/etc/alternatives"} {
@@ -79,7 +80,7 @@ func (b *bench) bareCheckpoint() (_ command, stop func(), _ error) {
 	text, _ := json.Marshal(spec) //nolint:errchkjson // Strings always encode.
 	err = errors.Join(err, os.Symlink("usr/lib", dir+"/rootfs/lib"), os.Symlink("usr/lib64", dir+"/rootfs/lib64"), os.WriteFile(dir+"/config.json", text, 0o600))
 	runsc := func(args ...string) *exec.Cmd {
-		return exec.Command("runsc", append([]string{"--root", dir + "/state", "--platform=systrap", "--network=none", "--ignore-cgroups"}, args...)...)
+		return exec.Command("runsc", runtimeLine("runsc", dir, args...)[1:]...)
 	}
 	// start returns once Python has answered. It ends with its input.
 	start := func(args ...string) (end func() error, _ error) {
@@ -115,7 +116,7 @@ func (b *bench) bareCheckpoint() (_ command, stop func(), _ error) {
 }
 
 // snapshotOfFiles sets what has changed against what lies beneath it.
-func (b *bench) snapshotOfFiles() error {
+func (b *suite) snapshotOfFiles() error {
 	small, large := filepath.Join(b.dir, "small"), filepath.Join(b.dir, "large")
 	build := exec.Command("sh", "-c", `mkdir -p small/bin && cp "$(command -v busybox)" small/bin && ln -s busybox small/bin/sh && cp -a small large &&
 		cp -a /usr/lib/python3 /usr/include large && du -sm large | cut -f1`)
@@ -128,7 +129,7 @@ func (b *bench) snapshotOfFiles() error {
 	if err != nil {
 		return err
 	}
-	defer s.stop()
+	defer s.Stop()
 	ctx := context.Background()
 	var rows []command
 	for _, row := range []struct {
@@ -150,5 +151,5 @@ func (b *bench) snapshotOfFiles() error {
 			undo: func() error { return s.DeleteSnapshot(ctx, name) },
 		})
 	}
-	return compare("A container's snapshot, until it is on disk", "the first", min(b.runs, 20), rows)
+	return compare("A container's snapshot, until it is on disk", "the first", b.atMost(20), rows)
 }

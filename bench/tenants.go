@@ -14,7 +14,7 @@ import (
 )
 
 // tenants times one tenant's commands while another floods the server, and while it does not.
-func (b *bench) tenants() error {
+func (b *suite) tenants() error {
 	config := filepath.Join(b.dir, "tenants.toml")
 	if err := os.WriteFile(config, []byte(harness.NoisyPolicy), 0o600); err != nil {
 		return err
@@ -23,12 +23,12 @@ func (b *bench) tenants() error {
 	if err != nil {
 		return err
 	}
-	defer s.stop()
+	defer s.Stop()
 	noisy, err := s.as("noisy")
 	if err != nil {
 		return err
 	}
-	sandbox, err := s.runTrue()
+	sandbox, err := s.RunTrue(context.Background())
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (b *bench) tenants() error {
 	quiet, flooded, rounds := make([][]time.Duration, len(commands)), make([][]time.Duration, len(commands)), map[string]int{}
 	measure := func(times [][]time.Duration) error {
 		time.Sleep(time.Second) // for the floods to begin, or the kernel to free what they left
-		for i := range b.runs / 3 * len(commands) {
+		for i := range max(b.runs/3, 1) * len(commands) {
 			began := time.Now()
 			exit, err := sandbox.Exec(context.Background(), hotcell.Command{Argv: commands[i%len(commands)]})
 			if err != nil || exit.Code != 0 {

@@ -31,7 +31,7 @@ import (
 const greeting, wasmMemory = "hello\n", 256 << 20
 
 // wasm times a call of two modules, and weighs a crowd of interpreters.
-func (b *bench) wasm() error {
+func (b *suite) wasm() error {
 	tiny, large, source := filepath.Join(b.dir, "tiny.wasm"), filepath.Join(b.dir, "go.wasm"), filepath.Join(b.dir, "hello.go")
 	m := new(assemble.Module)
 	err := errors.Join(
@@ -56,7 +56,7 @@ func (b *bench) wasm() error {
 
 // wasmCalls times a fresh instance of a module that has been compiled, from the call to its end.
 // Through the supervisor that takes in the claim, the input's hash, the signed receipt and the log.
-func (b *bench) wasmCalls(title, path string) error {
+func (b *suite) wasmCalls(title, path string) error {
 	ctx := context.Background()
 	module, err := os.ReadFile(path)
 	if err != nil {
@@ -80,7 +80,7 @@ func (b *bench) wasmCalls(title, path string) error {
 	if err != nil {
 		return err
 	}
-	defer s.stop()
+	defer s.Stop()
 	sent := c
 	sent.Input = []contract.Input{{Source: name}}
 

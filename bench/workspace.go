@@ -13,7 +13,7 @@ import (
 const workspaceFiles = 100_000
 
 // workspace times a start in a large workspace, and a patch of one file there.
-func (b *bench) workspace() error {
+func (b *suite) workspace() error {
 	empty, large := filepath.Join(b.dir, "empty"), filepath.Join(b.dir, "large")
 	err := os.Mkdir(empty, 0o755)
 	for i := 0; i < workspaceFiles && err == nil; i++ {

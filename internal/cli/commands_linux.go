@@ -10,6 +10,6 @@ import (
 func linuxCommands(code *int) []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(), configCommand(), keyCommand(), backupCommand(), restoreCommand(code), imageCommand(), microVMCommand(),
-		verifyCommand(code), probeCommand(),
+		verifyCommand(code), probeCommand(), benchCommand(code), workloadCommand(),
 	}
 }

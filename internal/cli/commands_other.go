@@ -10,7 +10,7 @@ import (
 
 // linuxCommands returns one that refuses for each command that needs Linux.
 func linuxCommands(*int) (commands []*cobra.Command) {
-	for _, name := range []string{"serve", "config", "key", "backup", "restore", "image", "microvm", "verify"} {
+	for _, name := range []string{"serve", "config", "key", "backup", "restore", "image", "microvm", "verify", "bench"} {
 		commands = append(commands, &cobra.Command{
 			Use: name, Hidden: true, DisableFlagParsing: true,
 			RunE: func(*cobra.Command, []string) error {

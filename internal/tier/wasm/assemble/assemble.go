@@ -1,4 +1,4 @@
-// Package assemble writes small WASI commands, so that `hotcell verify` and the tests
+// Package assemble writes small WASI commands, so that `hotcell verify`, `hotcell bench` and the tests
 // need neither a compiler nor a binary in the repository.
 //
 // Code is written as nested calls, like the folded form of WebAssembly's text. A value is an
@@ -51,6 +51,9 @@ func LoadByte(address Code) Code { return append(Op(0x2d, address), 0, 0) }
 
 // Store writes memory.
 func Store(address, value Code) Code { return append(Op(0x36, address, value), 0, 0) }
+
+// StoreByte writes one byte of memory.
+func StoreByte(address, value Code) Code { return append(Op(0x3a, address, value), 0, 0) }
 
 // Fill sets length bytes of memory.
 func Fill(address, value, length Code) Code { return append(Op(0xfc, address, value, length), 11, 0) }
