@@ -30,7 +30,7 @@ func (b *suite) tiers() error {
 		Tiers: []bench.Tier{
 			{Name: contract.Process}, {Name: contract.Container}, {Name: contract.GVisor}, {Name: contract.MicroVM, Image: image}, {Name: contract.WASM},
 		},
-		Rounds: b.runs, Allowance: time.Duration(b.runs) * 15 * time.Millisecond, Crowd: 200, Patience: 8 * time.Second,
+		Rounds: b.runs, Allowance: time.Duration(b.runs) * 15 * time.Millisecond, Crowd: 500, Patience: 8 * time.Second,
 		Progress: func(step string) { fmt.Fprintln(os.Stderr, "bench: tiers:", step) },
 	})
 	if err != nil {

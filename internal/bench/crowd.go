@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"sync"
@@ -26,6 +27,8 @@ const (
 	leastFree = 512 << 20
 	// It is weighed in so many batches, each of which is a sample.
 	batches = 5
+	// pause is how long the host is left alone before and after each.
+	pause = 100 * time.Millisecond
 )
 
 // What can bound a crowd.
@@ -84,14 +87,19 @@ func (c *crowd) weigh(most int, patience time.Duration) (weights []float64, boun
 		return nil, "", err
 	}
 	settle(c.ctx)
-	full := bound != byCount
-	for left := batches; left > 0 && len(c.members) < most && !full; left-- {
-		before, added := taken(), 0
-		if added, bound, err = c.grow((most-len(c.members)+left-1)/left, time.Now().Add(patience/batches), floor); err != nil {
+	var weighed []batch
+	for left, full := batches, bound != byCount; left > 0 && len(c.members) < most && !full; left-- {
+		var b batch
+		idle := taken()
+		rest(c.ctx, pause)
+		before, began := taken(), time.Now()
+		if b.members, bound, err = c.grow((most-len(c.members)+left-1)/left, began.Add(patience/batches), floor); err != nil {
 			return nil, "", err
-		} else if full = bound != byCount && bound != byTime; added > 0 {
-			rest(c.ctx, 100*time.Millisecond) // for what only starts a sandbox to end
-			weights = append(weights, float64(taken()-before)/(1<<20)/float64(added))
+		} else if full = bound != byCount && bound != byTime; b.members > 0 {
+			rest(c.ctx, pause) // for what only starts a sandbox to end
+			// Chance changes add up as the root of the time that they have.
+			b.bytes, b.noise = float64(taken()-before), math.Abs(float64(before-idle))*math.Sqrt(time.Since(began).Seconds()/pause.Seconds())
+			weighed = append(weighed, b)
 		}
 	}
 	for _, m := range c.members {
@@ -99,19 +107,30 @@ func (c *crowd) weigh(most int, patience time.Duration) (weights []float64, boun
 			return nil, "", err
 		}
 	}
-	return weights, bound, credible(weights, bound)
+	if len(weighed) == 0 {
+		return nil, "", skip("there is no room for a crowd, which is bound by " + bound + ": end other work on this host")
+	}
+	weights, err = weightsOf(weighed)
+	return weights, bound, err
 }
 
-// credible refuses weights that are not the crowd's own doing.
-func credible(weights []float64, bound string) error {
-	if len(weights) == 0 {
-		return skip("there is no room for a crowd, which is bound by " + bound + ": end other work on this host")
+// A batch is so many new members, and the bytes that the host lost meanwhile. noise is about how far
+// that would have moved without them.
+type batch struct {
+	members      int
+	bytes, noise float64
+}
+
+// weightsOf returns each batch's MiB for a member, unless those are not the crowd's own doing.
+func weightsOf(all []batch) (weights []float64, _ error) {
+	var lost, noise []float64
+	for _, b := range all {
+		weights, lost, noise = append(weights, b.bytes/(1<<20)/float64(b.members)), append(lost, b.bytes), append(noise, b.noise)
 	}
-	// One batch may find memory that a garbage collector had put by.
-	if median := Percentile(weights, 50); median <= 0 || Percentile(weights, 40) < median/2 || Percentile(weights, 80) > median*2 {
-		return skip("the host's memory changed too much for other reasons: run it on a quiet host, or with a larger --density")
+	if Percentile(lost, 50) <= 4*Percentile(noise, 50) {
+		return nil, skip("the host's memory changed too much for other reasons: run it on a quiet host, or with a larger --density")
 	}
-	return nil
+	return weights, nil
 }
 
 // grow adds up to count members, and says what kept it from more.

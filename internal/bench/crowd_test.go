@@ -4,24 +4,24 @@ package bench
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 )
 
-func TestWeightsThatDisagreeAreNotReported(t *testing.T) {
+func TestWeightsWithinTheNoiseAreNotReported(t *testing.T) {
+	const mib = 1 << 20
 	for _, c := range []struct {
-		weights []float64
-		want    bool
+		batches []batch
+		want    []float64
 	}{
-		{[]float64{2.9, 3, 3.1, 3, 2.8}, true},
-		{[]float64{-1, 3, 3.1, 9, 2.8}, true},
-		{[]float64{-9, 0.2, 3, 3.1, 3}, false},
-		{[]float64{3, 3, 3, 20, 40}, false},
-		{[]float64{0, 0, 0}, false},
-		{nil, false},
+		{[]batch{{10, 30 * mib, mib}, {5, 20 * mib, 50 * mib}, {10, -10 * mib, 0}}, []float64{3, 4, -1}},
+		{[]batch{{10, 30 * mib, 8 * mib}, {10, 30 * mib, 9 * mib}, {10, 30 * mib, 0}}, nil},
+		{[]batch{{10, 0, 0}}, nil},
+		{[]batch{{10, -mib, 0}}, nil},
 	} {
-		if err := credible(c.weights, byCount); (err == nil) != c.want {
-			t.Errorf("%v: got %v", c.weights, err)
+		if got, err := weightsOf(c.batches); !slices.Equal(got, c.want) || (err == nil) != (c.want != nil) {
+			t.Errorf("%v gives %v and %v, want %v", c.batches, got, err, c.want)
 		}
 	}
 }
