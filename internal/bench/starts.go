@@ -65,11 +65,14 @@ func (s *subject) pandas(ctx context.Context) (time.Duration, error) {
 
 func (r *run) pandasCells() {
 	r.timeOnServers(PandasCell, 0, func(s *subject) error {
-		if known := s.Figures[Pandas]; known != nil && known.Status == Measured {
-			return nil
+		// The plain script tells whether there is any pandas.
+		if known := s.Figures[Pandas]; known == nil {
+			_, err := within(r.ctx, longest, s.pandas)
+			return err
+		} else if known.Status == Skipped {
+			return skip(known.Reason)
 		}
-		_, err := within(r.ctx, longest, s.pandas)
-		return err
+		return nil
 	}, func(server *Server, ctx context.Context) (*hotcell.Sandbox, error) {
 		return server.RunFrame(ctx, Preloaded)
 	})

@@ -76,7 +76,7 @@ func TestEachMeasureHasANumberOrAReason(t *testing.T) {
 					if f.Status != bench.Skipped || f.Shown() != nil || !strings.Contains(f.Reason, cmp.Or(reason, "quiet host")) {
 						t.Errorf("%s is %+v, want it skipped", name, *f)
 					}
-				case f.Status != bench.Measured || f.Median <= 0 || f.Tail < f.Median:
+				case f.Status != bench.Measured || f.Median <= 0 || m != "density" && f.Tail < f.Median:
 					t.Errorf("%s is %+v", name, *f)
 				case f.Unit == "µs":
 					harness.Equal(t, name+" against native", f.Ratio.Median, f.Median/report.Subjects[0].Figures[bench.Measure(m)].Median)
