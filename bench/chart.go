@@ -16,7 +16,7 @@ import (
 // The chart's layout, in pixels.
 const (
 	margin, labelWidth, header = 20, 132, 64
-	columns, panelWidth, gap   = 4, 168, 14
+	columns, panelWidth, gap   = 4, 164, 24
 	panelHead, panelFoot       = 26, 38
 	rowHeight                  = 19
 	// valueWidth is kept free at the right of a panel, for the figures.
@@ -88,7 +88,7 @@ func drawNames(svg *bytes.Buffer, subjects []*bench.Subject, top, width int) {
 		if s.IsTier {
 			fmt.Fprintf(svg, `<rect class="band" x="%d" y="%d" width="%d" height="%d" shape-rendering="crispEdges"/>`, margin/2, y, width-margin, rowHeight)
 		}
-		fmt.Fprintf(svg, "<g class=%q><text class=\"name\" x=\"%d\" y=\"%d\">%s</text></g>\n", classOf(s), margin-4, y+14, html.EscapeString(s.Label()))
+		fmt.Fprintf(svg, "<g class=%q><text class=\"name\" x=\"%d\" y=\"%d\">%s</text></g>\n", classOf(s), margin, y+14, html.EscapeString(s.Label()))
 	}
 }
 

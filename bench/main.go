@@ -91,7 +91,7 @@ func run() (err error) {
 		began := time.Now()
 		if err := p.run(); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
-			fmt.Printf("**%s failed**\n\n", p.name)
+			fmt.Printf("**%s failed:** %v\n\n", p.name, err)
 		}
 		if !b.inLab {
 			fmt.Fprintf(os.Stderr, "bench: %s took %.0f s\n", p.name, time.Since(began).Seconds())
