@@ -15,12 +15,12 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	margin, labelWidth, header = 20, 132, 64
+	margin, labelWidth, header = 20, 146, 64
 	columns, panelWidth, gap   = 4, 164, 24
 	panelHead, panelFoot       = 26, 38
 	rowHeight                  = 19
 	// valueWidth is kept free at the right of a panel, for the figures.
-	valueWidth = 42
+	valueWidth = 46
 )
 
 // The chart has a background of its own, since a page's theme need not be the one that the browser prefers.
