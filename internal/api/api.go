@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/code"
+	"github.com/hotcell-sandbox/hotcell/internal/api/console"
 	"github.com/hotcell-sandbox/hotcell/internal/api/e2b"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
 	"github.com/hotcell-sandbox/hotcell/internal/api/mcp"
@@ -29,11 +30,12 @@ type handler struct {
 	fleet *fleet.Fleet
 	// exposed is set where others than this host can connect.
 	exposed bool
-	keyed   *http.ServeMux
-	envd    *envd.Handler
-	code    *code.Handler
-	pace    pacer
-	kept    ledger
+	// keyed has the routes behind a key, and pages those behind a session of the console.
+	keyed, pages *http.ServeMux
+	envd         *envd.Handler
+	code         *code.Handler
+	pace         pacer
+	kept         ledger
 	// seeking holds a token for each question that is being put to all replicas.
 	seeking chan struct{}
 }
@@ -44,17 +46,19 @@ func Routes(f *fleet.Fleet, exposed bool) []rest.Route {
 }
 
 func newHandler(f *fleet.Fleet, exposed bool) *handler {
-	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), envd: envd.New(), code: code.New()}
+	h := &handler{fleet: f, exposed: exposed, keyed: http.NewServeMux(), pages: http.NewServeMux(), envd: envd.New(), code: code.New()}
 	h.answerSeekers()
-	add := func(routes []rest.Route, may func(store.Key) error) {
+	add := func(to *http.ServeMux, routes []rest.Route, may func(store.Key) error) {
 		for _, route := range routes {
-			h.keyed.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route, may) })
+			to.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { h.serveRoute(w, r, route, may) })
 		}
 	}
-	add(Routes(f, exposed), isTenants)
-	add(mcp.Routes(f), isTenants)
-	add(operator.Routes(f), isOperators)
-	add([]rest.Route{{Pattern: "/", Handle: noRoute}}, func(store.Key) error { return nil })
+	anyones, other := func(store.Key) error { return nil }, rest.Route{Pattern: "/", Handle: noRoute}
+	add(h.keyed, Routes(f, exposed), isTenants)
+	add(h.keyed, mcp.Routes(f), isTenants)
+	add(h.keyed, operator.Routes(f), isOperators)
+	add(h.keyed, []rest.Route{other}, anyones)
+	add(h.pages, append(console.Routes(f), other), anyones)
 	return h
 }
 
@@ -92,6 +96,8 @@ func (h *handler) ServeHTTP(raw http.ResponseWriter, r *http.Request) {
 		h.relay(w, r, func(r *http.Request) error { return h.serveVolume(w, r) })
 	case r.URL.Path == "/health" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		h.serveHealth(w)
+	case console.Has(r.URL.Path):
+		h.serveConsole(w, r)
 	default:
 		h.serveKeyed(w, r)
 	}
@@ -131,6 +137,19 @@ func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
 		h.turnAway(w, r, suspect{}, err)
 		return
 	}
+	h.serveAs(w, r, key, h.keyed)
+}
+
+func (h *handler) serveConsole(w http.ResponseWriter, r *http.Request) {
+	if r, key, err := console.Receive(w, r, h.fleet.Store); err != nil {
+		h.turnAway(w, r, suspect{}, err)
+	} else if key != nil {
+		h.serveAs(w, r, *key, h.pages)
+	}
+}
+
+// serveAs serves a request that has shown a key.
+func (h *handler) serveAs(w http.ResponseWriter, r *http.Request, key store.Key, routes *http.ServeMux) {
 	r, malformed := withCaller(r, key.ID)
 	done, err := h.pace.admit("tenant "+key.Tenant, maxOfTenant)
 	if err == nil {
@@ -144,7 +163,7 @@ func (h *handler) serveKeyed(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	ctx, cancel := h.fleet.Within(context.WithValue(r.Context(), keyKey{}, key), key.Tenant)
 	defer cancel()
-	h.keyed.ServeHTTP(w, r.WithContext(ctx))
+	routes.ServeHTTP(w, r.WithContext(ctx))
 }
 
 func (h *handler) serveRoute(w http.ResponseWriter, r *http.Request, route rest.Route, may func(store.Key) error) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/internal/api/console"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -37,7 +38,11 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, of suspect, err
 		err = rest.Errorf(http.StatusServiceUnavailable, "the server cannot reach its database or its bucket just now: try again later")
 	}
 	h.record(r, of, rest.Status(err), err)
-	rest.Fail(w, err)
+	if console.Received(r) {
+		console.Fail(w, r, err)
+	} else {
+		rest.Fail(w, err)
+	}
 }
 
 // turnAway refuses a request that has shown no right to be here, and hangs up.

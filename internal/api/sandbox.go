@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/internal/api/code"
+	"github.com/hotcell-sandbox/hotcell/internal/api/console"
 	"github.com/hotcell-sandbox/hotcell/internal/api/envd"
 	"github.com/hotcell-sandbox/hotcell/internal/api/ports"
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
@@ -24,6 +25,8 @@ import (
 type address struct {
 	id   string
 	port uint16
+	// byHeaders is set if the request's host is the server's own, and so the console's.
+	byHeaders bool
 }
 
 // addressOf returns the port that a request names, by a Host of PORT-ID.DOMAIN or by two
@@ -31,7 +34,8 @@ type address struct {
 func addressOf(r *http.Request) (*address, error) {
 	label, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
 	port, id, _ := strings.Cut(label, "-")
-	if !fleet.IsID(id) {
+	byHeaders := !fleet.IsID(id)
+	if byHeaders {
 		if id, port = r.Header.Get("E2b-Sandbox-Id"), r.Header.Get("E2b-Sandbox-Port"); id == "" && port == "" {
 			return nil, nil
 		}
@@ -40,7 +44,7 @@ func addressOf(r *http.Request) (*address, error) {
 	if err != nil || number == 0 || id == "" {
 		return nil, rest.Errorf(http.StatusBadRequest, "a sandbox's port is named by a host of PORT-ID.DOMAIN, or by both E2b-Sandbox-Id and E2b-Sandbox-Port")
 	}
-	return &address{id[:min(len(id), 100)], uint16(number)}, nil
+	return &address{id[:min(len(id), 100)], uint16(number), byHeaders}, nil
 }
 
 func same(given, token string) bool {
@@ -71,8 +75,9 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 	default:
 		// Apart from its commands, which a flood of visitors must not crowd out.
 		return h.enter(w, r, b, "ports of sandbox ", func(session *supervisor.Session) {
+			console.DropSession(r.Header)
 			ports.Serve(w, r, session, ports.Target{
-				Sandbox: b.ID, Port: to.port, Tokens: []string{b.AccessToken, b.TrafficToken},
+				Sandbox: b.ID, Port: to.port, Inert: to.byHeaders, Tokens: []string{b.AccessToken, b.TrafficToken},
 				TLS:  slices.Contains(b.Inbound.TLSPorts, to.port),
 				Host: strings.ReplaceAll(b.Inbound.Host, "${PORT}", strconv.Itoa(int(to.port))),
 			})

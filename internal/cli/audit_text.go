@@ -45,72 +45,7 @@ func (p *eventPrinter) finish() error {
 
 func describeEvent(e *audit.Event) string {
 	words := []string{e.Time.Format("2006-01-02T15:04:05.000Z"), cmp.Or(e.Tenant, "-"), cmp.Or(e.Sandbox, "-"), string(e.Kind), e.Action}
-	add := func(name string, value any) {
-		if text := fmt.Sprint(value); text != "" && (text != "0" || name == "code" || name == "size") {
-			words = append(words, name+"="+printable.Word(text))
-		}
-	}
-	short := func(sum string) string { return sum[:min(len(sum), 12)] }
-	if c := e.Command; c != nil {
-		words = append(words, fmt.Sprint("#", c.Number))
-		for _, arg := range c.Argv {
-			words = append(words, printable.Word(arg))
-		}
-		if add("language", c.Language); c.Code != "" {
-			words = append(words, printable.Word(c.Code))
-		} else if c.Argv == nil {
-			add("command", "sha256:"+c.SHA256)
-		}
-	}
-	if x := e.Exit; x != nil {
-		words = append(words, fmt.Sprint("#", x.Number))
-		add("code", x.Code)
-		for i, output := range [...]audit.Content{x.Stdin, x.Stdout, x.Stderr} {
-			if output.Size > 0 {
-				add([...]string{"stdin", "stdout", "stderr"}[i], fmt.Sprint(output.Size, ":", short(output.SHA256)))
-			}
-		}
-	}
-	if e.Subject != "" {
-		words = append(words, printable.Word(e.Subject))
-	}
-	if add("name", e.Name); e.Terms != nil {
-		add("for", e.Terms.Subject)
-		add("audience", e.Terms.Audience)
-		add("expires", localTime(e.Terms.Expires))
-		add("max-uses", e.Terms.MaxUses)
-	}
-	if d := e.Network; d != nil {
-		add("port", d.Port)
-		add("via", d.Via)
-		add("request", strings.TrimSpace(d.Method+" "+d.Path))
-		add("status", d.Status)
-		add("sent", d.Sent)
-		add("received", d.Received)
-		add("secrets", strings.Join(d.Secrets, ","))
-		add("effect", d.Effect)
-		add("reason", d.Reason)
-	}
-	if g := e.Grant; g != nil {
-		hosts := append([]string{}, g.Allow...)
-		for _, rule := range g.Rules {
-			hosts = append(hosts, rule.Host)
-		}
-		if g.Internet {
-			hosts = append(hosts, "preset:internet")
-		}
-		add("allow", strings.Join(hosts, ","))
-		add("deny", strings.Join(g.Deny, ","))
-	}
-	if add("to", e.To); e.Size != nil {
-		add("size", *e.Size)
-	}
-	add("sha256", short(e.SHA256))
-	add("status", e.Status)
-	add("count", e.Count)
-	add("through", e.Through)
-	add("reason", e.Reason)
-	return strings.Join(words, " ")
+	return strings.Join(append(words, e.Details()...), " ")
 }
 
 func describeCheck(text *strings.Builder, r audit.Report) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/cluster"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 	"github.com/hotcell-sandbox/hotcell/internal/supervisor"
@@ -27,11 +28,12 @@ type Summary struct {
 	Disk     int64             `json:"disk"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Volumes  []VolumeMount     `json:"volumes,omitempty"`
+	Tier     contract.Tier     `json:"tier,omitempty"`
 }
 
 // Summary returns the sandbox's.
 func (b *Sandbox) Summary() Summary {
-	return Summary{b.ID, b.Template, b.Started, b.Deadline(), b.State() != nil, supervisor.Processors(b.limits), int64(b.limits.Memory), int64(b.limits.Disk), b.Metadata, b.Volumes}
+	return Summary{b.ID, b.Template, b.Started, b.Deadline(), b.State() != nil, supervisor.Processors(b.limits), int64(b.limits.Memory), int64(b.limits.Disk), b.Metadata, b.Volumes, b.Tier}
 }
 
 // Position orders sandboxes by their start. It serves as a page's token, which so outlasts the sandbox that it names.

@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"slices"
 	"time"
 
-	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
@@ -119,57 +117,8 @@ func (f *Fleet) recover(ctx context.Context) error {
 	return f.end(endings...)
 }
 
-// Receipt returns that of one of a tenant's runs or sandboxes, once it has ended.
-func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (json.RawMessage, error) {
-	run, err := f.Store.Run(ctx, tenant, id)
-	switch {
-	case err != nil:
-		return nil, err
-	case run.Ended.IsZero():
-		return nil, refuse(Conflict, "%s has not ended, so it has no receipt yet", id)
-	}
-	var r []byte
-	if !f.Store.Shared() {
-		r, _ = f.supervisor.State.Receipt(run.ID) // see below
-	} else if r, err = f.Store.Receipt(ctx, run.ID); err != nil {
-		return nil, err
-	}
-	if len(r) == 0 {
-		return nil, refuse(NotFound, "the receipt of %s is no longer kept", id)
-	}
-	return r, nil
-}
-
-// Downloading records that a tenant is about to be sent one of a run's artifacts.
-func (f *Fleet) Downloading(ctx context.Context, tenant string, left artifact.Run, sha256 string) error {
-	run, err := f.Store.Run(ctx, tenant, left.ID)
-	trail := f.trailOf(&run).For(ctx)
-	if err = cmp.Or(err, trail.Ready(ctx)); err != nil {
-		return err
-	}
-	item := left.Items[slices.IndexFunc(left.Items, func(item artifact.Item) bool { return item.SHA256 == sha256 })]
-	return trail.Commit(audit.Event{Kind: audit.KindArtifact, Action: "download", Subject: item.Path, Size: &item.Size, SHA256: sha256})
-}
-
 func (f *Fleet) trailOf(run *store.Run) audit.Trail {
 	return audit.Trail{Log: f.log, Tenant: run.Tenant, Sandbox: cmp.Or(run.Sandbox, run.ID), Caller: audit.Caller{Run: cmp.Or(run.RunID, run.ID)}}
-}
-
-// Events is [store.Store.Events], with all that has happened until now.
-func (f *Fleet) Events(ctx context.Context, asker string, filter store.Filter, after int64, limit int) (store.Page, error) {
-	done, err := takeTurn(ctx, f.tenant(asker).searching)
-	if err != nil {
-		return store.Page{}, err
-	}
-	defer done()
-	_ = f.log.Flush() // what has been written can be read all the same
-	return f.Store.Events(ctx, filter, after, limit)
-}
-
-// PublicKeys returns, as PEM, those that verify the server's receipts.
-func (f *Fleet) PublicKeys() ([]byte, error) {
-	keys, err := f.supervisor.State.Keys.Public()
-	return keys.PEM(), err
 }
 
 // Note records something that has happened to the server itself.

@@ -174,7 +174,10 @@ func (b *Sandbox) extend(timeout time.Duration) error {
 }
 
 // Kill returns once the sandbox is gone, with the snapshot of its pause.
-func (b *Sandbox) Kill() { b.end(receipt.Canceled, "the sandbox was killed by its tenant") }
+func (b *Sandbox) Kill() { b.KillBy("its tenant") }
+
+// KillBy is Kill, and says by whom in the receipt and the log.
+func (b *Sandbox) KillBy(who string) { b.end(receipt.Canceled, "the sandbox was killed by "+who) }
 
 func (b *Sandbox) end(outcome receipt.Outcome, reason string) {
 	b.mu.Lock()

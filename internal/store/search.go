@@ -25,6 +25,8 @@ type Filter struct {
 	Tenant, Sandbox, Run string
 	Kinds                []audit.Kind
 	Since, Until         time.Time
+	// Sift, if set, has the last word on each event.
+	Sift func(*audit.Event) bool
 	// Backward gives the newest first.
 	Backward bool
 }
@@ -62,7 +64,8 @@ func (f *Filter) matches(e *audit.Entry) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return e.Kind != "" && is(f.Tenant, e.Tenant) && is(f.Sandbox, e.Sandbox) && is(f.Run, e.Run) &&
 		(f.Kinds == nil || slices.Contains(f.Kinds, e.Kind)) &&
-		(f.Since.IsZero() || e.Time >= f.Since.UnixMicro()) && (f.Until.IsZero() || e.Time < f.Until.UnixMicro())
+		(f.Since.IsZero() || e.Time >= f.Since.UnixMicro()) && (f.Until.IsZero() || e.Time < f.Until.UnixMicro()) &&
+		(f.Sift == nil || f.Sift(new(e.Event())))
 }
 
 // A Page is part of the answer to a query.
@@ -100,7 +103,7 @@ func (f *Filter) query(after int64, most int) (string, []any) {
 // Events returns those that match a filter and come after a place. Zero is the start.
 func (s *Store) Events(ctx context.Context, f Filter, after int64, limit int) (Page, error) {
 	most := mostScanned
-	if s.shared && f.Kinds == nil && f.Since.IsZero() && f.Until.IsZero() {
+	if s.shared && f.Kinds == nil && f.Sift == nil && f.Since.IsZero() && f.Until.IsZero() {
 		most = min(most, 2*limit+100) // nearly all will match
 	}
 	query, args := f.query(after, most)

@@ -16,6 +16,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
@@ -52,6 +53,8 @@ const (
 	Skipped Status = "skipped"
 )
 
+const reportVersion = 1
+
 // A Report is the outcome of a verification.
 type Report struct {
 	Version int `json:"version"`
@@ -78,6 +81,8 @@ type Check struct {
 	Name    string        `json:"name"`
 	Status  Status        `json:"status"`
 	Detail  string        `json:"detail,omitempty"`
+	// Time is set in one that has been kept.
+	Time time.Time `json:"time,omitzero"`
 }
 
 // A check returns nil if the promise held, a verdict, or what shows it broken.
@@ -129,7 +134,7 @@ func Run(ctx context.Context, binary string, tiers []contract.Tier, promises []P
 	}
 	unwanted := func(c check) bool { return !slices.Contains(promises, c.promise) }
 
-	report := &Report{Version: 1, Forked: forked}
+	report := &Report{Version: reportVersion, Forked: forked}
 	for _, name := range tiers {
 		own, isolated := checks(name, forked), gatewayChecks()
 		if isIsolated {

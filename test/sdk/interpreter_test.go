@@ -10,13 +10,18 @@ import (
 	"github.com/hotcell-sandbox/hotcell/test/harness"
 )
 
-func TestInterpreterClient(t *testing.T) {
-	node := harness.Need(t, "node")
+func needPlots(t *testing.T) {
+	t.Helper()
 	if _, err := os.Stat("node_modules/@e2b/code-interpreter"); err != nil {
 		harness.Missing(t, "the interpreter's SDK: run `npm ci` in test/sdk")
 	} else if exec.Command("/usr/bin/python3", "-c", "from importlib.util import find_spec as f; assert f('pandas') and f('matplotlib')").Run() != nil {
 		harness.Missing(t, "the system's pandas and matplotlib")
 	}
+}
+
+func TestInterpreterClient(t *testing.T) {
+	node := harness.Need(t, "node")
+	needPlots(t)
 	t.Parallel()
 	harness.Each(t, func(t *testing.T, c *harness.Caller) {
 		s := c.Serve()

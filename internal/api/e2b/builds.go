@@ -112,7 +112,7 @@ func (a *api) uploadLink(w http.ResponseWriter, r *http.Request, tenant, hash st
 		return err
 	}
 	scheme := "http://"
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+	if rest.IsSecure(r) {
 		scheme = "https://"
 	}
 	expiry := strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10)

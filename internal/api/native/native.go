@@ -6,7 +6,6 @@ package native
 
 import (
 	_ "embed"
-	"errors"
 	"io"
 	"net/http"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
 //go:embed openapi.json
@@ -68,21 +68,18 @@ func (a api) receipt(w http.ResponseWriter, r *http.Request, tenant string) erro
 	return rest.Reply(w, http.StatusOK, kept)
 }
 
-// manifest returns what a run has left, which may be nothing.
-func (a api) manifest(r *http.Request, tenant string) (artifact.Run, error) {
-	run, err := a.Store.Run(r.Context(), tenant, r.PathValue("id"))
+// manifest returns a run, and what it has left.
+func (a api) manifest(r *http.Request, tenant string) (*store.Run, artifact.Run, error) {
+	run, err := a.FindRun(r.Context(), tenant, r.PathValue("id"))
 	if err != nil {
-		return artifact.Run{}, err
+		return nil, artifact.Run{}, err
 	}
-	left, err := a.Artifacts.Run(r.Context(), tenant, run.ID)
-	if errors.Is(err, artifact.ErrNotFound) {
-		return artifact.Run{ID: run.ID, Items: []artifact.Item{}}, nil
-	}
-	return left, err
+	left, err := a.Left(r.Context(), &run)
+	return &run, left, err
 }
 
 func (a api) artifacts(w http.ResponseWriter, r *http.Request, tenant string) error {
-	left, err := a.manifest(r, tenant)
+	_, left, err := a.manifest(r, tenant)
 	if err != nil {
 		return err
 	}
@@ -90,20 +87,15 @@ func (a api) artifacts(w http.ResponseWriter, r *http.Request, tenant string) er
 }
 
 func (a api) artifact(w http.ResponseWriter, r *http.Request, tenant string) error {
-	left, err := a.manifest(r, tenant)
+	run, left, err := a.manifest(r, tenant)
 	if err != nil {
 		return err
-	} else if len(left.Items) == 0 || !artifact.IsDigest(r.PathValue("sha256")) {
-		return artifact.ErrNotFound
 	}
-	content, err := a.Artifacts.OpenIn(r.Context(), tenant, left, r.PathValue("sha256"))
+	content, err := a.Download(r.Context(), run, left, r.PathValue("sha256"))
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	if err := a.Downloading(r.Context(), tenant, left, r.PathValue("sha256")); err != nil {
-		return err
-	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", "attachment")
 	if _, err := io.Copy(w, content); err != nil {

@@ -38,6 +38,8 @@ type Target struct {
 	TLS    bool
 	// Host, if set, replaces the request's.
 	Host string
+	// Inert is set if the reply goes out from the server's own origin, where it must not act as a page.
+	Inert bool
 }
 
 type failure struct {
@@ -77,7 +79,11 @@ func Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Session, t Targ
 			if reply.StatusCode == http.StatusSwitchingProtocols && r.ContentLength != 0 {
 				return errors.New("it switched protocols on a request with a body")
 			}
-			hangUp(reply.Header)
+			if hangUp(reply.Header); t.Inert {
+				// The sandbox's own policies can only add to this one.
+				reply.Header.Add("Content-Security-Policy", "sandbox")
+				reply.Header.Add("Vary", "E2b-Sandbox-Id, E2b-Sandbox-Port")
+			}
 			return nil
 		},
 		Transport: &http.Transport{

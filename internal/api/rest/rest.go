@@ -61,6 +61,11 @@ func FileName(part *multipart.Part) string {
 	return strings.NewReplacer("%22", `"`, "%0D", "\r", "%0A", "\n").Replace(parameters["filename"])
 }
 
+// IsSecure reports whether the client used TLS, to this server or to a proxy in front.
+func IsSecure(r *http.Request) bool {
+	return r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
+}
+
 // Reply sends a status, with body as JSON unless it is nil.
 func Reply(w http.ResponseWriter, status int, body any) error {
 	if body == nil {
