@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hotcell-sandbox/hotcell/internal/api/console"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
 )
@@ -57,6 +58,7 @@ func (s *server) announce(out io.Writer, listener net.Listener) error {
 		f.Warm(firstTenant, fleet.Base)
 	}
 	url := urlOf(listener, settings.Certificate)
+	f.Logger.Info("the console is at " + url + console.Root)
 	_, err = fmt.Fprintf(out, "%sexport E2B_API_URL=%s\nexport E2B_VOLUME_API_URL=%[2]s\nexport E2B_SANDBOX_URL=%[2]s\n", &lines, url)
 	return err
 }

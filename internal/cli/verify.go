@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotcell-sandbox/hotcell/contract"
+	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/verify"
 	"github.com/hotcell-sandbox/hotcell/internal/verify/probe"
 )
@@ -45,6 +46,9 @@ broken, and 125 if a tier that you name, or every tier, cannot start a sandbox.`
 			if err != nil {
 				return err
 			}
+			if err := keepReport(report); err != nil {
+				fmt.Fprintln(command.ErrOrStderr(), "hotcell: the console will not show this:", err)
+			}
 			if err := printReport(command.OutOrStdout(), asJSON, report, verifyText); err != nil {
 				return err
 			}
@@ -64,6 +68,17 @@ broken, and 125 if a tier that you name, or every tier, cannot start a sandbox.`
 	flags.BoolVar(&forked, "forked", false, "probe from inside a Python interpreter that a preloaded parent has forked")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command
+}
+
+func keepReport(report *verify.Report) error {
+	if !report.IsWhole() {
+		return nil
+	}
+	dir, err := state.Open()
+	if err != nil {
+		return err
+	}
+	return report.Keep(dir.Home())
 }
 
 func chooseChecks(tierNames, promiseNames []string) (tiers []contract.Tier, promises []verify.Promise, err error) {

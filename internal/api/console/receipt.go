@@ -30,7 +30,7 @@ func (s *story) receipt() (node, error) {
 	limits := table("Limit", "Value", "Used", "Enforced by")
 	for _, name := range contract.AllLimits() {
 		if limit := r.Limits[name]; limit.Enforcer != "" {
-			limits.add(string(name), limit.Value, []node{el("span", used(name, &r.Usage), " "), when(limit.Reached, el("span.badge.bad", "reached"))},
+			limits.add(string(name), limit.Value, []node{el("span", used(name, &r), " "), when(limit.Reached, el("span.badge.bad", "reached"))},
 				[]node{el("span", limit.Enforcer), when(limit.BestEffort != "", el("small", "best effort: "+limit.BestEffort))})
 		}
 	}
@@ -44,7 +44,11 @@ func (s *story) receipt() (node, error) {
 	), nil
 }
 
-func used(limit contract.Limit, u *receipt.Usage) string {
+func used(limit contract.Limit, r *receipt.Receipt) string {
+	u := &r.Usage
+	if limit == contract.LimitMaxOutput && u.OutputBytes == 0 {
+		return "" // a session's is for each command, and has no total
+	}
 	seconds := func(s float64) string { return span(time.Duration(s * float64(time.Second))) }
 	return map[contract.Limit]string{
 		contract.LimitMemory: size(u.MemoryBytes), contract.LimitCPUs: seconds(u.CPUSeconds), contract.LimitCPUTime: seconds(u.CPUSeconds),
