@@ -167,7 +167,7 @@ func (b *Sandbox) reportPatch(made *madePatch, err error) {
 	if made.Bytes >= patch.MaxApply {
 		b.fallShort("the patch is too large for git apply: have git ignore the large files, and export them")
 	}
-	if b.results.Patch == nil && made.Files > 0 && b.receipt.Outcome != receipt.Exited {
+	if b.results.Patch == nil && b.results.Tenant == "" && made.Files > 0 && b.receipt.Outcome != receipt.Exited {
 		b.say("`hotcell artifact get %s` prints what had changed, as a patch", b.receipt.ID)
 	}
 }
