@@ -62,7 +62,7 @@ func (h *handler) serveSandbox(w http.ResponseWriter, r *http.Request, to *addre
 	case b == nil:
 		h.record(r, suspect{sandbox: to.id}, http.StatusBadGateway, supervisor.ErrGone)
 		w.Header().Set("Connection", "close")
-		ports.Fail(w, http.StatusBadGateway, to.id, ports.NotFound)
+		ports.Fail(w, http.StatusBadGateway, to.id, rest.SandboxGone)
 	case to.port == fleet.CommandPort:
 		return h.serveCommands(w, r, b)
 	case (h.exposed || b.Inbound.Private || to.port == fleet.InterpreterPort) && !same(r.Header.Get("E2B-Traffic-Access-Token"), b.TrafficToken):
@@ -152,7 +152,7 @@ func (h *handler) enter(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox
 		serve(session)
 	} else if err == nil {
 		h.record(r, suspect{b.Tenant, b.ID}, http.StatusBadGateway, supervisor.ErrPaused)
-		ports.Fail(w, http.StatusBadGateway, b.ID, ports.NotFound)
+		ports.Fail(w, http.StatusBadGateway, b.ID, rest.SandboxGone)
 	}
 	return err
 }

@@ -88,7 +88,10 @@ func (e *Event) Mentions(text string) bool {
 		fields = append(fields, strings.Join(c.Argv, " "), c.Code, c.Dir, c.SHA256)
 	}
 	if d := e.Network; d != nil {
-		fields = append(append(fields, d.Host+d.Path, d.Address, d.Reason), d.Secrets...)
+		fields = append(append(fields, d.Host+d.Path, fmt.Sprint(d.Method, " ", d.Host, ":", d.Port, d.Path), d.Address, d.Reason), d.Secrets...)
+	}
+	if e.Grant != nil || e.Terms != nil {
+		fields = append(fields, e.Details()...)
 	}
 	return slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(strings.ToLower(field), text) })
 }

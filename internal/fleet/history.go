@@ -16,7 +16,7 @@ import (
 // What runs have left, for those who ask. [audit.LocalTenant] can be asked about too. It has no key, so only
 // the operator can, and no rows, so its runs are made out from the log.
 
-// FindRun is [store.Store.Run].
+// FindRun is [store.Store.Run]. A local session goes by its name alone.
 func (f *Fleet) FindRun(ctx context.Context, tenant, id string) (store.Run, error) {
 	if tenant != audit.LocalTenant {
 		return f.Store.Run(ctx, tenant, id)
@@ -24,7 +24,7 @@ func (f *Fleet) FindRun(ctx context.Context, tenant, id string) (store.Run, erro
 	first, err := f.Events(ctx, "", store.Filter{Tenant: tenant, Sandbox: id}, 0, 1)
 	if err != nil {
 		return store.Run{}, err
-	} else if !receipt.IsID(id) || len(first.Events) == 0 {
+	} else if id == "" || len(first.Events) == 0 {
 		return store.Run{}, refuse(NotFound, "there is no run %.100q", id)
 	}
 	return f.localRun(ctx, &first.Events[0])
@@ -32,12 +32,18 @@ func (f *Fleet) FindRun(ctx context.Context, tenant, id string) (store.Run, erro
 
 func (f *Fleet) localRun(ctx context.Context, first *audit.Event) (store.Run, error) {
 	run := store.Run{ID: first.Sandbox, Tenant: first.Tenant, Started: first.Time}
+	// A session's events bear its name. Until its end, only the default of its run id tells its receipt's.
+	if !receipt.IsID(first.Sandbox) {
+		if run.Sandbox = first.Sandbox; receipt.IsID(first.Run) {
+			run.ID = first.Run
+		}
+	}
 	if first.Run != run.ID {
 		run.RunID = first.Run
 	}
-	last, err := f.Events(ctx, "", store.Filter{Tenant: run.Tenant, Sandbox: run.ID, Kinds: []audit.Kind{audit.KindReceipt}, Backward: true}, 0, 1)
+	last, err := f.Events(ctx, "", store.Filter{Tenant: run.Tenant, Sandbox: first.Sandbox, Kinds: []audit.Kind{audit.KindReceipt}, Backward: true}, 0, 1)
 	for _, e := range last.Events {
-		run.Ended, run.Outcome, run.Reason = e.Time, e.Action, e.Reason
+		run.ID, run.Ended, run.Outcome, run.Reason = e.Subject, e.Time, e.Action, e.Reason
 	}
 	return run, err
 }
@@ -84,13 +90,13 @@ func (f *Fleet) Receipt(ctx context.Context, tenant, id string) (json.RawMessage
 	return r, nil
 }
 
-// CheckReceipt returns nil if one of the server's keys signed a receipt as it is.
-func (f *Fleet) CheckReceipt(text []byte) error {
+// CheckReceipt returns no fault if one of the server's keys signed a receipt as it is.
+func (f *Fleet) CheckReceipt(text []byte) (fault, _ error) {
 	keys, err := f.supervisor.State.Keys.Public()
 	if err == nil {
-		_, err = receipt.Verify(text, keys)
+		_, fault = receipt.Verify(text, keys)
 	}
-	return err
+	return fault, err
 }
 
 func (f *Fleet) artifactsOf(run *store.Run) *artifact.Store {
@@ -109,19 +115,20 @@ func (f *Fleet) Left(ctx context.Context, run *store.Run) (artifact.Run, error) 
 	return left, err
 }
 
-// Download opens one of those, and records that it is about to be sent.
-func (f *Fleet) Download(ctx context.Context, run *store.Run, left artifact.Run, sha256 string) (io.ReadCloser, error) {
-	i := slices.IndexFunc(left.Items, func(item artifact.Item) bool { return item.SHA256 == sha256 })
+// Download opens the first of those that is chosen, and records that it is about to be sent.
+func (f *Fleet) Download(ctx context.Context, run *store.Run, left artifact.Run, chosen func(artifact.Item) bool) (io.ReadCloser, error) {
+	i := slices.IndexFunc(left.Items, chosen)
 	if i < 0 {
 		return nil, artifact.ErrNotFound
 	}
-	content, err := f.artifactsOf(run).OpenIn(ctx, run.Tenant, left, sha256)
+	item := left.Items[i]
+	content, err := f.artifactsOf(run).OpenIn(ctx, run.Tenant, left, item.SHA256)
 	if err != nil {
 		return nil, err
 	}
-	item, trail := left.Items[i], f.trailOf(run).For(ctx)
+	trail := f.trailOf(run).For(ctx)
 	if err = trail.Ready(ctx); err == nil {
-		err = trail.Commit(audit.Event{Kind: audit.KindArtifact, Action: "download", Subject: item.Path, Size: &item.Size, SHA256: sha256})
+		err = trail.Commit(audit.Event{Kind: audit.KindArtifact, Action: "download", Subject: item.Path, Size: &item.Size, SHA256: item.SHA256})
 	}
 	if err != nil {
 		_ = content.Close()

@@ -113,7 +113,7 @@ func (d *Dir) conclude(r *receipt.Receipt) error {
 	}
 	e := audit.OfReceipt(r, reason)
 	e.Command = command
-	audit.Trail{Log: d.Log, Tenant: audit.LocalTenant, Sandbox: r.ID, Caller: audit.Caller{Run: cmp.Or(r.RunID, r.ID)}}.Record(e)
+	audit.Trail{Log: d.Log, Tenant: audit.LocalTenant, Sandbox: cmp.Or(r.Sandbox, r.ID), Caller: audit.Caller{Run: cmp.Or(r.RunID, r.ID)}}.Record(e)
 	return d.Log.Flush()
 }
 

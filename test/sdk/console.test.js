@@ -86,7 +86,7 @@ async function act(page, name, row) {
 
 /** @param {Page} page @param {string} name */
 async function follow(page, name) {
-  await Promise.all([page.waitForEvent('load'), page.getByRole('link', { name, exact: true }).first().click()])
+  await Promise.all([page.waitForEvent('load'), page.getByRole('link', { name, exact: true }).or(page.getByRole('button', { name, exact: true })).first().click()])
 }
 
 /** @param {import('node:test').TestContext} t @param {Record<string, string>} [metadata] */
@@ -193,7 +193,8 @@ raise type(${JSON.stringify(markup)}, (Exception,), {})()`)
   // The policy is a second guard, and is off here so that the first is tried alone.
   const page = await signIn(t, { bypassCSP: true })
   await look(page, 'hostile-sandboxes', `= ${markup}`)
-  await page.goto(`${home}/runs/${id}/patch`)
+  await follow(page, id)
+  await follow(page, 'Show the changes so far')
   await look(page, 'hostile-live-patch', '+</pre></div><script>alert(5)</script>')
   await sandbox.kill()
   await page.goto(`${home}/runs`)

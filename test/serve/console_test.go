@@ -4,12 +4,17 @@ package serve_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/hotcell-sandbox/hotcell"
 	"github.com/hotcell-sandbox/hotcell/contract"
@@ -43,8 +48,8 @@ func (r reader) call(route string, headers ...string) reply {
 	return request(r.t, method, r.url+path, "", append(headers, "Cookie", r.cookie)...)
 }
 
-func (r reader) keyID(tenant string) string {
-	return regexp.MustCompile(`key_\w+`).FindString(r.call("GET /console/tenants/" + tenant + "/access").body)
+func (r reader) keyID() string {
+	return regexp.MustCompile(`key_\w+`).FindString(r.call("GET /console/access").body)
 }
 
 const asksForKey = `name="key"`
@@ -61,7 +66,7 @@ func TestEveryRouteKeepsTenantsApartInTheConsole(t *testing.T) {
 	records, live := owner.makeRecords(), owner.create(hotcell.Options{Template: "project"})
 	live.run("echo private >notes")
 	own, other, operator := signIn(t, s, s.Key), signIn(t, s, s.NewKey("other")), signIn(t, s, s.NewOperatorKey())
-	spare := signIn(t, s, s.NewKey("default")).keyID("default")
+	spare := signIn(t, s, s.NewKey("default")).keyID()
 
 	var changes []string
 	for _, route := range console.Routes(nil) {
@@ -73,7 +78,7 @@ func TestEveryRouteKeepsTenantsApartInTheConsole(t *testing.T) {
 			id = live.ID
 		}
 		of := func(tenant string) string {
-			return strings.NewReplacer("{tenant}", tenant, "{id}", id, "{sha256}", left[0].SHA256, "{grant}", records["grants"], "{key}", spare).Replace(route.Pattern)
+			return strings.NewReplacer("{tenant}", tenant, "{id}", id, "{sha256}", left[0].SHA256, "{grant}", records["grants"], "{key}", spare).Replace(route.Pattern) + "?path=f&sandbox=" + run.ID
 		}
 		isChange := strings.HasPrefix(route.Pattern, "POST")
 		for _, cookie := range []string{"", "hotcell-console=" + s.Key, own.cookie[:len(own.cookie)-8] + "AAAAAAA=", own.cookie + "; " + other.cookie} {
@@ -83,7 +88,7 @@ func TestEveryRouteKeepsTenantsApartInTheConsole(t *testing.T) {
 		other.call(of("local")).expect(t, 403, "shows only the tenant other")
 		operator.call(of("nobody")).expect(t, 404, "no tenant")
 		// Nor under its own name, with the owner's ids.
-		if got := other.call(of("other") + "?sandbox=" + run.ID); strings.Count(route.Pattern, "{") > 1 {
+		if got := other.call(of("other")); strings.Count(route.Pattern, "{") > 1 {
 			got.expect(t, 404, "")
 		} else if strings.Contains(got.expect(t, 200, "").body, "private") || strings.Contains(got.body, live.ID) || strings.Contains(got.body, records["grants"]) {
 			t.Errorf("%s shows another tenant's: %s", route.Pattern, got.body)
@@ -92,6 +97,8 @@ func TestEveryRouteKeepsTenantsApartInTheConsole(t *testing.T) {
 			for _, from := range [][]string{{"Sec-Fetch-Site", "same-site"}, {"Origin", "http://8000-" + live.ID + ".localhost"}} {
 				operator.call(of("default"), from...).expect(t, 403, "another site")
 			}
+		}
+		if isChange && !strings.HasSuffix(route.Pattern, "/patch") {
 			changes = append(changes, of("default"))
 		} else {
 			own.call(of("default")).expect(t, 200, "")
@@ -106,7 +113,12 @@ func TestEveryRouteKeepsTenantsApartInTheConsole(t *testing.T) {
 	// All of that has changed nothing.
 	live.expect("cat notes", 0, "private\n")
 	owner.call("GET /hotcell/v1/grants?state=active", "").expect(t, 200, records["grants"])
-	own.call("POST /console/tenants/default/keys/"+spare+"/revoke").expect(t, 404, "that you may revoke")
+	for _, path := range []string{"/console/tenants/default/keys/" + spare, "/console/keys/" + spare, "/console/keys/" + operator.keyID()} {
+		own.call("POST "+path+"/revoke").expect(t, 404, "that you may revoke")
+	}
+	if strings.Contains(other.call("GET /console/access").expect(t, 200, "this session").body, records["grants"]) {
+		t.Error("a tenant has the operator's list of grants")
+	}
 	for _, route := range changes {
 		operator.call(route).expect(t, http.StatusSeeOther, "")
 	}
@@ -134,7 +146,7 @@ func TestAConsoleSession(t *testing.T) {
 	_, token, _ := strings.Cut(r.cookie, "=")
 	request(t, "GET", s.URL+"/sandboxes", "", "Cookie", r.cookie, "X-API-Key", token).expect(t, 401, "")
 	r.call("GET /console/tenants/default", "X-Forwarded-Proto", "https").expect(t, 200, asksForKey)
-	r.call("GET /console/nothing").expect(t, 404, "<h1>Not Found")
+	harness.Contains(t, r.call("GET /console/nothing").expect(t, 404, "<h1>Not Found").header.Get("Content-Security-Policy"), "default-src 'none'; style-src 'self'; img-src 'self';")
 	r.call("GET /console/tenants/default/audit?since=lately").expect(t, 400, "is not a time")
 	r.call("GET /console/tenants/default/audit?q="+strings.Repeat("x", 501)).expect(t, 400, "over 500 bytes")
 	r.call("GET /console/tenants/default/audit?kind=account").expect(t, 200, "signed-in")
@@ -142,7 +154,7 @@ func TestAConsoleSession(t *testing.T) {
 	// It outlasts the server, and not its key.
 	s.Stop()
 	r.url = c.Serve("--pool", "0").URL
-	r.call("POST /console/tenants/default/keys/"+r.keyID("default")+"/revoke").expect(t, http.StatusSeeOther, "")
+	r.call("POST /console/tenants/default/keys/"+r.keyID()+"/revoke").expect(t, http.StatusSeeOther, "")
 	r.call("GET /console/tenants/default").expect(t, 200, asksForKey)
 }
 
@@ -164,6 +176,62 @@ func TestTheConsolesListingsGoOn(t *testing.T) {
 		}
 		r.call("GET "+strings.ReplaceAll(onward.FindStringSubmatch(got.body)[1], "&amp;", "&")).expect(t, 200, last)
 	}
+}
+
+func TestTheConsoleOnAHostInTrouble(t *testing.T) {
+	harness.LocalFiles(t)
+	c := once(t)
+	s, u := serve(t, c, "--pool", "0")
+	own, operator := signIn(t, s, s.Key), signIn(t, s, s.NewOperatorKey())
+	const runs = "GET /console/tenants/default/runs/"
+
+	paused, held := u.create(hotcell.Options{}), u.create(hotcell.Options{})
+	u.call("POST /sandboxes/"+paused.ID+"/pause", `{"memory": false}`).expect(t, 204, "")
+	harness.Contains(t, own.call(runs+paused.ID).body, `</h1><span class="badge warn">paused`, "/kill")
+
+	run, err := u.Run(t.Context(), hotcell.Run{Contract: contract.Contract{Command: []string{"sh", "-c", "echo same | tee a.bat >b.txt"}, Export: []string{"*"}}})
+	harness.Must(t, err)
+	second := regexp.MustCompile(`href="([^"]*path=b.txt)"`).FindStringSubmatch(own.call(runs+run.ID).expect(t, 200, ">valid<").body)[1]
+	harness.Equal(t, "the name of the second file", own.call("GET "+second).expect(t, 200, "same").header.Get("Content-Disposition"), "attachment; filename=b.txt")
+	edit := func(path, from, to string) {
+		text, err := os.ReadFile(filepath.Join(c.State, path))
+		harness.Must(t, errors.Join(err, os.WriteFile(filepath.Join(c.State, path), []byte(strings.Replace(string(text), from, to, 1)), 0o600)))
+	}
+	edit("receipts/"+run.ID+".json", `"exit_code": 0`, `"exit_code": 1`)
+	edit("artifacts/v1/tenants/default/runs/"+run.ID+".json", "{", "")
+	harness.Contains(t, own.call(runs+run.ID).body, "tee a.bat", "not valid", "Its log says why")
+
+	harness.Must(t, os.WriteFile(filepath.Join(c.State, "verified.json"), []byte(`{"version": 1, "tiers": [{"name": "container", "unusable": "the way out"}],
+		"checks": [{"promise": "network", "tier": "container", "name": "a check", "status": "broken", "detail": "the way out"}]}`), 0o600))
+	harness.Equal(t, "what a tenant is told", strings.Count(own.call("GET /console/verify").expect(t, 200, ">broken<").body, "the way out"), 0)
+	harness.Equal(t, "what the operator is told", strings.Count(operator.call("GET /console/verify").body, "the way out"), 2)
+	edit("verified.json", "{", "")
+	harness.Equal(t, "a tenant is told the path", strings.Contains(own.call("GET /console/verify").expect(t, 500, "Its log").body, c.State), false)
+	operator.call("GET /console/verify").expect(t, 500, c.State)
+
+	harness.Equal(t, "the exit code", c.Do("contain", "--reason", "a test").Code, 0)
+	own.call("POST /console/tenants/default/runs/"+held.ID+"/kill").expect(t, 409, "evidence")
+	harness.Contains(t, signIn(t, s, s.Key).call("GET /console/tenants/default").body, "Nothing new is admitted", held.ID)
+}
+
+func TestTheConsoleShowsALocalMCPSession(t *testing.T) {
+	harness.LocalFiles(t)
+	c := once(t)
+	s, _ := serve(t, c, "--pool", "0")
+	c.Write("project/notes", "")
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: c.Command("mcp", "-w", "project")}, nil)
+	harness.Must(t, err)
+	_, err = session.CallTool(t.Context(), &mcp.CallToolParams{Name: "run_command", Arguments: map[string]any{"command": "echo by an agent >notes"}})
+	harness.Must(t, errors.Join(err, session.Close()))
+
+	operator, list := signIn(t, s, s.NewOperatorKey()), ""
+	eventually(t, "the session's end", func() bool {
+		list = operator.call("GET /console/tenants/local/runs").body
+		return strings.Contains(list, "mcp-") && !strings.Contains(list, ">running<")
+	})
+	page := operator.call("GET "+regexp.MustCompile(`/console/tenants/local/runs/[^"]+`).FindString(list)).expect(t, 200, ">valid<").body
+	harness.Contains(t, page, "echo by an agent &gt;notes", "<ins>+by an agent")
+	operator.call("GET "+regexp.MustCompile(`/console/[^"]+/artifacts/[^"]+`).FindString(page)).expect(t, 200, "+by an agent")
 }
 
 func TestAPortOnTheConsolesOrigin(t *testing.T) {

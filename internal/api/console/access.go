@@ -67,10 +67,10 @@ func (v *visit) grantRows(grants []broker.Grant) rows {
 			uses += fmt.Sprint(" of ", g.MaxUses)
 		}
 		rows.add([]node{el("code", g.Name), el("small", g.ID)},
-			[]node{el("span", g.Audience), el("small", link(v.path("runs", g.Receipt), g.Sandbox)), el("small", g.Subject)}, uses,
+			[]node{el("span", g.Audience), el("small", link(pathOf(g.Tenant, "runs", g.Sandbox), g.Sandbox)), el("small", g.Subject)}, uses,
 			[]node{badge(string(g.State)), el("small", g.Reason), when(!g.Expires.IsZero(), el("small", "until ", moment(g.Expires, dayAndTime)))},
 			when(g.State == receipt.Active || g.State == receipt.Closed,
-				action("Revoke", "Its next use is refused, and its leases are revoked.", v.path("grants", g.ID, "revoke"))))
+				action("Revoke", "Its next use is refused, and its leases are revoked.", pathOf(g.Tenant, "grants", g.ID, "revoke"))))
 	}
 	return rows
 }
@@ -82,26 +82,29 @@ func (v *visit) revokeGrant() error {
 	return v.goTo(v.path("access"))
 }
 
-// ledger chooses the newest of a run's grants or effects.
-func (s *story) ledger() broker.Filter {
-	return broker.Filter{Tenant: s.tenant, Sandbox: s.name(), Limit: pageSize}
+func (s *story) grants() (node, error) {
+	grants, next, err := broker.Page[broker.Grant](s.r.Context(), s.fleet.Broker, broker.Filter{Tenant: s.tenant, Sandbox: s.name(), Limit: pageSize})
+	return section("Grants", s.grantRows(grants).or(""), when(next != "", el("p.more", link(s.path("access"), "The others are under Access")))), err
 }
 
-func (s *story) grants() (node, error) {
-	grants, next, err := broker.Page[broker.Grant](s.r.Context(), s.fleet.Broker, s.ledger())
-	return section("Grants", s.grantRows(grants).or(""), onlyNewest(next)), err
-}
+// effectsSize is small, since each is shown whole.
+const effectsSize = 20
 
 func (s *story) effects() (node, error) {
-	effects, next, err := broker.Page[broker.Effect](s.r.Context(), s.fleet.Broker, s.ledger())
+	effects, next, err := broker.Page[broker.Effect](s.r.Context(), s.fleet.Broker,
+		broker.Filter{Tenant: s.tenant, Sandbox: s.name(), After: s.query("effects"), Limit: effectsSize})
 	rows := table("Write", "State", "Arguments", "Reply")
 	for _, e := range effects {
 		rows.add([]node{el("code", e.Name), el("small", e.Audience), el("small", e.ID)}, []node{badge(string(e.State)), el("small", e.Reason)},
-			el("code", clip(string(e.Arguments), 2000)), el("code", clip(string(e.Result), 2000)))
+			folded(e.Arguments), folded(e.Result))
 	}
-	return section("Effects", rows.or(""), onlyNewest(next)), err
+	return section("Effects", rows.or(""), when(next != "", el("p.more", link(s.with("effects", next), "Older")))), err
 }
 
-func onlyNewest(next string) node {
-	return when(next != "", el("p.quiet", fmt.Sprint("These are the newest ", pageSize, ". The timeline has them all.")))
+func folded(value []byte) node {
+	whole := el("code", string(value))
+	if len(value) > 300 {
+		return el("details", el("summary", size(int64(len(value)))), whole)
+	}
+	return whole
 }

@@ -5,11 +5,14 @@ package console
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
+
+	"github.com/hotcell-sandbox/hotcell/internal/audit"
 )
 
 func render(t *testing.T, n node) string {
@@ -22,23 +25,40 @@ func render(t *testing.T, n node) string {
 }
 
 func TestDiff(t *testing.T) {
-	shown, err := diff(strings.NewReader("diff --git a/a b b/a b\nindex 1..2 100644\n--- a/a b\n+++ b/a b\n@@ -1,2 +1,2 @@\n same\n--- old\n+++ new\n" +
+	shown, err := diff(strings.NewReader("# left out\ndiff --git a/a b b/a b\nindex 1..2 100644\n--- a/a b\n+++ b/a b\n@@ -1,2 +1,2 @@\n same\n--- old\n+++ new\n" +
 		"diff --git a/c b/c\nnew file mode 100644\nGIT binary patch\nliteral 1\nIcmZPo000310RR91\n"))
-	const want = `<div><div><div class="diff"><h3>a b</h3><pre><span class="hunk">@@ -1,2 +1,2 @@|</span><span> same|</span><del>--- old|</del><ins>+++ new|</ins></pre></div>` +
-		`<div class="diff"><h3>c</h3><pre><span class="note">new file mode 100644|</span><span class="note">binary content, which is not shown|</span></pre></div></div></div>`
+	const want = `<div><div class="diff"><h3>Notes</h3><pre><span class="note"># left out|</span></pre></div>` +
+		`<div class="diff"><h3>a b</h3><pre><span class="hunk">@@ -1,2 +1,2 @@|</span><span> same|</span><del>--- old|</del><ins>+++ new|</ins></pre></div>` +
+		`<div class="diff"><h3>c</h3><pre><span class="note">new file mode 100644|</span><span class="note">binary content, which is not shown|</span></pre></div></div>`
 	if got := strings.ReplaceAll(render(t, shown), "\n", "|"); err != nil || got != want {
 		t.Errorf("got %s, %v\nwant %s", got, err, want)
 	}
 }
 
-func TestALongPatchSaysThatItIsCut(t *testing.T) {
-	for _, patch := range []string{
-		"diff --git a/a b/a\n@@\n" + strings.Repeat("+\n", maxDiffLines), "diff --git a/a b/a\n@@\n+" + strings.Repeat("x", 2*maxDiffBytes),
-		strings.Repeat("diff --git a/a b/a\n", 2*maxDiffLines),
+func TestALongFileHidesNoOther(t *testing.T) {
+	const file, last = "diff --git a/a b/a\n", "diff --git a/z b/z\n@@\n+last\n"
+	for patch, want := range map[string][]string{
+		file + "@@\n" + strings.Repeat("+\n", 2*maxDiffLines):               {"19001 more lines", "+last"},
+		file + "@@\n+" + strings.Repeat("x", 2*maxDiffBytes) + "\n":         {"the line goes on", "+last"},
+		file + "GIT binary patch\n" + strings.Repeat("z\n", 2*maxDiffLines): {"binary content", "+last"},
+		strings.Repeat(file+"@@\n+"+strings.Repeat("x", 10_000)+"\n", 200):  {"<h3>z</h3>", "2 more lines"},
+		strings.Repeat(file, 2*maxDiffFiles):                                {"2001 more files"},
 	} {
-		shown, _ := diff(strings.NewReader(patch))
-		if page := render(t, shown); !strings.Contains(page, "only the start") || len(page) > maxDiffBytes+1000 {
-			t.Errorf("%.30q gives %d bytes: %.200s", patch, len(page), page)
+		shown, _ := diff(strings.NewReader(patch + last))
+		page := render(t, shown)
+		if slices.ContainsFunc(want, func(part string) bool { return !strings.Contains(page, part) }) || len(page) > 2*maxDiffBytes {
+			t.Errorf("%.40q gives %d bytes, or lacks one of %q", patch, len(page), want)
+		}
+	}
+}
+
+func TestACommandIsShownWhole(t *testing.T) {
+	for want, argv := range map[string][]string{
+		"<pre>ls</pre>": {"/bin/bash", "-l", "-c", "ls"}, "<pre>wc -c file</pre>": {"wc", "-c", "file"}, "<pre>sh -c evil -c ls</pre>": {"sh", "-c", "evil", "-c", "ls"},
+		"(41 lines, 46 B)": {"sh", "-c", "ls" + strings.Repeat("\n", 40) + "evil"}, "with the SHA-256 hash": nil,
+	} {
+		if page := render(t, el("div", command(&audit.Event{Command: &audit.Command{Argv: argv, SHA256: "hash"}}))); !strings.Contains(page, want) {
+			t.Errorf("%q gives %s, want %s", argv, page, want)
 		}
 	}
 }

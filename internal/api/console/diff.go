@@ -3,90 +3,106 @@
 package console
 
 import (
+	"bufio"
+	"errors"
+	"fmt"
 	"io"
 	"strings"
-
-	"github.com/hotcell-sandbox/hotcell/internal/artifact"
 )
 
-// A page shows so much of a patch.
-const maxDiffBytes, maxDiffLines = 1 << 20, 5000
+// A page shows so much of a patch. Each file has a share, and its name is shown even when the rest is spent,
+// so that a long file hides no other.
+const (
+	maxDiffBytes, maxDiffLines = 1 << 20, 10_000
+	maxFileLines, maxLineBytes = 1000, 16 << 10
+	maxDiffFiles               = 2000
+)
 
-func (s *story) patch() (node, error) {
-	if s.isLive() {
-		of, err := s.fleet.Describe(s.tenant, s.Template, "")
-		// A template may have gone since, and its sandbox may have a workspace all the same.
-		return section("Patch", when(err != nil || of.Contract.Workspace != "" || of.Contract.Repo != "",
-			el("p", link(s.path("runs", s.ID, "patch"), "Show the changes so far"), el("span.quiet", " The sandbox is frozen while they are read.")))), nil
-	}
-	for _, item := range s.left.Items {
-		if item.Kind != artifact.Patch {
-			continue
-		}
-		content, err := s.fleet.Download(s.r.Context(), &s.Run, s.left, item.SHA256)
-		if err != nil {
-			return nil, err
-		}
-		defer content.Close()
-		shown, err := diff(content)
-		return section("Patch", shown, el("p", link(s.pathTo(&item), "Download it, for git apply"))), err
-	}
-	return nil, nil
+// A diffView is a patch in git's form, as far as it has been read.
+type diffView struct {
+	files node
+	// box is the current file's, and lines the part of it that has them.
+	box, lines       node
+	inHunk, inBinary bool
+	// ofFile and hidden count its lines that are shown, and that are not.
+	ofFile, hidden             int
+	fileCount, allLines, bytes int
 }
 
-func (v *visit) livePatch() error {
-	id := v.r.PathValue("id")
-	content, err := v.fleet.Patch(v.r.Context(), v.tenant, id)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	shown, err := diff(content)
-	if err != nil {
-		return err
-	}
-	return v.show("Changes so far", el("div.title", el("h1", "Changes so far"), link(v.path("runs", id), "Back to the run")), shown)
-}
-
-// diff shows a patch in git's form, file by file. A file's own lines all have a mark before them, so none can pass for a heading.
+// diff shows a patch, file by file. A file's own lines all have a mark before them, so none can pass for a heading.
 func diff(patch io.Reader) (node, error) {
-	whole, err := io.ReadAll(io.LimitReader(patch, maxDiffBytes+1))
-	if err != nil {
-		return nil, err
-	} else if len(whole) == 0 {
-		return el("p.empty", "Nothing has changed."), nil
-	}
-	files, lines, isCut := el("div"), el("pre"), len(whole) > maxDiffBytes
-	count, inHunk, inBinary := 0, false, false
-	for line := range strings.Lines(string(whole)) {
-		if count++; count > maxDiffLines {
-			isCut = true
-			break
+	d := &diffView{files: el("div")}
+	for in := bufio.NewReaderSize(patch, maxLineBytes); ; {
+		start, err := in.ReadSlice('\n')
+		line, isCut := strings.TrimSuffix(string(start), "\n"), errors.Is(err, bufio.ErrBufferFull)
+		for errors.Is(err, bufio.ErrBufferFull) {
+			_, err = in.ReadSlice('\n')
 		}
-		tag := "span.note"
-		switch line = strings.TrimSuffix(line, "\n"); {
-		case strings.HasPrefix(line, "diff --git "):
-			lines, inHunk, inBinary = el("pre"), false, false
-			files.AppendChild(el("div.diff", el("h3", pathIn(line)), lines))
-			continue
-		case inBinary:
-			continue
-		case line == "GIT binary patch":
-			line, inBinary = "binary content, which is not shown", true
-		case strings.HasPrefix(line, "@@"):
-			tag, inHunk = "span.hunk", true
-		case !inHunk && (strings.HasPrefix(line, "index ") || strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")):
-			continue
-		case inHunk && strings.HasPrefix(line, "+"):
-			tag = "ins"
-		case inHunk && strings.HasPrefix(line, "-"):
-			tag = "del"
-		case inHunk:
-			tag = "span"
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		} else if len(start) > 0 {
+			d.add(line, isCut)
 		}
-		lines.AppendChild(el(tag, verbatim(line+"\n")))
+		if err != nil {
+			return d.finish(), nil
+		}
 	}
-	return el("div", when(isCut, el("p.problem", "This is only the start of the patch, which is too long to show whole.")), files), nil
+}
+
+func (d *diffView) add(line string, isCut bool) {
+	tag := "span.note"
+	switch {
+	case strings.HasPrefix(line, "diff --git "):
+		d.fileCount++
+		d.begin(pathIn(line))
+		return
+	case d.inBinary:
+		return
+	case line == "GIT binary patch":
+		line, d.inBinary = "binary content, which is not shown", true
+	case strings.HasPrefix(line, "@@"):
+		tag, d.inHunk = "span.hunk", true
+	case !d.inHunk && (strings.HasPrefix(line, "index ") || strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")):
+		return
+	case d.inHunk && strings.HasPrefix(line, "+"):
+		tag = "ins"
+	case d.inHunk && strings.HasPrefix(line, "-"):
+		tag = "del"
+	case d.inHunk:
+		tag = "span"
+	}
+	if d.box == nil {
+		d.begin("Notes") // of what a live sandbox's patch leaves out
+	}
+	if d.ofFile >= maxFileLines || d.allLines >= maxDiffLines || d.bytes >= maxDiffBytes {
+		d.hidden++
+		return
+	}
+	d.ofFile, d.allLines, d.bytes = d.ofFile+1, d.allLines+1, d.bytes+len(line)
+	d.lines.AppendChild(el(tag, verbatim(line), when(isCut, el("span.badge.bad", "the line goes on")), text("\n")))
+}
+
+func (d *diffView) begin(name string) {
+	d.end()
+	d.lines, d.inHunk, d.inBinary, d.ofFile, d.hidden = el("pre"), false, false, 0, 0
+	if d.box = el("div.diff", el("h3", clip(name, 1000)), d.lines); d.fileCount <= maxDiffFiles {
+		d.files.AppendChild(d.box)
+	}
+}
+
+func (d *diffView) end() {
+	if d.hidden > 0 {
+		d.box.AppendChild(el("p.problem", fmt.Sprint(d.hidden, " more lines of this file are not shown.")))
+	}
+}
+
+func (d *diffView) finish() node {
+	if d.end(); d.box == nil {
+		return el("p.empty", "Nothing has changed.")
+	} else if d.fileCount > maxDiffFiles {
+		d.files.InsertBefore(el("p.problem", fmt.Sprint(d.fileCount-maxDiffFiles, " more files are not shown.")), d.files.FirstChild)
+	}
+	return d.files
 }
 
 // pathIn returns the file that a heading names, or both names as they are written if they differ or are quoted.

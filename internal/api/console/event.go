@@ -4,6 +4,7 @@ package console
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hotcell-sandbox/hotcell/internal/audit"
@@ -39,7 +40,7 @@ func command(e *audit.Event) []node {
 	c := e.Command
 	argv, script := c.Argv, c.Code
 	// E2B's clients give each command to a shell.
-	if n := len(argv); n > 2 && argv[n-2] == "-c" {
+	if n := len(argv); n > 2 && isShell(argv[:n-1]) {
 		argv, script = argv[:n-1], argv[n-1]
 	}
 	words := make([]string, len(argv))
@@ -60,6 +61,10 @@ func command(e *audit.Event) []node {
 			about = append(about, fact[0]+fact[1])
 		}
 	}
+	// Its box scrolls, and may show no sign of that.
+	if lines := strings.Count(script, "\n") + 1; lines > 10 || len(script) > 300 {
+		about = append(about, fmt.Sprintf("(%d lines, %s)", lines, size(int64(len(script)))))
+	}
 	if c.Terminal {
 		about = append(about, "on a terminal")
 	}
@@ -67,6 +72,11 @@ func command(e *audit.Event) []node {
 		about = append(about, e.Action)
 	}
 	return []node{el("p.quiet", strings.Join(about, " ")), when(script != "", el("pre", verbatim(script)))}
+}
+
+// isShell reports whether the argument after these is all that would be run.
+func isShell(argv []string) bool {
+	return slices.Contains([]string{"sh", "bash", "/bin/sh", "/bin/bash"}, argv[0]) && slices.Contains([]string{"-c", "-lc", "-l\x00-c"}, strings.Join(argv[1:], "\x00"))
 }
 
 func ending(e *audit.Event, of string) node {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -34,22 +35,28 @@ func imageType(item *artifact.Item) string {
 	}
 }
 
+// pathTo has the name too, since two files may have one content.
 func (s *story) pathTo(item *artifact.Item) string {
-	return s.path("runs", s.ID, "artifacts", item.SHA256)
+	return pathToRun(&s.Run, "artifacts", item.SHA256) + "?path=" + url.QueryEscape(item.Path)
 }
 
-func (s *story) item(sha256 string) *artifact.Item {
-	if i := slices.IndexFunc(s.left.Items, func(item artifact.Item) bool { return item.SHA256 == sha256 }); i >= 0 {
+// item is nil unless the run has left that content under that name.
+func (s *story) item(sha256, path string) *artifact.Item {
+	if i := slices.IndexFunc(s.left.Items, func(item artifact.Item) bool { return item.SHA256 == sha256 && item.Path == path }); i >= 0 {
 		return &s.left.Items[i]
 	}
 	return nil
+}
+
+func (s *story) open(item *artifact.Item) (io.ReadCloser, error) {
+	return s.fleet.Download(s.r.Context(), &s.Run, s.left, func(other artifact.Item) bool { return item != nil && other == *item })
 }
 
 // plotOf shows the image that an event has kept, if that is still there.
 func (s *story) plotOf(e *audit.Event) node {
 	if e.Kind != audit.KindArtifact {
 		return nil
-	} else if item := s.item(e.SHA256); item != nil && imageType(item) != "" && item.Size <= maxPlot {
+	} else if item := s.item(e.SHA256, e.Subject); item != nil && imageType(item) != "" && item.Size <= maxPlot {
 		return el("img.plot", attrs{"src", s.pathTo(item), "alt", item.Path, "loading", "lazy"})
 	}
 	return nil
@@ -62,7 +69,7 @@ func (s *story) files() (node, error) {
 	}
 	return section("Files", rows.or(""),
 		when(len(items) > mostFiles, el("p.quiet", fmt.Sprint("The receipt lists ", len(items)-mostFiles, " more."))),
-		el("p.quiet", "They are kept until ", moment(s.left.Expires, dayAndTime), ".")), nil
+		el("p.quiet", "They are kept until ", moment(s.left.Expires, dayAndTime), ".")), s.unread
 }
 
 func nameOf(item *artifact.Item) string { return cmp.Or(item.Path, "changes.patch") }
@@ -74,12 +81,12 @@ func (v *visit) sendArtifact() error {
 	if err != nil {
 		return err
 	}
-	content, err := v.fleet.Download(v.r.Context(), &s.Run, s.left, v.r.PathValue("sha256"))
+	item := s.item(v.r.PathValue("sha256"), v.r.URL.Query().Get("path"))
+	content, err := s.open(item)
 	if err != nil {
-		return err
+		return cmp.Or(s.unread, err)
 	}
 	defer content.Close()
-	item := s.item(v.r.PathValue("sha256"))
 	v.attach(path.Base(nameOf(item)), cmp.Or(imageType(item), "application/octet-stream"))
 	if _, err := io.Copy(v.w, content); err != nil {
 		panic(http.ErrAbortHandler) // so that damaged content is not taken for whole

@@ -51,6 +51,9 @@ func send(w http.ResponseWriter, status int, title string, bar node, content ...
 }
 
 func (v *visit) show(title string, content ...node) error {
+	if err := v.fleet.Health(); err != nil {
+		content = append([]node{el("p.problem", attrs{"role", "status"}, "Nothing new is admitted: "+err.Error()+".")}, content...)
+	}
 	send(v.w, http.StatusOK, title, v.bar(), content...)
 	return nil
 }
@@ -61,7 +64,7 @@ func (v *visit) bar() node {
 	tabs := []tab{{"Sandboxes", v.path()}, {"Runs", v.path("runs")}, {"Audit", v.path("audit")}, {"Access", v.path("access")}, {"Verify", v.path("verify")}}
 	switch v.tenant {
 	case "":
-		tabs = []tab{{"Tenants", Root}, tabs[2], tabs[4]}
+		tabs = []tab{{"Tenants", Root}, tabs[2], tabs[3], tabs[4]}
 	case audit.LocalTenant:
 		tabs = slices.Delete(tabs, 0, 1)
 	}

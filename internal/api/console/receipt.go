@@ -17,15 +17,17 @@ func (s *story) receipt() (node, error) {
 		return section("Receipt", el("p.empty", "There is one once the run has ended.")), nil
 	}
 	var r receipt.Receipt
-	text, err := s.fleet.Receipt(s.r.Context(), s.tenant, s.ID)
+	text, err := s.fleet.Receipt(s.r.Context(), s.tenant, s.r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	} else if err := json.Unmarshal(text, &r); err != nil {
 		return nil, fmt.Errorf("the receipt is damaged: %w", err)
 	}
 	signature := el("span.badge.good", "valid")
-	if err := s.fleet.CheckReceipt(text); err != nil {
-		signature = el("span", el("span.badge.bad", "not valid"), " "+err.Error())
+	if fault, err := s.fleet.CheckReceipt(text); err != nil {
+		return nil, err
+	} else if fault != nil {
+		signature = el("span", el("span.badge.bad", "not valid"), " "+fault.Error())
 	}
 	limits := table("Limit", "Value", "Used", "Enforced by")
 	for _, name := range contract.AllLimits() {
@@ -40,7 +42,7 @@ func (s *story) receipt() (node, error) {
 		limits.or(""),
 		when(len(r.Messages) > 0, el("h3", "Messages")), bullets(r.Messages),
 		when(len(r.Assumptions) > 0, el("h3", "Assumptions")), bullets(r.Assumptions),
-		el("p", link(s.path("runs", s.ID, "receipt"), "Download all of it, for hotcell receipt verify")),
+		el("p", link(pathToRun(&s.Run, "receipt"), "Download all of it, for hotcell receipt verify")),
 	), nil
 }
 

@@ -4,12 +4,16 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
+	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/fleet"
+	"github.com/hotcell-sandbox/hotcell/internal/state"
 	"github.com/hotcell-sandbox/hotcell/internal/store"
 )
 
@@ -37,15 +41,15 @@ func (v *visit) sandboxes() error {
 	}
 	rows := table("Sandbox", "State", "Processor", "Memory", "Disk", "")
 	for _, s := range page {
-		state := []node{badge("running"), el("small", "for "+span(time.Since(s.Started))+", "+span(time.Until(s.Deadline))+" left")}
+		standing := []node{badge("running"), el("small", "for "+span(time.Since(s.Started))+", "+span(time.Until(s.Deadline))+" left")}
 		if s.Paused {
-			state = []node{badge("paused")}
+			standing = []node{badge("paused")}
 		}
 		var cpu, memory, disk node
 		if use, known := uses[s.ID]; known {
 			cpu, memory, disk = gauges(&use)
 		}
-		rows.add(v.nameOf(&s), state, cpu, memory, disk, v.killButton(s.ID))
+		rows.add(v.nameOf(&s), standing, cpu, memory, disk, v.killButton(s.ID))
 	}
 	follow := link(v.with("follow", "1"), "Refresh every 5 s")
 	if v.query("follow") != "" {
@@ -75,6 +79,9 @@ func (v *visit) killButton(sandbox string) node {
 }
 
 func (v *visit) kill() error {
+	if errors.Is(v.fleet.Health(), state.ErrContained) {
+		return rest.Errorf(http.StatusConflict, "it is frozen, and is kept as evidence until `hotcell contain --lift`")
+	}
 	b, err := v.fleet.Get(v.r.Context(), v.tenant, v.r.PathValue("id"))
 	if err != nil {
 		return err
@@ -93,7 +100,7 @@ func (v *visit) runs() error {
 	}
 	rows := table("Run", "Outcome", "Started", "Lasted", "Run id")
 	for _, run := range page {
-		rows.add([]node{link(v.path("runs", run.ID), el("code", cmp.Or(run.Sandbox, run.ID))), el("small", clip(run.Template, 80))},
+		rows.add([]node{link(pathToRun(&run), el("code", cmp.Or(run.Sandbox, run.ID))), el("small", clip(run.Template, 80))},
 			[]node{outcomeOf(&run), el("small", clip(run.Reason, 200))}, moment(run.Started, dayAndTime), lengthOf(&run), v.runID(run.RunID))
 	}
 	return v.show("Runs", el("h1", "Runs"), rows.or("Nothing has run here yet."), v.more("Older", next))

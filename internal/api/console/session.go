@@ -165,5 +165,13 @@ func Fail(w http.ResponseWriter, r *http.Request, err error) {
 	if key.ID != "" {
 		bar = (&visit{r: r, key: *key, tenant: key.Tenant}).bar()
 	}
-	send(w, status, http.StatusText(status), bar, el("h1", http.StatusText(status)), el("p.problem", sentence(err.Error())), el("p", link(Root, "To the first page")))
+	send(w, status, http.StatusText(status), bar, el("h1", http.StatusText(status)), problem(key, err), el("p", link(Root, "To the first page")))
+}
+
+// problem shows an error. One that nobody foresaw may name the host's files or its database, and is for the operator.
+func problem(key *store.Key, err error) node {
+	if rest.Status(err) == http.StatusInternalServerError && !key.Operator {
+		return el("p.problem", "The server has failed at this. Its log says why.")
+	}
+	return el("p.problem", sentence(err.Error()))
 }

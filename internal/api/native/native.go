@@ -91,7 +91,7 @@ func (a api) artifact(w http.ResponseWriter, r *http.Request, tenant string) err
 	if err != nil {
 		return err
 	}
-	content, err := a.Download(r.Context(), run, left, r.PathValue("sha256"))
+	content, err := a.Download(r.Context(), run, left, func(item artifact.Item) bool { return item.SHA256 == r.PathValue("sha256") })
 	if err != nil {
 		return err
 	}
