@@ -1,5 +1,5 @@
 package cli
 
-import "github.com/hotcell-sandbox/hotcell/internal/tier/container"
+import "github.com/hotcell-sandbox/hotcell/internal/release"
 
-func isStatic() bool { return !container.IsDynamic() }
+func isStatic() bool { return !release.IsDynamic() }

@@ -45,25 +45,12 @@ func (Tier) Name() contract.Tier { return contract.Container }
 // Account implements [tier.Tier].
 func (Tier) Account(_ string, user contract.User) image.Account {
 	account := image.AccountOf(user)
-	account.Stranger = local.LeasesIDs()
+	account.Stranger = owners.LeasesIDs()
 	return account
 }
 
 // Owners implements [tier.Tier].
-func (Tier) Owners(uid int) (owners.Scheme, error) {
-	// The image's own loader would run as the agent.
-	if IsDynamic() {
-		return owners.Scheme{}, errors.New("this hotcell is linked against the host's C library, so it runs only the host image: build it with CGO_ENABLED=0")
-	}
-	return schemeFor(uid, image.UserID), nil
-}
-
-// IsDynamic reports whether a loader started this program, which then cannot be the agent in another image.
-func IsDynamic() bool {
-	const loaderBase = 7 // AT_BASE
-	vector, err := unix.Auxv()
-	return err != nil || slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == loaderBase && entry[1] != 0 })
-}
+func (Tier) Owners(uid int) (owners.Scheme, error) { return local.ImageOwners(uid) }
 
 type wall struct {
 	*local.Child

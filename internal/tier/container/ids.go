@@ -23,8 +23,6 @@ type ids struct {
 	jail bool
 }
 
-func schemeFor(uid, gid int) owners.Scheme { return owners.OfCaller(uid, gid) }
-
 // chooseIDs finds ids for a sandbox. An image's layers have settled them already.
 func chooseIDs(layout *image.Layout) (m *ids, err error) {
 	m = &ids{account: &layout.Account}
