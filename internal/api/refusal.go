@@ -23,7 +23,7 @@ func withCaller(r *http.Request, key string) (*http.Request, error) {
 	}
 	err := audit.CheckRunID(caller.Run)
 	if err != nil {
-		caller.Run, err = "", rest.Errorf(http.StatusBadRequest, "Hotcell-Run-Id: %v", err)
+		caller.Run, err = "", rest.Malformed("Hotcell-Run-Id: %v", err)
 	}
 	return r.WithContext(audit.WithCaller(r.Context(), caller)), err
 }

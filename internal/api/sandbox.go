@@ -42,7 +42,7 @@ func addressOf(r *http.Request) (*address, error) {
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 || id == "" {
-		return nil, rest.Errorf(http.StatusBadRequest, "a sandbox's port is named by a host of PORT-ID.DOMAIN, or by both E2b-Sandbox-Id and E2b-Sandbox-Port")
+		return nil, rest.Malformed("a sandbox's port is named by a host of PORT-ID.DOMAIN, or by both E2b-Sandbox-Id and E2b-Sandbox-Port")
 	}
 	return &address{id[:min(len(id), 100)], uint16(number), byHeaders}, nil
 }

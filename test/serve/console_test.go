@@ -211,7 +211,7 @@ func TestTheConsoleOnAHostInTrouble(t *testing.T) {
 
 	harness.Equal(t, "the exit code", c.Do("contain", "--reason", "a test").Code, 0)
 	own.call("POST /console/tenants/default/runs/"+held.ID+"/kill").expect(t, 409, "evidence")
-	harness.Contains(t, signIn(t, s, s.Key).call("GET /console/tenants/default").body, "Nothing new is admitted", held.ID)
+	harness.Contains(t, signIn(t, s, s.Key).call("GET /console/tenants/default/runs").body, "Nothing new is admitted", held.ID)
 }
 
 func TestTheConsoleShowsALocalMCPSession(t *testing.T) {

@@ -72,7 +72,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, s *supervisor.Se
 func withStatus(err error) error {
 	switch {
 	case errors.Is(err, interpreter.ErrInvalid):
-		return rest.Errorf(http.StatusBadRequest, "%v", err)
+		return rest.Malformed("%v", err)
 	case errors.Is(err, interpreter.ErrNotFound):
 		return rest.Errorf(http.StatusNotFound, "%v", err)
 	case errors.Is(err, interpreter.ErrBusy), errors.Is(err, supervisor.ErrBusy):

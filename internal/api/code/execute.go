@@ -29,7 +29,7 @@ func (c *call) execute(w http.ResponseWriter, r *http.Request) error {
 	if err := rest.Decode(r, &asked); err != nil {
 		return err
 	} else if asked.Code == nil {
-		return rest.Errorf(http.StatusBadRequest, `the body has no code: send one such as {"code": "1 + 1"}`)
+		return rest.Malformed(`the body has no code: send one such as {"code": "1 + 1"}`)
 	}
 	cell := interpreter.Cell{
 		Code: *asked.Code, Context: asked.Context, Language: asked.Language, Env: asked.Env,

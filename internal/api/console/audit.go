@@ -43,7 +43,7 @@ func (v *visit) audit() error {
 func (v *visit) search() (events []audit.Event, next string, _ error) {
 	filter := store.Filter{Tenant: v.tenant, Sandbox: v.query("sandbox"), Run: v.query("run_id"), Backward: true}
 	if wanted := strings.ToLower(v.query("q")); len(wanted) > maxSearch {
-		return nil, "", rest.Errorf(http.StatusBadRequest, "the text is over %d bytes: search for a part of it", maxSearch)
+		return nil, "", rest.Malformed("the text is over %d bytes: search for a part of it", maxSearch)
 	} else if wanted != "" {
 		filter.Sift = func(e *audit.Event) bool { return e.Mentions(wanted) }
 	}

@@ -78,7 +78,7 @@ func Receive(w http.ResponseWriter, r *http.Request, keys *store.Store) (*http.R
 
 func keyInForm(w http.ResponseWriter, r *http.Request, keys *store.Store) (store.Key, error) {
 	if r.Body = http.MaxBytesReader(w, r.Body, maxForm); r.ParseForm() != nil {
-		return store.Key{}, rest.Errorf(http.StatusBadRequest, "the form is malformed, or is over %d KiB: paste only the key", maxForm>>10)
+		return store.Key{}, rest.Malformed("the form is malformed, or is over %d KiB: paste only the key", maxForm>>10)
 	}
 	// It may have been pasted with its `export E2B_API_KEY=`.
 	given := r.PostForm.Get("key")

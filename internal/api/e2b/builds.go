@@ -63,7 +63,7 @@ func (a *api) startBuild(w http.ResponseWriter, r *http.Request, tenant string) 
 	}
 	spec := fleet.BuildSpec{FromImage: body.FromImage, FromTemplate: body.FromTemplate, Steps: body.Steps, Force: body.Force, Start: body.StartCmd, Ready: body.ReadyCmd}
 	if login := body.Registry; login != nil && login.Type != "registry" {
-		return malformed("this hotcell has no login of the type %.20q: get a token from that cloud, and give it as a username and a password", login.Type)
+		return rest.Malformed("this hotcell has no login of the type %.20q: get a token from that cloud, and give it as a username and a password", login.Type)
 	} else if login != nil {
 		spec.Login = &fleet.Login{Username: login.Username, Password: login.Password}
 	}

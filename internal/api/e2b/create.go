@@ -83,9 +83,9 @@ func (s *seconds) or(otherwise time.Duration) time.Duration {
 func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error) {
 	switch {
 	case n.MCP != nil:
-		return order, malformed("this hotcell has no MCP gateway: drop mcp")
+		return order, rest.Malformed("this hotcell has no MCP gateway: drop mcp")
 	case len(n.IAM.Tokens) > 0:
-		return order, malformed("this hotcell issues no identity tokens: drop iam")
+		return order, rest.Malformed("this hotcell issues no identity tokens: drop iam")
 	}
 	order = fleet.Order{
 		Template: cmp.Or(n.TemplateID, fleet.Base), Timeout: n.Timeout.or(timeout),
@@ -103,14 +103,14 @@ func (n *newSandbox) order(timeout time.Duration) (order fleet.Order, err error)
 		case key == memoryKey:
 			memory, err := strconv.ParseBool(value)
 			if order.FilesOnly = !memory; err != nil {
-				return order, malformed("the metadata %s is true or false", memoryKey)
+				return order, rest.Malformed("the metadata %s is true or false", memoryKey)
 			}
 		case key == operationsKey:
 			order.Operations = strings.Fields(strings.ReplaceAll(value, ",", " "))
 		case key == subjectKey:
 			order.Subject = value
 		case key != runKey && strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), "hotcell."):
-			return order, malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s", key,
+			return order, rest.Malformed("the metadata key %.100q is unknown: the only ones that begin with hotcell. are %s", key,
 				strings.Join([]string{tierKey, runKey, memoryKey, operationsKey, subjectKey}, ", "))
 		}
 	}
@@ -128,7 +128,7 @@ func (a *api) create(timeout time.Duration) handler {
 		}
 		if caller, id := audit.CallerOf(r.Context()), body.Metadata[runKey]; id != "" {
 			if err := audit.CheckRunID(id); err != nil {
-				return malformed("%s: %v", runKey, err)
+				return rest.Malformed("%s: %v", runKey, err)
 			}
 			// In place, so that a refusal is filed under it too.
 			caller.Run = id

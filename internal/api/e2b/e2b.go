@@ -83,7 +83,3 @@ func (a *api) on(handle func(http.ResponseWriter, *http.Request, *fleet.Sandbox)
 		return handle(w, r, b)
 	}
 }
-
-func malformed(format string, args ...any) error {
-	return rest.Errorf(http.StatusBadRequest, format, args...)
-}

@@ -69,7 +69,7 @@ func setTimeout(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error 
 	if err != nil {
 		return err
 	} else if c.Timeout == nil {
-		return malformed("the body has no timeout: give one in seconds")
+		return rest.Malformed("the body has no timeout: give one in seconds")
 	}
 	return done(w, b.SetTimeout(c.Timeout.or(0)))
 }

@@ -67,15 +67,15 @@ func (a *api) describe(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox)
 func parseSearch(query url.Values) (q fleet.Search, err error) {
 	order := cmp.Or(query.Get("order"), "desc")
 	if q.Template, q.Backward = query.Get("template"), order == "desc"; !q.Backward && order != "asc" {
-		return q, malformed("order must be asc or desc")
+		return q, rest.Malformed("order must be asc or desc")
 	}
 	for state := range strings.FieldsFuncSeq(strings.Join(query["state"], ","), func(r rune) bool { return r == ',' }) {
 		if q.Running, q.Paused = q.Running || state == running, q.Paused || state == paused; state != running && state != paused {
-			return q, malformed("state must be running, paused or both")
+			return q, rest.Malformed("state must be running, paused or both")
 		}
 	}
 	if after := query.Get("startedAfter"); after != "" && q.Since.UnmarshalText([]byte(after)) != nil {
-		return q, malformed("startedAfter must be a time such as 2026-01-02T15:04:05Z")
+		return q, rest.Malformed("startedAfter must be a time such as 2026-01-02T15:04:05Z")
 	}
 	q.Metadata, err = parseMetadata(query.Get("metadata"))
 	return q, err
@@ -96,7 +96,7 @@ func parseMetadata(text string) (map[string]string, error) {
 		pairs[key] = value
 	}
 	if err != nil {
-		return nil, malformed("metadata must be escaped pairs, such as app%%3Dprod")
+		return nil, rest.Malformed("metadata must be escaped pairs, such as app%%3Dprod")
 	}
 	return pairs, nil
 }
@@ -153,7 +153,7 @@ func (a *api) list(w http.ResponseWriter, r *http.Request, tenant string) error 
 	if err != nil {
 		return err
 	} else if when, id, _ := strings.Cut(token, "-"); token != "" && (!fleet.IsID(id) || when == "" || strings.Trim(when, "0123456789") != "") {
-		return malformed("nextToken is not one that this server gave: list again from the start")
+		return rest.Malformed("nextToken is not one that this server gave: list again from the start")
 	}
 	q.After, q.Limit = token, limit+1
 	found, count, err := a.fleet.Search(r.Context(), tenant, q)

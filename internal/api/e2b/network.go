@@ -54,11 +54,11 @@ type rule struct {
 func (n *network) outbound(internet *bool) (fleet.Network, error) {
 	out := fleet.Network{Allow: n.AllowOut, Deny: n.DenyOut, Internet: cmp.Or(internet, n.Internet, n.AlsoInternet), Headers: map[string]map[string]string{}}
 	if n.EgressProxy != nil {
-		return out, malformed("this hotcell cannot send a sandbox's traffic through a proxy of the caller's: drop egressProxy")
+		return out, rest.Malformed("this hotcell cannot send a sandbox's traffic through a proxy of the caller's: drop egressProxy")
 	}
 	for host, rules := range n.Rules {
 		if len(rules) > 1 {
-			return out, malformed("%.100q has %d rules: put its headers in one", host, len(rules))
+			return out, rest.Malformed("%.100q has %d rules: put its headers in one", host, len(rules))
 		} else if len(rules) == 1 {
 			out.Headers[host] = rules[0].Transform.Headers
 		}
@@ -70,9 +70,9 @@ func (n *network) inbound() (fleet.Inbound, error) {
 	in := fleet.Inbound{Private: n.AllowPublicTraffic != nil && !*n.AllowPublicTraffic, Host: n.MaskRequestHost, TLSPorts: n.HTTPSPorts}
 	switch {
 	case len(in.Host) > maxHost || !httpguts.ValidHostHeader(strings.ReplaceAll(in.Host, "${PORT}", "1")):
-		return in, malformed("maskRequestHost is not a host: write one such as localhost:${PORT}")
+		return in, rest.Malformed("maskRequestHost is not a host: write one such as localhost:${PORT}")
 	case len(in.TLSPorts) > mostTLSPorts || slices.Contains(in.TLSPorts, 0) || slices.Contains(in.TLSPorts, fleet.CommandPort):
-		return in, malformed("httpsPorts may have %d ports, and neither 0 nor %d", mostTLSPorts, fleet.CommandPort)
+		return in, rest.Malformed("httpsPorts may have %d ports, and neither 0 nor %d", mostTLSPorts, fleet.CommandPort)
 	}
 	return in, nil
 }
@@ -96,7 +96,7 @@ func setNetwork(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error 
 		return err
 	}
 	if body.AllowPublicTraffic != nil || body.MaskRequestHost != "" || body.HTTPSPorts != nil {
-		return malformed("allowPublicTraffic, maskRequestHost and httpsPorts cannot be changed: set them when the sandbox is created")
+		return rest.Malformed("allowPublicTraffic, maskRequestHost and httpsPorts cannot be changed: set them when the sandbox is created")
 	}
 	asked, err := body.outbound(nil)
 	if err == nil {

@@ -40,7 +40,7 @@ func number(r *http.Request, name string, otherwise int64) (int64, error) {
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || n < 0 {
-		return 0, malformed("%s must be a whole number, and not negative", name)
+		return 0, rest.Malformed("%s must be a whole number, and not negative", name)
 	}
 	return n, nil
 }
@@ -63,7 +63,7 @@ func metrics(w http.ResponseWriter, r *http.Request, b *fleet.Sandbox) error {
 func (a *api) latestMetrics(w http.ResponseWriter, r *http.Request, tenant string) error {
 	ids := strings.Split(strings.Join(r.URL.Query()["sandbox_ids"], ","), ",")
 	if len(ids) > rest.MaxPage {
-		return malformed("sandbox_ids may have %d ids", rest.MaxPage)
+		return rest.Malformed("sandbox_ids may have %d ids", rest.MaxPage)
 	}
 	uses, err := a.fleet.LatestUses(r.Context(), tenant, ids)
 	if err != nil {

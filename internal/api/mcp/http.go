@@ -48,7 +48,7 @@ func (f *front) serve(w http.ResponseWriter, r *http.Request, tenant string) (er
 		return rest.Errorf(http.StatusForbidden, "a web page may not use /mcp: connect from a program, which sends no Origin")
 	}
 	if isBatch(r) {
-		return rest.Errorf(http.StatusBadRequest, "the body is a batch, or begins with much white space: send each message by itself")
+		return rest.Malformed("the body is a batch, or begins with much white space: send each message by itself")
 	}
 	var c *hosted
 	switch id := r.Header.Get(sessionHeader); {
@@ -141,7 +141,7 @@ func orderOf(rawQuery string) (fleet.Order, error) {
 		known = known && (name == "template" || name == "tier" || name == "subject" || name == "internet") && len(values) == 1 && values[0] != ""
 	}
 	if !known {
-		return order, rest.Errorf(http.StatusBadRequest, "the query of /mcp may have only template=NAME, tier=TIER, subject=ID and internet=false, once each")
+		return order, rest.Malformed("the query of /mcp may have only template=NAME, tier=TIER, subject=ID and internet=false, once each")
 	}
 	return order, nil
 }

@@ -25,15 +25,11 @@ const (
 	maxDepth  = 32
 )
 
-func malformed(format string, args ...any) error {
-	return rest.Errorf(http.StatusBadRequest, format, args...)
-}
-
 // readContract reads JSON, unless a media type or a file's name ends in toml.
 func readContract(body io.Reader, kind string) (contract.Contract, error) {
 	text, err := io.ReadAll(io.LimitReader(body, rest.MaxBody)) // more than a contract may have
 	if err != nil {
-		return contract.Contract{}, malformed("cannot read the contract: %v", err)
+		return contract.Contract{}, rest.Malformed("cannot read the contract: %v", err)
 	}
 	parse := contract.ParseJSON
 	if strings.HasSuffix(strings.ToLower(kind), "toml") {
@@ -41,7 +37,7 @@ func readContract(body io.Reader, kind string) (contract.Contract, error) {
 	}
 	c, err := parse(text)
 	if err != nil {
-		return contract.Contract{}, malformed("the contract: %v", err)
+		return contract.Contract{}, rest.Malformed("the contract: %v", err)
 	}
 	return *c, nil
 }
@@ -62,7 +58,7 @@ const filesFolder = "files"
 func (u *upload) receive(f *fleet.Fleet, r *http.Request) error {
 	parts, err := r.MultipartReader()
 	if err != nil {
-		return malformed("the body is not multipart: %v", err)
+		return rest.Malformed("the body is not multipart: %v", err)
 	}
 	dir, remove, err := f.Uploads()
 	if err != nil {
@@ -81,7 +77,7 @@ func (u *upload) receive(f *fleet.Fleet, r *http.Request) error {
 			_, err := io.Copy(io.Discard, io.LimitReader(r.Body, 4096))
 			return err
 		} else if err != nil {
-			return malformed("the body is not well-formed multipart: %.200v", err)
+			return rest.Malformed("the body is not well-formed multipart: %.200v", err)
 		} else if err := u.take(part); err != nil {
 			return err
 		}
@@ -103,14 +99,14 @@ func (u *upload) take(part *multipart.Part) (err error) {
 	case "file", "executable":
 		name := path.Clean(rest.FileName(part))
 		if !fs.ValidPath(name) || name == "." || strings.Count(name, "/") >= maxDepth {
-			return malformed("%.200q cannot name an upload: give a relative path with no .., at most %d deep", name, maxDepth)
+			return rest.Malformed("%.200q cannot name an upload: give a relative path with no .., at most %d deep", name, maxDepth)
 		}
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 			u.folders[dir] = true
 		}
 		return u.store(path.Join(filesFolder, name), map[string]fs.FileMode{"file": 0o644, "executable": 0o755}[kind], part)
 	default:
-		return malformed("a part named %.100q is unknown: name each contract, stdin, file or executable", kind)
+		return rest.Malformed("a part named %.100q is unknown: name each contract, stdin, file or executable", kind)
 	}
 }
 
@@ -129,7 +125,7 @@ func (u *upload) store(name string, mode fs.FileMode, content io.Reader) error {
 		err = failure.Err // without the host's path
 	}
 	if err != nil {
-		return malformed("cannot take %.200q: %v", strings.TrimPrefix(name, filesFolder+"/"), err)
+		return rest.Malformed("cannot take %.200q: %v", strings.TrimPrefix(name, filesFolder+"/"), err)
 	} else if u.room < 0 {
 		return rest.Errorf(http.StatusRequestEntityTooLarge, "a run may come with %d MiB: for more, create a sandbox and upload to that", maxUpload>>20)
 	}

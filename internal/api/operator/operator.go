@@ -53,7 +53,7 @@ func (a api) create(w http.ResponseWriter, r *http.Request, _ string) error {
 	// A quota that was overlooked here would bind nobody.
 	name, named := body["name"].(string)
 	if !named || len(body) > 1 {
-		return rest.Errorf(http.StatusBadRequest, `the body is {"name": "NAME"} and no more: a tenant's policy is in the server's config`)
+		return rest.Malformed(`the body is {"name": "NAME"} and no more: a tenant's policy is in the server's config`)
 	}
 	key, secret, err := a.Store.CreateTenant(r.Context(), name)
 	if err != nil {

@@ -26,9 +26,6 @@ import (
 
 const maxReplyHeaders = 256 << 10
 
-// NotFound is [rest.SandboxGone].
-const NotFound = rest.SandboxGone
-
 // A Target is a port of a sandbox.
 type Target struct {
 	Sandbox string

@@ -30,6 +30,11 @@ func Errorf(status int, format string, args ...any) error {
 	return &failure{status, fmt.Sprintf(format, args...)}
 }
 
+// Malformed is [Errorf] for a request that is wrong in itself.
+func Malformed(format string, args ...any) error {
+	return Errorf(http.StatusBadRequest, format, args...)
+}
+
 // Fail answers with an error.
 func Fail(w http.ResponseWriter, err error) {
 	status := Status(err)

@@ -101,7 +101,7 @@ type body struct{ io.Reader }
 func (b body) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = malformed("cannot read the body: %v", err)
+		err = rest.Malformed("cannot read the body: %v", err)
 	}
 	return n, err
 }

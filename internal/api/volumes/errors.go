@@ -30,7 +30,3 @@ func Fail(w http.ResponseWriter, err error) {
 	code := strings.ReplaceAll(strings.ToLower(http.StatusText(status)), " ", "_")
 	_ = rest.Reply(w, status, map[string]string{"code": code, "message": err.Error()}) // strings always encode
 }
-
-func malformed(format string, args ...any) error {
-	return rest.Errorf(http.StatusBadRequest, format, args...)
-}

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/hotcell-sandbox/hotcell/internal/api/rest"
 	"github.com/hotcell-sandbox/hotcell/internal/volume"
 )
 
@@ -21,7 +22,7 @@ type query struct {
 func parseQuery(raw string) (q query, _ error) {
 	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return q, malformed("the query is malformed: %.200v", err)
+		return q, rest.Malformed("the query is malformed: %.200v", err)
 	} else if q.path, err = volume.ParsePath(values.Get("path")); err != nil {
 		return q, err
 	}
@@ -32,14 +33,14 @@ func parseQuery(raw string) (q query, _ error) {
 		}
 		number, err := strconv.ParseUint(values.Get(name), 10, 31)
 		if err != nil {
-			return q, malformed("%s is %.40q: give a whole number, in decimal", name, values.Get(name))
+			return q, rest.Malformed("%s is %.40q: give a whole number, in decimal", name, values.Get(name))
 		}
 		*into = new(uint32(number))
 	}
 	if q.depth = int(*depth); values.Has("force") {
 		force, err := strconv.ParseBool(values.Get("force"))
 		if err != nil {
-			return q, malformed("force is %.40q: give true or false", values.Get("force"))
+			return q, rest.Malformed("force is %.40q: give true or false", values.Get("force"))
 		}
 		q.force = &force
 	}
