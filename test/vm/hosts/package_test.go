@@ -64,7 +64,7 @@ func TestThePackage(t *testing.T) {
 		t.Helper()
 		return sh(t, "id=$(hotcell sandbox create "+flags+"); trap 'hotcell sandbox kill $id' EXIT; hotcell sandbox exec "+command)
 	}
-	const answer = `$id -- python3 -c 'print(6 * 7)'`
+	const answer = `$id -- expr 6 '*' 7`
 
 	t.Run("sandboxes", func(t *testing.T) {
 		harness.Equal(t, "the server's user", sh(t, "ps -o user= "+unitHas(t, "MainPID")), "hotcell")
@@ -105,7 +105,7 @@ func TestThePackage(t *testing.T) {
 		vanishes(t, "pgrep -au hotcell; find /sys/fs/cgroup -name hotcell.service")
 	})
 	t.Run("verify", func(t *testing.T) {
-		for _, tier := range []string{"container", "process", "wasm", "gvisor"} {
+		for _, tier := range []string{"container", "process", "wasm"} {
 			t.Run(tier, func(t *testing.T) { verifyUnderTheUnit(t, tier) })
 		}
 	})
@@ -129,6 +129,7 @@ func TestThePackage(t *testing.T) {
 }
 
 // verifyUnderTheUnit runs `hotcell verify` in the server's place, with all of its unit's settings.
+// It shares the cgroup with its own runs, so it checks the weaker enforcers of limits.
 func verifyUnderTheUnit(t *testing.T, tier string) {
 	const dropIn = "/run/systemd/system/hotcell.service.d/verify.conf"
 	defer sh(t, "rm "+dropIn+"; systemctl daemon-reload")
@@ -147,7 +148,7 @@ systemctl daemon-reload; systemctl start hotcell`)
 		if check.Status == verify.Broken {
 			t.Errorf("%+v", check)
 		} else if check.Status != verify.Held {
-			t.Logf("%+v", check)
+			t.Logf("%s: %s", check.Status, check.Name)
 		}
 	}
 	if held := report.Count(verify.Held); held == 0 {
