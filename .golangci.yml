@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [kubernetes, microvm, mutation, sdk, shared, soak]
+  build-tags: [kubernetes, microvm, mutation, release, sdk, shared, soak]
 
 linters:
   default: standard
