@@ -26,13 +26,13 @@ func pageOf(command *cobra.Command, date time.Time) string {
 	fmt.Fprintf(p, ".SH SYNOPSIS\n\\fB%s\\fR\n", escape(usage))
 	fmt.Fprintf(p, ".SH DESCRIPTION\n%s\n", escape(cmp.Or(strings.TrimSpace(command.Long), command.Short+".")))
 	if children := childrenOf(command); len(children) > 0 {
-		p.WriteString(".SH COMMANDS\n")
+		fmt.Fprint(p, ".SH COMMANDS\n")
 		for _, child := range children {
 			fmt.Fprintf(p, ".TP\n.BR %s (1)\n%s\n", escape(nameOf(child)), escape(child.Short))
 		}
 	}
 	if command.HasAvailableLocalFlags() || command.HasAvailableInheritedFlags() {
-		p.WriteString(".SH OPTIONS\n")
+		fmt.Fprint(p, ".SH OPTIONS\n")
 		command.LocalFlags().VisitAll(p.option)
 		command.InheritedFlags().VisitAll(p.option)
 	}
@@ -42,7 +42,7 @@ func pageOf(command *cobra.Command, date time.Time) string {
 	if command.HasParent() {
 		fmt.Fprintf(p, ".SH SEE ALSO\n.BR %s (1)\n", escape(nameOf(command.Parent())))
 	} else {
-		p.WriteString(".SH SEE ALSO\nThe whole manual is in /usr/share/doc/hotcell.\n")
+		fmt.Fprint(p, ".SH SEE ALSO\nThe whole manual is in /usr/share/doc/hotcell.\n")
 	}
 	return p.String()
 }
