@@ -48,9 +48,10 @@ nfpms:
     umask: 0o022
     recommends: [ca-certificates]
     suggests: [git]
+    # For useradd, and for the kill that reloads the service.
     overrides:
-      deb: { dependencies: [passwd], suggests: [git, uidmap] }
-      rpm: { dependencies: [shadow-utils] }
+      deb: { dependencies: [passwd, procps], suggests: [git, uidmap] }
+      rpm: { dependencies: [shadow-utils, /bin/kill] }
     rpm: { buildhost: hotcell }
     scripts:
       postinstall: deploy/package/postinstall

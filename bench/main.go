@@ -8,6 +8,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -89,7 +90,9 @@ func run() (err error) {
 	var failures []error
 	for _, p := range parts {
 		began := time.Now()
-		if err := p.run(); err != nil {
+		if err := p.run(); errors.Is(err, context.Canceled) {
+			return err
+		} else if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", p.name, err))
 			fmt.Printf("**%s failed:** %v\n\n", p.name, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"time"
@@ -25,7 +26,9 @@ func (b *suite) tiers() error {
 	if err != nil {
 		return err
 	}
-	report, err := bench.Run(context.Background(), bench.Options{
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	report, err := bench.Run(ctx, bench.Options{
 		Hotcell: b.hotcell, Peers: b.peers(), Measures: bench.Measures(),
 		Tiers: []bench.Tier{
 			{Name: contract.Process}, {Name: contract.Container}, {Name: contract.GVisor}, {Name: contract.MicroVM, Image: image}, {Name: contract.WASM},

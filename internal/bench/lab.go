@@ -65,11 +65,31 @@ func newLab(ctx context.Context, binary string) (*lab, error) {
 
 func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
 
-func (l *lab) close() error { return errors.Join(owners.Remove(l.dir), os.RemoveAll(l.inMemory)) }
+// close first sweeps up after any hotcell that has died, since no other will come to its state directory.
+func (l *lab) close() error {
+	unremoved := os.RemoveAll(l.inMemory)
+	entries, _ := os.ReadDir(l.dir) // its removal reports that
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), homePrefix) {
+			continue
+		}
+		home := l.path(entry.Name())
+		dir, err := state.OpenAt(home)
+		if err == nil {
+			err = dir.Sweep()
+		}
+		if err != nil {
+			return fmt.Errorf("%w: `HOTCELL_HOME=%s hotcell run true` tries again, and then %s can go", err, home, l.dir)
+		}
+	}
+	return errors.Join(unremoved, owners.Remove(l.dir))
+}
+
+const homePrefix = "state-"
 
 // newHome makes a state directory for sandboxes of an image. All share their images and microVMs.
 func (l *lab) newHome(image string) (string, error) {
-	home, err := os.MkdirTemp(l.dir, "state-")
+	home, err := os.MkdirTemp(l.dir, homePrefix)
 	if err != nil {
 		return "", err
 	}

@@ -5,7 +5,9 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/hotcell-sandbox/hotcell/contract"
 	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 )
 
@@ -165,6 +167,21 @@ func (s *Subject) Remarks() (lines []string) {
 	}
 	if f := s.Figures[Density]; f != nil && f.Status == Measured {
 		lines = append(lines, fmt.Sprintf("%d were alive at once, bound by %s", f.Alive, f.Bound))
+	}
+	var few []string
+	for _, m := range Measures() {
+		if f := s.Figures[m]; f != nil && f.Status == Measured && f.Samples < 20 {
+			few = append(few, fmt.Sprintf("%s %d", m, f.Samples))
+		}
+	}
+	if few != nil {
+		lines = append(lines, "so few samples that the tail is the worst of them: "+strings.Join(few, ", "))
+	}
+	if s.Image != "" {
+		lines = append(lines, "its programs are those of "+s.Image+", and native's are the host's")
+	}
+	if f := s.Figures[Files]; f != nil && f.Status == Measured && (s.Name == string(contract.Process) || s.Name == string(contract.MicroVM)) {
+		lines = append(lines, "its files are on disk, and native's in memory")
 	}
 	return append(lines, s.Notes...)
 }

@@ -35,7 +35,7 @@ type Outcome[T any] struct {
 func InTurns[T any](ctx context.Context, pace Pace, trials []func() (T, error)) []Outcome[T] {
 	outcomes, spent := make([]Outcome[T], len(trials)), make([]time.Duration, len(trials))
 	for round := -pace.WarmUp; round < pace.Rounds; round++ {
-		for _, i := range rand.Perm(len(trials)) { //nolint:gosec // Any order will do.
+		for _, i := range rand.Perm(len(trials)) {
 			o := &outcomes[i]
 			if ctx.Err() != nil {
 				*o = Outcome[T]{Err: context.Cause(ctx)}

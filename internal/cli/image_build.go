@@ -5,6 +5,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -208,7 +209,7 @@ type stepSandboxes struct {
 func (s *stepSandboxes) open(ctx context.Context, image string, user contract.User) (*supervisor.Session, error) {
 	c := s.contract
 	c.Image, c.User = image, user
-	session, err := s.Open(ctx, &c, "build", supervisor.Results{Building: true})
+	session, err := s.Open(ctx, &c, "build-"+strings.ToLower(rand.Text()), supervisor.Results{Building: true})
 	if err != nil {
 		return nil, err
 	}

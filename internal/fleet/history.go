@@ -41,7 +41,7 @@ func (f *Fleet) localRun(ctx context.Context, first *audit.Event) (store.Run, er
 	if first.Run != run.ID {
 		run.RunID = first.Run
 	}
-	last, err := f.Events(ctx, "", store.Filter{Tenant: run.Tenant, Sandbox: first.Sandbox, Kinds: []audit.Kind{audit.KindReceipt}, Backward: true}, 0, 1)
+	last, err := f.Events(ctx, "", store.Filter{Tenant: run.Tenant, Sandbox: first.Sandbox, Kinds: []audit.Kind{audit.KindReceipt}, Backward: true, Hasty: true}, 0, 1)
 	for _, e := range last.Events {
 		run.ID, run.Ended, run.Outcome, run.Reason = e.Subject, e.Time, e.Action, e.Reason
 	}

@@ -27,6 +27,8 @@ type Filter struct {
 	Since, Until         time.Time
 	// Sift, if set, has the last word on each event.
 	Sift func(*audit.Event) bool
+	// Hasty stops at the limit, and does not look for more.
+	Hasty bool
 	// Backward gives the newest first.
 	Backward bool
 }
@@ -116,7 +118,7 @@ func (s *Store) Events(ctx context.Context, f Filter, after int64, limit int) (P
 			page.Events = append(page.Events, e.Event())
 		}
 		page.Last, size = e.Seq, size+len(e.Body)
-		return true
+		return !f.Hasty || len(page.Events) < limit
 	}, query, args...)
 	page.More = page.More || scanned == most
 	return page, err

@@ -22,11 +22,11 @@ const keptFile = "verified.json"
 func Latest(home string) (*Report, error) {
 	path, kept := filepath.Join(home, keptFile), &Report{Version: reportVersion}
 	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return kept, nil
-	} else if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
 		return nil, err
-	} else if json.Unmarshal(text, kept) != nil || kept.Version != reportVersion {
+	case json.Unmarshal(text, kept) != nil || kept.Version != reportVersion:
 		return nil, fmt.Errorf("%s is damaged, or is a newer hotcell's: remove it, and run `hotcell verify` again", path)
 	}
 	return kept, nil

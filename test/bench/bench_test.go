@@ -6,10 +6,14 @@ package bench_test
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -48,7 +52,7 @@ func TestEachMeasureHasANumberOrAReason(t *testing.T) {
 		_, isClean := watchTemp(t, c)
 		// The caller's own database is none of its business.
 		c.Env = append(c.Env, "PATH=/usr/bin:/bin", "HOTCELL_DATABASE=no such thing")
-		measures := "cold-start,pooled-start,pandas,system-call,files,cpu,memory,density"
+		measures := "cold-start,pooled-start,pandas,pandas-cell,system-call,files,cpu,memory,density"
 		r := c.Do("bench", "--json", "--tier", "container,wasm", "--rounds", "1", "--density", "3", "--measure", measures)
 		var report bench.Report
 		if err := json.Unmarshal([]byte(r.Stdout), &report); err != nil || r.Code != 0 || len(report.Subjects) != 3 {
@@ -57,9 +61,9 @@ func TestEachMeasureHasANumberOrAReason(t *testing.T) {
 		isClean()
 
 		// Each of these is skipped, for a reason that has this text.
-		skipped := map[string]string{"wasm pooled-start": "no pool", "wasm pandas": "native code"}
+		skipped := map[string]string{"wasm pooled-start": "no pool", "wasm pandas": "native code", "wasm pandas-cell": "native code"}
 		if exec.Command("/usr/bin/python3", "-c", "import importlib.util as u; exit(not u.find_spec('pandas'))").Run() != nil {
-			skipped["native pandas"], skipped["container pandas"] = "apt install", "apt install"
+			skipped["native pandas"], skipped["container pandas"], skipped["container pandas-cell"] = "apt install", "apt install", "pandas"
 		}
 		for _, s := range report.Subjects {
 			harness.Equal(t, s.Name+" says what it trusts", len(s.Trusted) > 0, s.IsTier)
@@ -67,7 +71,7 @@ func TestEachMeasureHasANumberOrAReason(t *testing.T) {
 				name, f := s.Name+" "+m, s.Figures[bench.Measure(m)]
 				reason, isSkipped := skipped[name]
 				switch {
-				case name == "native pooled-start":
+				case name == "native pooled-start", name == "native pandas-cell":
 					harness.Equal(t, name, f, nil)
 				case f == nil:
 					t.Errorf("%s is missing", name)
@@ -98,24 +102,48 @@ func TestATierThatTheHostLacksIsSkipped(t *testing.T) {
 	harness.Equal(t, "the columns", strings.Join(strings.Fields(header)[3:], " "), "native wasm")
 }
 
-func TestAnInterruptLeavesNothing(t *testing.T) {
+// startLong returns once a benchmark has a server with sandboxes, and gives that one's config.
+func startLong(t *testing.T) (cmd *exec.Cmd, config string, finish func() harness.Result) {
+	t.Helper()
 	harness.NeedTier(t, contract.Container)
 	c := harness.New(t)
 	dir, isClean := watchTemp(t, c)
-	cmd := c.Command("bench", "--tier", "container", "--measure", "pooled-start", "--rounds", "10000")
+	cmd = c.Command("bench", "--tier", "container", "--measure", "pooled-start", "--rounds", "10000")
 	wait := c.Start(cmd)
 	harness.Eventually(t, time.Minute, "a server with sandboxes", func() bool {
 		servers, _ := filepath.Glob(dir + "/*/state-*/bench.toml")
-		for _, config := range servers {
+		for _, config = range servers {
 			if live, _ := os.ReadDir(filepath.Join(filepath.Dir(config), "runs")); len(live) > 1 {
 				return true
 			}
 		}
 		return false
 	})
+	return cmd, config, func() harness.Result {
+		defer isClean()
+		return wait()
+	}
+}
+
+func TestAnInterruptLeavesNothing(t *testing.T) {
+	cmd, _, finish := startLong(t)
 	harness.Must(t, cmd.Process.Signal(os.Interrupt))
-	wait().Expect(t, 130, "")
-	isClean()
+	finish().Expect(t, 130, "")
+}
+
+func TestAServerThatDiesLeavesNothing(t *testing.T) {
+	_, config, finish := startLong(t)
+	server := harness.Processes("cmdline", config)[0]
+	harness.Must(t, syscall.Kill(server, syscall.SIGSTOP))
+	runs, err := os.ReadDir(filepath.Join(filepath.Dir(config), "runs"))
+	harness.Must(t, errors.Join(err, syscall.Kill(server, syscall.SIGKILL)))
+	harness.Equal(t, "the exit code", finish().Code, 1)
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, _ fs.DirEntry, _ error) error { // others come and go
+		if slices.ContainsFunc(runs, func(run fs.DirEntry) bool { return strings.HasSuffix(path, run.Name()) }) {
+			t.Errorf("left behind: %s", path)
+		}
+		return nil
+	})
 }
 
 func TestBadFlagsAreRefused(t *testing.T) {

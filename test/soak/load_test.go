@@ -94,6 +94,9 @@ func (l *load) warmUp() {
 func (l *load) runFor(d time.Duration) {
 	end := time.Now().Add(d)
 	l.run(func(*lane) bool { return time.Now().Before(end) })
+	if l.jobs.Load() >= maxJobs {
+		l.t.Fatalf("the load has ended at its bound of %d jobs, and would leave an idle server to be judged", maxJobs)
+	}
 }
 
 // run does jobs for as long as some lane is open.
@@ -226,18 +229,18 @@ func (j *job) do() {
 func (j *job) Cleanup(f func()) { j.cleanups = append(j.cleanups, f) }
 
 func (j *job) Errorf(format string, args ...any) {
-	j.TB.Helper()
+	j.Helper()
 	j.failed = true
 	j.TB.Errorf("%s, %s on %s: %s", j.word, j.kind.name, j.tier, fmt.Sprintf(format, args...))
 }
 
 func (j *job) Fatalf(format string, args ...any) {
-	j.TB.Helper()
+	j.Helper()
 	j.Errorf(format, args...)
 	runtime.Goexit()
 }
 
 func (j *job) Fatal(args ...any) {
-	j.TB.Helper()
+	j.Helper()
 	j.Fatalf("%s", fmt.Sprint(args...))
 }

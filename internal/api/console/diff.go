@@ -43,7 +43,7 @@ func diff(patch io.Reader) (node, error) {
 		} else if len(start) > 0 {
 			d.add(line, isCut)
 		}
-		if err != nil {
+		if errors.Is(err, io.EOF) {
 			return d.finish(), nil
 		}
 	}

@@ -72,7 +72,7 @@ func (v *visit) sendReceipt() error {
 	text, err := v.fleet.Receipt(v.r.Context(), v.tenant, v.r.PathValue("id"))
 	if err == nil {
 		v.attach(v.r.PathValue("id")+".json", "application/json")
-		_, _ = v.w.Write(text) //nolint:gosec // It is a download. A client that has gone cannot be told.
+		_, _ = v.w.Write(text) // a client that has gone cannot be told
 	}
 	return err
 }

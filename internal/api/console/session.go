@@ -87,18 +87,22 @@ func keyInForm(w http.ResponseWriter, r *http.Request, keys *store.Store) (store
 
 func keyInCookie(r *http.Request, keys *store.Store) (store.Key, error) {
 	// Of two, one was planted by a page of the same site.
-	if found := r.CookiesNamed(cookieFor(r).Name); len(found) == 1 {
+	if found := r.CookiesNamed(cookieFor(r, "").Name); len(found) == 1 {
 		return keys.SignedIn(r.Context(), found[0].Value)
 	}
 	return store.Key{}, store.ErrNotFound
 }
 
-func cookieFor(r *http.Request) *http.Cookie {
-	c := &http.Cookie{Name: cookieName, Path: Root, HttpOnly: true, SameSite: http.SameSiteLaxMode} //nolint:gosec // Loopback has no TLS.
+// cookieFor returns one that holds a session's token or, with none, removes that.
+func cookieFor(r *http.Request, token string) *http.Cookie {
+	name, path, age := cookieName, Root, 0
 	if rest.IsSecure(r) {
-		c.Name, c.Path, c.Secure = hostOnly+cookieName, "/", true
+		name, path = hostOnly+cookieName, "/"
 	}
-	return c
+	if token == "" {
+		age = -1
+	}
+	return &http.Cookie{Name: name, Value: token, Path: path, MaxAge: age, Secure: rest.IsSecure(r), HttpOnly: true, SameSite: http.SameSiteLaxMode}
 }
 
 // DropSession takes the console's cookie out of a request that is going to a sandbox.
@@ -114,15 +118,15 @@ func DropSession(header http.Header) {
 }
 
 func (v *visit) signIn() error {
-	c := cookieFor(v.r) //nolint:gosec // See there.
+	var token string
 	err := v.fleet.ChangeSecrets(v.r.Context(), v.key.Tenant, func(s *store.Store) (err error) {
-		c.Value, err = s.SignIn(v.r.Context(), v.key, time.Now().Add(sessionLife))
+		token, err = s.SignIn(v.r.Context(), v.key, time.Now().Add(sessionLife))
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	http.SetCookie(v.w, c)
+	http.SetCookie(v.w, cookieFor(v.r, token))
 	return v.goTo(within(v.r.PostForm.Get("to")))
 }
 
@@ -136,9 +140,7 @@ func within(address string) string {
 }
 
 func (v *visit) signOut() error {
-	c := cookieFor(v.r) //nolint:gosec // See there.
-	c.MaxAge = -1
-	http.SetCookie(v.w, c)
+	http.SetCookie(v.w, cookieFor(v.r, ""))
 	return v.goTo(Root)
 }
 

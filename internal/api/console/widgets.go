@@ -4,6 +4,7 @@ package console
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -76,9 +77,9 @@ func section(title string, parts ...node) node {
 // facts takes names and values in turn, and leaves out those with no value.
 func facts(pairs ...any) node {
 	list := el("dl.facts")
-	for i := 0; i < len(pairs); i += 2 {
-		if value := pairs[i+1]; value != "" && value != node(nil) {
-			list.AppendChild(el("div", el("dt", pairs[i]), el("dd", value)))
+	for pair := range slices.Chunk(pairs, 2) {
+		if value := pair[1]; value != "" && value != node(nil) {
+			list.AppendChild(el("div", el("dt", pair[0]), el("dd", value)))
 		}
 	}
 	return list

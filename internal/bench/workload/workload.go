@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Command, as hotcell's first argument, makes it the workload.
+// Command is the first argument that makes hotcell the workload.
 const Command = "bench-workload"
 
 const (

@@ -5,13 +5,16 @@ import "os"
 
 // A pipe begins with room for half a frame of the guest's channel, so both of its ends would sleep
 // in the middle of each. A wide one has room for two.
-const narrow, wide = 64 << 10, 256 << 10
+const wide = 256 << 10
 
-// A Widening is a file for one goroutine, which is widened at its first large read or write if it is a pipe.
+// bulk is more than an ordinary command ever passes.
+const bulk = 8 << 20
+
+// A Widening is a file for one goroutine, which is widened once it has carried bulk if it is a pipe.
 // Not sooner, since the kernel counts a user's pipes by their room, and past a limit makes new ones tiny.
 type Widening struct {
-	File  *os.File
-	tried bool
+	File    *os.File
+	carried int
 }
 
 func (w *Widening) Read(p []byte) (int, error) {
@@ -26,10 +29,11 @@ func (w *Widening) Write(p []byte) (int, error) {
 }
 
 func (w *Widening) carry(bytes int) {
-	if w.tried || bytes < narrow {
+	if w.carried >= bulk {
+		return
+	} else if w.carried += bytes; w.carried < bulk {
 		return
 	}
-	w.tried = true
 	if conn, err := w.File.SyscallConn(); err == nil {
 		_ = conn.Control(widen) // fails only on a closed file
 	}

@@ -9,6 +9,7 @@ import (
 )
 
 func TestOnlyAPipeThatCarriesBulkIsWidened(t *testing.T) {
+	const narrow = 64 << 10
 	for _, c := range []struct{ room, bytes, want int }{
 		{narrow, narrow - 1, narrow},
 		{narrow, narrow, wide},
@@ -23,9 +24,9 @@ func TestOnlyAPipeThatCarriesBulkIsWidened(t *testing.T) {
 			_, unsized := unix.FcntlInt(r.Fd(), unix.F_SETPIPE_SZ, c.room)
 			data := make([]byte, c.bytes)
 			if ours == "writing" {
-				_, err = (&Widening{File: w}).Write(data)
+				_, err = (&Widening{File: w, carried: bulk - narrow}).Write(data)
 			} else if _, err = w.Write(data); err == nil {
-				_, err = (&Widening{File: r}).Read(data)
+				_, err = (&Widening{File: r, carried: bulk - narrow}).Read(data)
 			}
 			room, unknown := unix.FcntlInt(r.Fd(), unix.F_GETPIPE_SZ, 0)
 			if err = cmp.Or(unsized, err, unknown); err != nil || room != c.want {
