@@ -95,9 +95,6 @@ func While(condition Code, body ...Code) Code {
 	return Seq(Code{0x03, 0x40}, If(condition, Seq(body...), indexed(0x0c, 1)), Code{0x0b})
 }
 
-// Forever repeats body.
-func Forever(body ...Code) Code { return While(I32(1), body...) }
-
 // Times repeats body, with a local that counts from 0.
 func Times(local, count int, body ...Code) Code {
 	return Seq(Set(local, I32(0)), While(Less(Get(local), I32(count)), Seq(body...), Set(local, Add(Get(local), I32(1)))))
