@@ -102,6 +102,7 @@ func cookieFor(r *http.Request, token string) *http.Cookie {
 	if token == "" {
 		age = -1
 	}
+	//nolint:gosec // Over plain HTTP, as on loopback, not every browser would send a Secure one back.
 	return &http.Cookie{Name: name, Value: token, Path: path, MaxAge: age, Secure: rest.IsSecure(r), HttpOnly: true, SameSite: http.SameSiteLaxMode}
 }
 
