@@ -88,8 +88,13 @@ func run() (err error) {
 
 	// A part that fails does not cost the rest their turn.
 	var failures []error
+	root := b.dir
 	for _, p := range parts {
 		began := time.Now()
+		b.dir = filepath.Join(root, p.name)
+		if err := os.Mkdir(b.dir, 0o700); err != nil {
+			return err
+		}
 		if err := p.run(); errors.Is(err, context.Canceled) {
 			return err
 		} else if err != nil {
