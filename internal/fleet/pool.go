@@ -15,8 +15,9 @@ import (
 const (
 	reviewPeriod = 30 * time.Second
 	idleReviews  = 20
-	// refillDelay leaves the processors to the command that follows a create.
-	refillDelay = 20 * time.Millisecond
+	// A refill waits, to leave the processors to the command that follows a create. Where a sandbox is
+	// slow to build, so is its first command: the wait is half of the last build, within these.
+	leastRefillDelay, mostRefillDelay = 20 * time.Millisecond, 250 * time.Millisecond
 )
 
 // A shape is all that is fixed when a sandbox is provisioned.
@@ -38,6 +39,7 @@ type shelf struct {
 	// fewest is the least that has been ready since the last review.
 	fewest, idle int
 	filling      bool
+	lastBuild    time.Duration
 }
 
 // obtain returns an unused sandbox, from the pool if it has one. Room for it is taken.
@@ -132,13 +134,15 @@ func (f *Fleet) refill(of shape, s *shelf) {
 		return
 	}
 	s.filling = true
-	time.AfterFunc(refillDelay, func() {
+	time.AfterFunc(min(max(s.lastBuild/2, leastRefillDelay), mostRefillDelay), func() {
 		for f.needs(of, s) {
+			began := time.Now()
 			session, err := f.openWarm(f.stopping, of, &s.contract)
 			if err != nil && f.Health() == nil {
 				f.Logger.Warn("cannot fill the pool", "template", of.Template, "error", err)
 			}
 			f.mu.Lock()
+			s.lastBuild = time.Since(began)
 			f.transit--
 			f.changed.Broadcast()
 			switch {
