@@ -7,6 +7,7 @@ package backup
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,8 +19,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/hotcell-sandbox/hotcell/internal/signing"
 	"github.com/hotcell-sandbox/hotcell/internal/state"
