@@ -4,6 +4,7 @@ package run_test
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"strconv"
 	"strings"
@@ -154,6 +155,9 @@ print(children)`
 		within(t, c.Run("--pids", "64", "--best-effort", python, "-c", program).Expect(t, 0, "40\n"))
 
 		r := c.Run("--pids", "16", "--best-effort", python, "-c", program)
+		if os.Geteuid() != 0 && r.Receipt.Tier == contract.Process && r.Receipt.Limits[contract.LimitPids].BestEffort != "" {
+			harness.Missing(t, "root, for a user of the test's own: the rlimit counts the other tests' processes")
+		}
 		ended(t, r, receipt.Exited, 0)
 		children, err := strconv.ParseInt(strings.TrimSpace(r.Stdout), 10, 64)
 		harness.Must(t, err)

@@ -162,7 +162,9 @@ func TestKeys(t *testing.T) {
 				t.Errorf("%s holds %q", path, secret)
 			}
 		}
-		if info, _ := entry.Info(); info != nil && info.Mode()&0o077 != 0 {
+		// A watched scratch has the modes that its sandbox sees, beneath folders that are private.
+		inside := strings.Count(strings.TrimPrefix(path, c.State), "/scratch/") >= 2
+		if info, _ := entry.Info(); info != nil && info.Mode()&0o077 != 0 && !inside {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		return err

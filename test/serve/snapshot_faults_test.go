@@ -27,6 +27,9 @@ func namesIn(dir string) (names []string) {
 }
 
 func TestAFullDiskSpoilsNoSnapshot(t *testing.T) {
+	if os.Geteuid() != 0 {
+		harness.Missing(t, "root, to mount a small disk")
+	}
 	c := once(t)
 	_, u := serve(t, c, "--pool", "0")
 	shelf := folderOf(c, "")
