@@ -70,6 +70,8 @@ func versionOf(path string) string {
 func (r *runsc) explain(err error, lastWords string) error {
 	if lastWords != "" {
 		err = fmt.Errorf("it said %q", lastWords)
+	} else if errors.Is(err, os.ErrDeadlineExceeded) && r.version == Release {
+		return fmt.Errorf("gVisor did not start within %v, and gave no reason: see whether the host's processors or its disk are overloaded", bootPatience)
 	}
 	if r.version != Release {
 		return fmt.Errorf("gVisor did not start: %w: %s is not the release that hotcell is tested with: %s", err, r.path, install)
