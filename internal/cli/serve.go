@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -102,6 +103,9 @@ func (s *server) serve(out io.Writer) (err error) {
 		return err
 	}
 	defer claim.Close()
+	if err := ownCgroup().Enclose(fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir.Home())))); err != nil {
+		logger.Warn("sandboxes will yield the processors to all else on this host", "error", err)
+	}
 	listener, err := net.Listen("tcp", settings.Listen.String())
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen", err)

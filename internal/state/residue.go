@@ -11,7 +11,7 @@ import (
 )
 
 func haltCgroup(path string)         { cgroup.Halt(path) }
-func removeCgroup(path string) error { return cgroup.Remove(path) }
+func removeCgroup(path string) error { return cgroup.RemoveOrphan(path) }
 func removeFolder(path string) error { return owners.Remove(path) }
 
 func killProcesses(id string) error {

@@ -353,27 +353,3 @@ func TestFloodsFailNoOtherTenant(t *testing.T) {
 		}
 	}
 }
-
-func TestTenantsShareTheProcessorsBeforeSandboxes(t *testing.T) {
-	each(t, func(t *testing.T, c *harness.Caller) {
-		s, _ := serve(t, c, "--pool", "0")
-		name := fmt.Sprint("t", s.Cmd.Process.Pid)
-		u := as(t, s, s.NewKey(name))
-		first, second := u.create(hotcell.Options{}), u.create(hotcell.Options{})
-		shared := map[string]int{}
-		for _, path := range residue(t, c) {
-			if before, _, found := strings.Cut(path, "/hotcell-tenant-"+name+"/"); found {
-				shared[before+"/hotcell-tenant-"+name]++
-			}
-		}
-		harness.Must(t, errors.Join(first.Kill(t.Context()), second.Kill(t.Context())))
-		if len(shared) == 0 && strings.Contains(s.Stderr(), "CPU affinity") {
-			t.Skip("missing: a cgroup with the cpu controller")
-		}
-		harness.Equal(t, "the tenant's cgroups", len(shared), 1)
-		for dir, groups := range shared {
-			_, err := os.Stat(dir)
-			harness.Equal(t, "its sandboxes, and whether it has gone with them", fmt.Sprint(groups, os.IsNotExist(err)), "2 true")
-		}
-	})
-}

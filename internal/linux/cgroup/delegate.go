@@ -51,14 +51,19 @@ func (p *Parent) adoptV2(dir string) error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	// Only the root, which has no type, may hold processes and hand out
-	// controllers at once.
-	if _, err := os.Stat(filepath.Join(dir, "cgroup.type")); err == nil {
+	if !isV2Root(dir) {
 		if err := p.stepAside(dir, wanted); err != nil {
 			return err
 		}
 	}
 	return handOut(dir, "+", wanted)
+}
+
+// isV2Root reports whether dir is the one group that may hold processes and hand out
+// controllers at once. It has no type.
+func isV2Root(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "cgroup.type"))
+	return err != nil
 }
 
 // stepAside empties dir by moving the caller into a leaf beneath it. It moves no
@@ -84,4 +89,14 @@ func (p *Parent) stepAside(dir string, wanted []string) error {
 // handOut turns controllers on ("+") or off ("-") for the children of dir.
 func handOut(dir, sign string, names []string) error {
 	return write(dir, "cgroup.subtree_control", sign+strings.Join(names, " "+sign))
+}
+
+// v2Names returns those of some controllers that v2 hands out. The rest are in every group.
+func v2Names(of map[Controller]string) (names []string) {
+	for _, c := range [...]Controller{Memory, Pids, CPU, IO} {
+		if of[c] != "" {
+			names = append(names, string(c))
+		}
+	}
+	return names
 }

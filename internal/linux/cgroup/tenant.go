@@ -32,12 +32,6 @@ func (g *Group) makeOuter(dir string) error {
 		}
 		err = os.Mkdir(dir, 0o755)
 	}
-	var wanted []string
-	for _, c := range [...]Controller{Memory, Pids, CPU, IO} {
-		if g.Has(c) {
-			wanted = append(wanted, string(c))
-		}
-	}
 	// A quarter of the usual weight, so that the server, for which every tenant waits, comes first.
 	switch {
 	case err != nil:
@@ -45,7 +39,7 @@ func (g *Group) makeOuter(dir string) error {
 	case !g.v2:
 		return write(shared, "cpu.shares", "256")
 	default:
-		return errors.Join(write(shared, "cpu.weight", "25"), handOut(shared, "+", wanted))
+		return errors.Join(write(shared, "cpu.weight", "25"), handOut(shared, "+", v2Names(g.outer)))
 	}
 }
 
