@@ -35,7 +35,8 @@ func TestPromisesHold(t *testing.T) {
 }
 
 func TestE2BCommandsAndFiles(t *testing.T) {
-	c := caller(t)
+	// It has six emulated guests at once, and each agent must answer in the usual time.
+	c := shareCache(t, alone(t))
 	if _, err := os.Stat("../sdk/node_modules"); err != nil {
 		harness.Missing(t, "the SDKs: run `npm ci` in test/sdk")
 	}

@@ -90,7 +90,14 @@ func hideKVM(dir string) error {
 // isolated returns root, on QEMU, with a cache of machines of its own. Its test runs beside others.
 func isolated(t *testing.T) *harness.Caller {
 	t.Helper()
-	if t.Parallel(); missing != nil {
+	t.Parallel()
+	return alone(t)
+}
+
+// alone is [isolated] for a test that needs all the processors.
+func alone(t *testing.T) *harness.Caller {
+	t.Helper()
+	if missing != nil {
 		harness.Missing(t, missing.Error())
 	}
 	c := harness.New(t)
@@ -114,7 +121,11 @@ func equip(t *testing.T, c *harness.Caller) {
 // caller is isolated with the cache that others have too, which spares most a boot.
 func caller(t *testing.T) *harness.Caller {
 	t.Helper()
-	c := isolated(t)
+	return shareCache(t, isolated(t))
+}
+
+func shareCache(t *testing.T, c *harness.Caller) *harness.Caller {
+	t.Helper()
 	cache := filepath.Join(shared, "microvm", "cache")
 	harness.Must(t, errors.Join(os.MkdirAll(cache, 0o700), os.Symlink(cache, filepath.Join(c.State, "microvm", "cache"))))
 	return c
