@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -78,6 +77,8 @@ func (s *server) serve(out io.Writer) (err error) {
 		return err
 	}
 	host, leave := supervisorOf(dir) // the fleet sweeps, before it serves
+	var own enclosure
+	defer own.leave()
 	defer leave(nil)
 	if s.room, err = fleet.Measure(ownCgroup(), host); err != nil {
 		return err
@@ -103,7 +104,7 @@ func (s *server) serve(out io.Writer) (err error) {
 		return err
 	}
 	defer claim.Close()
-	if err := ownCgroup().Enclose(fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir.Home())))); err != nil {
+	if err := own.enter(dir); err != nil {
 		logger.Warn("sandboxes will yield the processors to all else on this host", "error", err)
 	}
 	listener, err := net.Listen("tcp", settings.Listen.String())

@@ -12,7 +12,7 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
-// recordVersion is the format of the files in runs/.
+// recordVersion is the format of the files in runs/ and cgroups/.
 const recordVersion = 1
 
 // A record says what a run owns. It is written before any of that is made.
@@ -36,14 +36,18 @@ func (d *Dir) Claim(r *receipt.Receipt, residue []tier.Residue) (*Claim, error) 
 		r = new(*r)
 		HashCommand(r)
 	}
+	return d.claim(filepath.Join(d.runs, r.ID), record{recordVersion, residue, r})
+}
+
+func (d *Dir) claim(path string, rec record) (*Claim, error) {
 	for {
-		c, err := d.lock(r.ID, os.O_CREATE|os.O_EXCL, hostfs.Exclusive)
+		c, err := d.lock(path, os.O_CREATE|os.O_EXCL, hostfs.Exclusive)
 		if errors.Is(err, errSwept) {
 			continue // between its creation and its lock, it looked abandoned
 		} else if err != nil {
 			return nil, unusable(err)
 		}
-		if err := json.NewEncoder(c.file).Encode(record{recordVersion, residue, r}); err != nil {
+		if err := json.NewEncoder(c.file).Encode(rec); err != nil {
 			return nil, unusable(errors.Join(err, c.Release()))
 		}
 		return c, nil
@@ -52,8 +56,8 @@ func (d *Dir) Claim(r *receipt.Receipt, residue []tier.Residue) (*Claim, error) 
 
 var errSwept = errors.New("the record has been removed")
 
-func (d *Dir) lock(id string, create int, how hostfs.Mode) (*Claim, error) {
-	file, err := hostfs.OpenFile(filepath.Join(d.runs, id), os.O_RDWR|hostfs.NoFollow|create, 0o600)
+func (d *Dir) lock(path string, create int, how hostfs.Mode) (*Claim, error) {
+	file, err := hostfs.OpenFile(path, os.O_RDWR|hostfs.NoFollow|create, 0o600)
 	if err != nil {
 		return nil, err
 	}

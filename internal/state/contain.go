@@ -60,7 +60,7 @@ func (d *Dir) Evidence(i Incident) string { return filepath.Join(d.home, "eviden
 func (d *Dir) Live() (ids []string, err error) {
 	entries, err := os.ReadDir(d.runs)
 	for _, entry := range entries {
-		if claim, err := d.lock(entry.Name(), 0, hostfs.Shared|hostfs.NoWait); err == nil {
+		if claim, err := d.lock(filepath.Join(d.runs, entry.Name()), 0, hostfs.Shared|hostfs.NoWait); err == nil {
 			_ = claim.Abandon() // it only closes the record
 		} else if errors.Is(err, hostfs.ErrLocked) {
 			ids = append(ids, entry.Name())

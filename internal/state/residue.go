@@ -10,9 +10,10 @@ import (
 	"github.com/hotcell-sandbox/hotcell/internal/linux/proctree"
 )
 
-func haltCgroup(path string)         { cgroup.Halt(path) }
-func removeCgroup(path string) error { return cgroup.RemoveOrphan(path) }
-func removeFolder(path string) error { return owners.Remove(path) }
+func haltCgroup(path string)            { cgroup.Halt(path) }
+func removeCgroup(path string) error    { return cgroup.Remove(path) }
+func removeEnclosure(path string) error { return cgroup.RemoveEnclosure(path) }
+func removeFolder(path string) error    { return owners.Remove(path) }
 
 func killProcesses(id string) error {
 	for _, p := range proctree.MarkFor(id).Kill(0) {

@@ -12,5 +12,6 @@ var errLinux = errors.New("it ran on Linux, so only a hotcell there can remove w
 
 func haltCgroup(string)              {}
 func removeCgroup(string) error      { return errLinux }
+func removeEnclosure(string) error   { return errLinux }
 func killProcesses(string) error     { return errLinux }
 func removeFolder(path string) error { return os.RemoveAll(path) }

@@ -47,10 +47,11 @@ func (d *Dir) sweep(how hostfs.Mode, chosen func(tenant string) bool) error {
 			continue // not hotcell's
 		}
 		// A failure means that the run is alive, or that another sweep has it.
-		if claim, unavailable := d.lock(entry.Name(), 0, hostfs.Exclusive|hostfs.NoWait); unavailable == nil {
+		if claim, unavailable := d.lock(filepath.Join(d.runs, entry.Name()), 0, hostfs.Exclusive|hostfs.NoWait); unavailable == nil {
 			err = errors.Join(err, claim.recover(entry.Name(), chosen))
 		}
 	}
+	d.sweepEnclosures()
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -76,15 +77,25 @@ func TestTenantsYieldTheProcessorsToTheirServerAlone(t *testing.T) {
 
 		harness.Must(t, errors.Join(b.Kill(t.Context()), s.Cmd.Process.Kill()))
 		s.Wait()
-		s, _, next := start()
-		gone("at the start after a crash", above)
+		c.Run("true").Expect(t, 0, "")
+		gone("at the first run after a crash", above)
 
+		s, _, next := start()
 		harness.Must(t, s.Cmd.Process.Kill())
 		s.Wait()
 		s, _, last := start()
 		gone("with the sandbox that a crash left", next)
 
-		harness.Equal(t, "the exit code", s.Stop(), 0)
+		// As a daemon that a secret's command has left. In a scope, systemd would wait for it.
+		if daemon := exec.CommandContext(t.Context(), "sleep", "600"); strings.HasPrefix(filepath.Base(last), "hotcell-server-") {
+			harness.Must(t, daemon.Start())
+			t.Cleanup(func() { _ = daemon.Wait() })
+			harness.Must(t, os.WriteFile(last+"/hotcell-supervisor/cgroup.procs", fmt.Append(nil, daemon.Process.Pid), 0))
+		}
+		s.Stop()
 		gone("when its server stops", last)
+		if records, _ := filepath.Glob(c.State + "/cgroups/*"); len(records) > 0 || strings.Contains(s.Stderr(), "cannot clean up") {
+			t.Errorf("it did not end cleanly, and has %v on record", records)
+		}
 	})
 }

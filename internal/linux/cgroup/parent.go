@@ -109,7 +109,7 @@ func (p *Parent) Fix() string {
 	}
 }
 
-// Close undoes what [Own] and [Parent.Enclose] changed. Every group must have been removed.
+// Close undoes what [Own] changed. Every group must have been removed.
 func (p *Parent) Close() error {
 	if p.leave == nil {
 		return nil

@@ -4,36 +4,26 @@ package cgroup
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// serverPrefix begins the name of the cgroup that holds a server, in a leaf, and its tenants.
-const serverPrefix = "hotcell-server-"
-
-// Enclose moves the caller into a cgroup of its own, in which its tenants' are then made, until
-// [Parent.Close]. A weight counts only among siblings, so without it tenants would yield the
-// processors to all the caller's neighbours, and not to the caller alone. It removes the empty
-// cgroups that dead callers of the same name have left. It must come before any group or child.
-func (p *Parent) Enclose(name string) error {
-	home := p.dirs[CPU]
+// Enclosure names a cgroup to hold a server, in a leaf, and its tenants. A weight counts only
+// among siblings, so without one they would yield the processors to all the server's neighbours,
+// and not to the server alone. It returns "" if none is needed, or none can be had.
+func (p *Parent) Enclosure(id string) string {
 	// On v2 the caller has no neighbours, unless it is in the root.
-	if home == "" || p.V2 && !isV2Root(home) {
-		return nil
+	if p.dirs[CPU] == "" || p.V2 && !isV2Root(p.dirs[CPU]) {
+		return ""
 	}
-	prefix := serverPrefix + name + "-"
-	siblings, _ := os.ReadDir(home) // if that fails, so does what follows
-	for _, sibling := range siblings {
-		if strings.HasPrefix(sibling.Name(), prefix) {
-			removeEnclosure(filepath.Join(home, sibling.Name()))
-		}
-	}
-	// With the pid, since the last of this name may still be on its way out of its own.
-	dir := filepath.Join(home, prefix+strconv.Itoa(os.Getpid()))
+	return filepath.Join(p.dirs[CPU], "hotcell-server-"+id)
+}
+
+// Enclose makes a [Parent.Enclosure] and moves the caller there. It must come before any group.
+func (p *Parent) Enclose(dir string) error {
 	leaf := filepath.Join(dir, supervisorLeaf)
 	err := os.MkdirAll(leaf, 0o755)
 	if err == nil && p.V2 {
@@ -42,31 +32,29 @@ func (p *Parent) Enclose(name string) error {
 	if err == nil {
 		err = write(leaf, "cgroup.procs", "0")
 	}
-	if err != nil {
-		removeEnclosure(dir)
-		return err
-	}
-	for c := range p.dirs {
-		if p.dirs[c] == home {
+	for c, home := range p.dirs {
+		if err == nil && home == filepath.Dir(dir) {
 			p.dirs[c] = dir
 		}
-	}
-	p.leave = func() error { return errors.Join(write(home, "cgroup.procs", "0"), Remove(leaf), Remove(dir)) }
-	return nil
-}
-
-// RemoveOrphan is [Remove] for a group whose maker has died. If that was a server, its last
-// group takes the server's cgroup with it.
-func RemoveOrphan(dir string) error {
-	err := Remove(dir)
-	if tenant := filepath.Dir(dir); isTenants(tenant) && strings.HasPrefix(filepath.Base(filepath.Dir(tenant)), serverPrefix) {
-		removeEnclosure(filepath.Dir(tenant))
 	}
 	return err
 }
 
-// removeEnclosure relies on the kernel to refuse while a server or a tenant is there.
-func removeEnclosure(dir string) {
-	_ = unix.Rmdir(filepath.Join(dir, supervisorLeaf))
-	_ = unix.Rmdir(dir)
+// RemoveEnclosure removes one that has no group left. What is in its leaf goes back to where the
+// server began: the server itself, and any daemon that a secret's command has started.
+func RemoveEnclosure(dir string) error {
+	leaf := filepath.Join(dir, supervisorLeaf)
+	members, _ := readWords(leaf, "cgroup.procs") // the removal tells what is wrong
+	for _, pid := range members {
+		// One of another pid namespace is listed as 0, which would stand for the caller.
+		if pid != "0" {
+			_ = write(filepath.Dir(dir), "cgroup.procs", pid) // it may have ended
+		}
+	}
+	if err := Remove(leaf); err != nil {
+		return err
+	} else if err := unix.Rmdir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return &os.PathError{Op: "remove cgroup", Path: dir, Err: err}
+	}
+	return nil
 }
