@@ -67,7 +67,7 @@ type reader struct {
 func newReader(t *testing.T) *reader {
 	t.Helper()
 	r := &reader{Caller: harness.New(t), t: t}
-	// A server's sandboxes yield the processors to the other tests.
+	// The examples share the processors with the other tests.
 	r.Patience = 10 * time.Minute
 	home := filepath.Dir(r.Dir)
 	harness.Must(t, os.Symlink(harness.Binary, filepath.Join(home, "hotcell")))
