@@ -1,14 +1,9 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
-	"io"
-	"os"
 	"path/filepath"
 
-	"github.com/hotcell-sandbox/hotcell/internal/hostfs"
-	"github.com/hotcell-sandbox/hotcell/internal/receipt"
 	"github.com/hotcell-sandbox/hotcell/internal/tier"
 )
 
@@ -35,25 +30,8 @@ func (c *Claim) endEnclosure(path string) error {
 	return c.Release()
 }
 
-// sweepEnclosures reports no failure. One that stays holds a run that is still on record, and is tried again with it.
-func (d *Dir) sweepEnclosures() {
-	entries, _ := os.ReadDir(d.enclosures())
-	for _, entry := range entries {
-		if !receipt.IsID(entry.Name()) {
-			continue // not hotcell's
-		}
-		if claim, unavailable := d.lock(filepath.Join(d.enclosures(), entry.Name()), 0, hostfs.Exclusive|hostfs.NoWait); unavailable == nil {
-			_ = claim.recoverEnclosure(entry.Name())
-		}
-	}
-}
-
-func (c *Claim) recoverEnclosure(id string) error {
-	var rec record
-	switch data, err := io.ReadAll(io.LimitReader(c.file, maxRecord)); {
-	case err == nil && !json.Valid(data):
-		return c.Release() // it died while writing this, so it made nothing
-	case err != nil || json.Unmarshal(data, &rec) != nil || rec.Version != recordVersion || len(rec.Residue) != 1 || !owns(id, rec.Residue[0]):
+func (c *Claim) recoverEnclosure(id string, rec record) error {
+	if len(rec.Residue) != 1 || !owns(id, rec.Residue[0]) {
 		return c.Abandon()
 	}
 	return c.endEnclosure(rec.Residue[0].Path)

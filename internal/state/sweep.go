@@ -41,21 +41,36 @@ func (d *Dir) sweep(how hostfs.Mode, chosen func(tenant string) bool) error {
 		return err
 	}
 	defer turn.Close()
-	entries, err := os.ReadDir(d.runs)
+	err = d.eachOrphan(d.runs, func(c *Claim, id string, rec record) error {
+		if rec.Receipt == nil || rec.Receipt.ID != id || !chosen(rec.Receipt.Tenant) {
+			return c.Abandon()
+		}
+		return c.recover(id, rec)
+	})
+	// An enclosure that stays holds a run that is still on record, and is tried again with it.
+	_ = d.eachOrphan(d.enclosures(), (*Claim).recoverEnclosure)
+	return err
+}
+
+// A recovery deals with the record of a hotcell that has died, and releases or abandons the claim.
+type recovery func(c *Claim, id string, rec record) error
+
+// eachOrphan calls deal for each record in folder that is of this version, and whose hotcell has died.
+func (d *Dir) eachOrphan(folder string, deal recovery) error {
+	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
 		if !receipt.IsID(entry.Name()) {
 			continue // not hotcell's
 		}
-		// A failure means that the run is alive, or that another sweep has it.
-		if claim, unavailable := d.lock(filepath.Join(d.runs, entry.Name()), 0, hostfs.Exclusive|hostfs.NoWait); unavailable == nil {
-			err = errors.Join(err, claim.recover(entry.Name(), chosen))
+		// A failure means that its hotcell is alive, or that another sweep has it.
+		if claim, unavailable := d.lock(filepath.Join(folder, entry.Name()), 0, hostfs.Exclusive|hostfs.NoWait); unavailable == nil {
+			err = errors.Join(err, claim.read(entry.Name(), deal))
 		}
 	}
-	d.sweepEnclosures()
 	return err
 }
 
-func (c *Claim) recover(id string, chosen func(tenant string) bool) error {
+func (c *Claim) read(id string, deal recovery) error {
 	data, err := io.ReadAll(io.LimitReader(c.file, maxRecord))
 	if err != nil {
 		return errors.Join(err, c.Abandon())
@@ -64,11 +79,13 @@ func (c *Claim) recover(id string, chosen func(tenant string) bool) error {
 		return c.Release() // it died while writing this, so it made nothing
 	}
 	var rec record
-	if json.Unmarshal(data, &rec) != nil || rec.Version != recordVersion || rec.Receipt == nil || rec.Receipt.ID != id {
+	if json.Unmarshal(data, &rec) != nil || rec.Version != recordVersion {
 		return c.Abandon() // a later release's, and its to remove
-	} else if !chosen(rec.Receipt.Tenant) {
-		return c.Abandon()
 	}
+	return deal(c, id, rec)
+}
+
+func (c *Claim) recover(id string, rec record) (err error) {
 	for _, residue := range rec.Residue {
 		// First, so that what is left of the workload holds still to be killed.
 		if residue.Kind == tier.Cgroup && owns(id, residue) {
