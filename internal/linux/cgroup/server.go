@@ -25,19 +25,23 @@ func (p *Parent) Enclosure(id string) string {
 // Enclose makes a [Parent.Enclosure] and moves the caller there. It must come before any group.
 func (p *Parent) Enclose(dir string) error {
 	leaf := filepath.Join(dir, supervisorLeaf)
-	err := os.MkdirAll(leaf, 0o755)
-	if err == nil && p.V2 {
-		err = handOut(dir, "+", v2Names(p.dirs))
+	if err := os.MkdirAll(leaf, 0o755); err != nil {
+		return err
 	}
-	if err == nil {
-		err = write(leaf, "cgroup.procs", "0")
+	if p.V2 {
+		if err := handOut(dir, "+", v2Names(p.dirs)); err != nil {
+			return err
+		}
+	}
+	if err := write(leaf, "cgroup.procs", "0"); err != nil {
+		return err
 	}
 	for c, home := range p.dirs {
-		if err == nil && home == filepath.Dir(dir) {
+		if home == filepath.Dir(dir) {
 			p.dirs[c] = dir
 		}
 	}
-	return err
+	return nil
 }
 
 // RemoveEnclosure removes one that has no group left. What is in its leaf goes back to where the

@@ -70,11 +70,12 @@ func versionOf(path string) string {
 func (r *runsc) explain(err error, lastWords string) error {
 	if lastWords != "" {
 		err = fmt.Errorf("it said %q", lastWords)
-	} else if errors.Is(err, os.ErrDeadlineExceeded) && r.version == Release {
-		return fmt.Errorf("gVisor did not start within %v, and gave no reason: see whether the host's processors or its disk are overloaded", bootPatience)
 	}
 	if r.version != Release {
 		return fmt.Errorf("gVisor did not start: %w: %s is not the release that hotcell is tested with: %s", err, r.path, install)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("gVisor did not start within %v, and gave no reason: see whether the host's processors or its disk are overloaded", bootPatience)
 	}
 	return fmt.Errorf("gVisor did not start: %w: it needs two more user namespaces, the right to trace its own children, and over 256 descriptors", err)
 }
